@@ -1,0 +1,1 @@
+"""From a clip to a row of the right run. Knows nothing of recorders."""

@@ -1,0 +1,79 @@
+"""A clip's key and caption."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import PurePath
+
+from .._clip import Clip
+
+MAX_KEY_BYTES = 120  # the key becomes part of a file name
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_LEGACY_MONITOR = re.compile(r"(?<=.)video\.\d+(?=\.)")
+# Windows forbids the first seven, and wandb 0.19 takes brackets for a glob.
+_UNSAFE = re.compile(r'[\\:*?"<>|\[\]\x00-\x1f]')
+_WINDOWS_DEVICE = re.compile(r"(?<![^/])(con|prn|aux|nul|com\d|lpt\d)(?=[./]|$)", re.IGNORECASE)
+
+
+def key_for(clip: Clip, template: str | None) -> str:
+    path = PurePath(clip.path)
+    evaluation = is_evaluation(clip)
+    if template is not None:
+        key = template.format(
+            phase="eval" if evaluation else "train",
+            folder=path.parent.name,
+            prefix=clip.prefix,
+            name=path.stem,
+            worker="main" if clip.worker is None else clip.worker,
+            episode="" if clip.episode is None else clip.episode,
+        )
+        return safe_key(key)
+    if legacy := _LEGACY_MONITOR.search(path.name):  # wandb's own key for gym's `Monitor`
+        return legacy.group()
+    return "eval/videos" if evaluation else "videos"
+
+
+def is_evaluation(clip: Clip) -> bool:
+    if clip.evaluation is not None:
+        return clip.evaluation
+    words = _WORD.findall(f"{PurePath(clip.path).parent.name} {clip.prefix}")
+    return any(word.lower() in ("eval", "evaluation") for word in words)
+
+
+def safe_key(key: str) -> str:
+    """A key that can serve as a relative path anywhere, and is none of wandb's `_` keys."""
+    segments = (part.strip(" .") for part in _UNSAFE.sub("_", _printable(key)).split("/"))
+    key = "/".join(filter(None, segments)).lstrip("_/ .") or "videos"
+    key = _WINDOWS_DEVICE.sub(r"\1_", key)
+    encoded = key.encode()
+    if len(encoded) <= MAX_KEY_BYTES:
+        return key
+    digest = hashlib.sha256(encoded).hexdigest()[:8]
+    return f"{encoded[: MAX_KEY_BYTES - 9].decode(errors='ignore')}-{digest}"
+
+
+def caption_for(clip: Clip) -> str:
+    parts = [_printable(PurePath(clip.path).name)]
+    if clip.episode is not None:
+        parts.append(f"episode {clip.episode}")
+    elif clip.first_step is not None and clip.last_step is not None:
+        parts.append(f"steps {clip.first_step}-{clip.last_step}")
+    elif clip.first_step is not None:
+        parts.append(f"from step {clip.first_step}")
+    if clip.frames is not None:
+        parts.append(f"{clip.frames} frame{'s' * (clip.frames != 1)}")
+    if clip.cut_short:
+        parts.append("cut short")
+    if clip.worker is not None:
+        parts.append(f"worker {clip.worker}")
+    if clip.episode_return is not None:
+        value = clip.episode_return
+        parts.append(f"return {value:.0f}" if abs(value) >= 1e5 else f"return {value:.6g}")
+    return ", ".join(parts)
+
+
+def _printable(text: str) -> str:
+    """A file name need not be valid Unicode, but what wandb sends must be."""
+    return text.encode(errors="replace").decode()

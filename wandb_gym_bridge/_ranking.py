@@ -1,0 +1,28 @@
+"""The best and the worst of a series. Pure, and never holds more than two."""
+
+from __future__ import annotations
+
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Extremes(Generic[T]):
+    def __init__(self) -> None:
+        self.seen = 0
+        self._kept: list[tuple[float, T]] = []  # the best, then the worst
+
+    def would_keep(self, score: float) -> bool:
+        return len(self._kept) < 2 or not self._kept[1][0] <= score <= self._kept[0][0]
+
+    def add(self, score: float, item: T) -> None:
+        """Of equal scores, the earlier stays."""
+        self.seen += 1
+        if self.would_keep(score):
+            ranked = sorted([*self._kept, (score, item)], key=lambda pair: -pair[0])
+            del ranked[1:-1]
+            self._kept = ranked
+
+    def winners(self) -> dict[str, T]:
+        """A lone item is the best only, so that nothing is delivered twice."""
+        return {rank: item for rank, (_, item) in zip(("best", "worst"), self._kept, strict=False)}

@@ -1,0 +1,1 @@
+"""Notices when a recorder finishes an mp4. Knows nothing of wandb."""

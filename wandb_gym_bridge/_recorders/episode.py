@@ -1,0 +1,37 @@
+"""Works out whether a clip shows one whole episode, and with what return."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass
+class Episode:
+    """The first episode of a clip."""
+
+    seen_from_reset: bool = False
+    steps: int = 0
+    reward: float | None = 0.0
+    ended: bool = False
+
+    def add_step(self, reward: Any, done: Any) -> None:
+        if self.ended:
+            return
+        self.steps += 1
+        self.ended = bool(done)
+        try:
+            self.reward = None if self.reward is None else self.reward + float(reward)
+        except (TypeError, ValueError):  # a vector of rewards has no one return
+            self.reward = None
+
+    def confirm(self, monitored: Mapping[str, Any] | None) -> None:
+        """Go by the record of SB3's `Monitor` alone, if it is of the steps seen here."""
+        self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
+        self.reward = float(monitored["r"]) if monitored else None
+
+    def return_of_clip(self, frames: int) -> float | None:
+        """A whole episode has a frame for its reset, one for each step, and no other."""
+        whole = self.seen_from_reset and self.ended and frames == self.steps + 1
+        return self.reward if whole else None

@@ -1,0 +1,142 @@
+"""The shapes that recorders come in: what their methods and attributes are called.
+
+The *wrapper* is what the script steps. The *writer* holds the frames and writes the file.
+They are one object, except where the writer is a `VideoRecorder`.
+"""
+
+from __future__ import annotations
+
+import os
+import types
+from typing import Any, ClassVar
+
+from .episode import Episode
+
+
+class Shape:
+    """gymnasium 1.x's `RecordVideo`."""
+
+    capture = "_capture_frame"
+    stop = "stop_recording"
+    step = "step"
+    attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_folder", "_video_name"}
+
+    def writer(self, wrapper: Any) -> Any:
+        return wrapper
+
+    def is_recording(self, writer: Any) -> bool:
+        return bool(writer.recording)
+
+    def has_frames(self, writer: Any) -> bool:
+        return len(writer.recorded_frames) > 0
+
+    def path(self, writer: Any) -> str:
+        return os.path.join(writer.video_folder, f"{writer._video_name}.mp4")
+
+    def finish(self, writer: Any, wrapper: Any) -> None:
+        """End the clip now, in the recorder's own way, leaving the env open."""
+        getattr(writer, self.stop)()
+
+    def mark_stopped(self, writer: Any) -> None:
+        """Leave the recorder as its own stop would, when the file was streamed."""
+        writer.recorded_frames = []
+        writer.recording = False
+        writer._video_name = None
+
+    def starts_at_reset(self, wrapper: Any) -> bool:
+        """Whether a clip that just began did so at a reset which `reset` did not make."""
+        return False
+
+    def score(self, episode: Episode, result: Any) -> None:
+        _, reward, terminated, truncated, _ = result
+        episode.add_step(reward, terminated or truncated)
+
+
+class VectorShape(Shape):
+    """gymnasium's vector `RecordVideo`, whose episodes are those of env 0."""
+
+    def starts_at_reset(self, wrapper: Any) -> bool:
+        return bool(wrapper._video_name == f"{wrapper.name_prefix}-episode-{wrapper.episode_id}")
+
+    def score(self, episode: Episode, result: Any) -> None:
+        _, rewards, terminated, truncated, _ = result
+        episode.add_step(rewards[0], terminated[0] or truncated[0])
+
+
+class PettingZooShape(Shape):
+    def score(self, episode: Episode, result: Any) -> None:
+        """Several agents have no one return."""
+
+
+class Sb3Shape(Shape):
+    """`VecVideoRecorder` from SB3 2.4."""
+
+    stop = "_stop_recording"
+    step = "step_wait"
+    attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_path"}
+
+    def path(self, writer: Any) -> str:
+        return str(writer.video_path)
+
+    def mark_stopped(self, writer: Any) -> None:
+        writer.recorded_frames = []
+        writer.recording = False
+
+    def score(self, episode: Episode, result: Any) -> None:
+        # The rewards may be normalized here, so only Monitor's figure will do.
+        _, _, dones, infos = result
+        episode.add_step(0, dones[0])
+        monitored = infos[0].get("episode") if len(infos) == 1 and dones[0] else None
+        episode.confirm(monitored)
+
+
+class LegacyShape(Shape):
+    """A `VideoRecorder`, alone or made by the `RecordVideo` of gym or gymnasium 0.x."""
+
+    capture = "capture_frame"
+    stop = "close"
+    attributes: ClassVar[set[str]] = {"enabled", "path", "_closed"}
+
+    def writer(self, wrapper: Any) -> Any:
+        return wrapper.video_recorder
+
+    def is_recording(self, writer: Any) -> bool:
+        # A constructor that raised leaves no path; a text-only env writes JSON.
+        path = str(vars(writer).get("path", ""))
+        return path.endswith(".mp4") and writer.enabled and not writer._closed
+
+    def has_frames(self, writer: Any) -> bool:
+        if hasattr(writer, "recorded_frames"):
+            return super().has_frames(writer)
+        return not (writer.empty or writer.broken)  # before gym 0.26 frames go straight to ffmpeg
+
+    def path(self, writer: Any) -> str:
+        return os.path.abspath(str(writer.path))
+
+    def finish(self, writer: Any, wrapper: Any) -> None:
+        env, writer.env = writer.env, types.SimpleNamespace(close=lambda: None)
+        try:  # some versions close the env along with the file
+            if wrapper is not None and wrapper.video_recorder is writer:
+                wrapper.close_video_recorder()
+            writer.close()
+        finally:
+            writer.env = env
+
+    def mark_stopped(self, writer: Any) -> None:
+        writer.write_metadata()
+        writer._closed = True
+
+    def score(self, episode: Episode, result: Any) -> None:
+        _, reward, *ends, _ = result  # one flag in gym's old API, two in the new
+        if getattr(ends[0], "ndim", 0):  # a vector env
+            reward, ends = reward[0], [end[0] for end in ends]
+        episode.add_step(reward, any(ends))
+
+
+class LegacySb3Shape(LegacyShape):
+    """`VecVideoRecorder` before SB3 2.4, which makes gymnasium's `VideoRecorder`."""
+
+    step = "step_wait"
+
+    def score(self, episode: Episode, result: Any) -> None:
+        Sb3Shape().score(episode, result)

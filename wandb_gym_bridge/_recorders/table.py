@@ -1,0 +1,139 @@
+"""Which library, in which versions, is hooked where."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from .. import _outlet, _patching
+from .._guard import guarded, warn
+from .._outlet import Fact
+from . import save_video, shapes, wrappers, writers
+
+Version = tuple[int, ...]
+
+
+class Role(NamedTuple):
+    """What a target is: a writer, a wrapper, or both."""
+
+    shape: shapes.Shape
+    writes: bool = True
+    wraps: bool = True
+
+
+_RECORD_VIDEO = Role(shapes.Shape())
+_VECTOR = Role(shapes.VectorShape())
+_PETTINGZOO = Role(shapes.PettingZooShape())
+_SB3 = Role(shapes.Sb3Shape())
+_VIDEO_RECORDER = Role(shapes.LegacyShape(), wraps=False)
+_LEGACY_WRAPPER = Role(shapes.LegacyShape(), writes=False)
+_LEGACY_SB3 = Role(shapes.LegacySb3Shape(), writes=False)
+
+
+class Target(NamedTuple):
+    library: str
+    since: Version
+    before: Version | None  # None: later versions are tried with this shape too
+    name: str
+    role: Role
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.library}.{self.name}"
+
+
+_MONITORING = "wrappers.monitoring.video_recorder.VideoRecorder"
+TARGETS = (
+    Target("gym", (0, 21), None, _MONITORING, _VIDEO_RECORDER),
+    Target("gym", (0, 21), None, "wrappers.RecordVideo", _LEGACY_WRAPPER),
+    Target("gymnasium", (0, 26), (1, 0), _MONITORING, _VIDEO_RECORDER),
+    Target("gymnasium", (0, 26), (1, 0), "wrappers.RecordVideo", _LEGACY_WRAPPER),
+    Target("gymnasium", (0, 28), (1, 0), "experimental.wrappers.RecordVideoV0", _RECORD_VIDEO),
+    Target("gymnasium", (1, 0), None, "wrappers.RecordVideo", _RECORD_VIDEO),
+    Target("gymnasium", (1, 2, 1), None, "wrappers.vector.RecordVideo", _VECTOR),
+    Target("stable_baselines3", (1, 0), (2, 4), "common.vec_env.VecVideoRecorder", _LEGACY_SB3),
+    Target("stable_baselines3", (2, 4), None, "common.vec_env.VecVideoRecorder", _SB3),
+    Target("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideo", _PETTINGZOO),
+    Target("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideoParallel", _PETTINGZOO),
+)
+LIBRARIES = tuple(dict.fromkeys(target.library for target in TARGETS))
+# Hooked when imported themselves, because they load moviepy.
+_SAVE_VIDEO_MODULES = ("gym.utils.save_video", "gymnasium.utils.save_video")
+
+
+def hook() -> None:
+    for library in LIBRARIES:
+        _patching.when_imported(library, _hook_library)
+    for module in _SAVE_VIDEO_MODULES:
+        _patching.when_imported(module, save_video.hook)
+
+
+def survey(library: ModuleType) -> Iterator[tuple[Target, type | str]]:
+    """Each target for this version, with its class or with why it does not fit."""
+    release = re.match(r"\d+(\.\d+)*", library.__version__)
+    version = tuple(map(int, release.group().split("."))) if release else (sys.maxsize,)
+    for target in TARGETS:
+        in_range = target.since <= version and (not target.before or version < target.before)
+        if target.library == library.__name__ and in_range:
+            yield target, _resolve(target)
+
+
+def _hook_library(library: ModuleType) -> None:
+    if library.__name__ not in LIBRARIES:
+        return  # an alias, as in sys.modules["gym"] = some_other_module
+    found = list(survey(library))
+    misfits = [f"{target.name} {cls}" for target, cls in found if isinstance(cls, str)]
+    # PettingZoo had no recorder at first, which is no fault.
+    if not found and library.__name__ != "pettingzoo":
+        misfits = ["it is too old"]
+    if misfits:
+        message = (
+            f"{library.__name__} {library.__version__} is unsupported ({'; '.join(misfits)}), "
+            "so those videos are not uploaded. Install a version that the README lists, "
+            "or call wandb_gym_bridge.watch(folder)."
+        )
+        warn(message)
+        _outlet.current().note(Fact.UNSUPPORTED, message)
+    for target, cls in found:
+        if not isinstance(cls, str):
+            with guarded("hook", target.full_name):
+                _hook_class(cls, target.role)
+
+
+def _hook_class(cls: type, role: Role) -> None:
+    if role.writes:
+        writers.hook(cls, role.shape)
+    if role.wraps:
+        (wrappers.hook if role.writes else wrappers.hook_legacy)(cls, role.shape)
+
+
+def _resolve(target: Target) -> type | str:
+    module, _, name = target.full_name.rpartition(".")
+    try:
+        cls: type = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError):
+        return "is gone"
+    shape, methods, attributes = target.role.shape, set(), set()
+    if target.role.writes:
+        methods |= {shape.capture, shape.stop}
+        attributes |= shape.attributes
+    if target.role.wraps:
+        methods |= {shape.step, "reset", "close"}
+        attributes |= {"recording", "step_id", "name_prefix"}
+    if not target.role.writes:
+        methods |= {"start_video_recorder", "close_video_recorder"}
+    missing = {name for name in methods if not callable(getattr(cls, name, None))}
+    missing |= attributes - _names_used(cls)
+    return f"has no {', '.join(sorted(missing))}" if missing else cls
+
+
+def _names_used(cls: type) -> set[str]:
+    """Instance attributes do not exist yet, but the methods that set them name them."""
+    members: list[Any] = [member for base in cls.__mro__ for member in vars(base).values()]
+    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    return {name for f in functions if inspect.isfunction(f) for name in f.__code__.co_names}

@@ -1,0 +1,1 @@
+"""Carries clips from worker processes to the process that owns the run."""
