@@ -1,0 +1,182 @@
+import contextlib
+import logging
+import os
+import signal
+import uuid
+from importlib import metadata
+
+import pytest
+from hypothesis import HealthCheck, settings
+from packaging.requirements import Requirement
+
+import wandb_gym_bridge
+from wandb_gym_bridge import _guard, _settings
+from wandb_gym_bridge._bridge import bridge
+from wandb_gym_bridge._delivery import training_step
+from wandb_gym_bridge._delivery.router import Router
+from wandb_gym_bridge._recorders import takes
+
+from .support.scripts import Scripts
+from .support.server import Server
+
+pytest.register_assert_rewrite("tests.support")
+
+for name in [name for name in os.environ if name.startswith("WANDB_")]:
+    del os.environ[name]
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_CONSOLE="off",
+    WANDB_DISABLE_GIT="true",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_META="true",
+    WANDB_X_SAVE_REQUIREMENTS="false",
+    RAY_USAGE_STATS_ENABLED="0",
+    SDL_VIDEODRIVER="dummy",
+    SDL_AUDIODRIVER="dummy",
+    OMP_NUM_THREADS="1",
+)
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def is_installed(text):
+    requirement = Requirement(text)
+    try:
+        return requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
+    except metadata.PackageNotFoundError:
+        return False
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="fail unless tests that need this distribution run",
+    )
+
+
+def pytest_ignore_collect(collection_path):
+    """A folder of tests may import the library that it is named for."""
+    library = {"sb3": "stable-baselines3", "ray": "ray"}.get(collection_path.name)
+    return True if library and not is_installed(library) else None
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    def needs(item):
+        return [text for marker in item.iter_markers("needs") for text in marker.args]
+
+    unfit = [item for item in items if not all(map(is_installed, needs(item)))]
+    config.hook.pytest_deselected(items=unfit)
+    items[:] = [item for item in items if item not in unfit]
+    covered = {Requirement(text).name for item in items for text in needs(item)}
+    if missing := set(config.getoption("require")) - covered:
+        raise pytest.UsageError(f"no test of {', '.join(sorted(missing))} would run")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    import wandb
+
+    server = Server()
+    home = str(tmp_path_factory.mktemp("wandb"))
+    folders = dict.fromkeys(("WANDB_CACHE_DIR", "WANDB_CONFIG_DIR", "WANDB_DATA_DIR"), home)
+    os.environ.update(server.env, **folders, NETRC=f"{home}/netrc")
+    yield server
+    wandb.teardown()
+    server.shutdown()
+
+
+class Said(logging.Handler):
+    """What the bridge printed and swallowed. A test must take each warning that it causes."""
+
+    def __init__(self):
+        super().__init__()
+        self.lines, self.warnings, self.swallowed = [], [], []
+
+    def __call__(self, message, warning=False):
+        (self.warnings if warning else self.lines).append(message)
+
+    def emit(self, record):
+        self.swallowed.append(self.format(record))
+
+    def one_warning(self):
+        assert len(self.warnings) == 1, (self.warnings, self.swallowed)
+        self.swallowed.clear()
+        return self.warnings.pop()
+
+
+@pytest.fixture(autouse=True)
+def said(monkeypatch, tmp_path):
+    """Gives each test a fresh bridge, and fails it if the bridge swallowed an error."""
+    said = Said()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(_guard, "say", said)
+    monkeypatch.setattr(_guard.logger, "handlers", [said])
+    monkeypatch.setattr(_settings, "_configured", {})
+    monkeypatch.setattr(bridge, "router", Router())
+    _guard.logger.setLevel(logging.DEBUG)
+    _guard.forget_warnings()
+    training_step.forget()
+    wandb_gym_bridge.install()
+    yield said
+    for take in takes.open_takes():
+        take.close()
+    assert not said.swallowed, "\n".join(said.swallowed)
+    assert not said.warnings
+
+
+class Runs:
+    """Real wandb runs in this process, against the stand-in server."""
+
+    def __init__(self, server, folder):
+        self.server, self.folder, self.started = server, folder, []
+
+    def init(self, **options):
+        import wandb
+
+        options = {"monitor_gym": True, "id": uuid.uuid4().hex, "dir": self.folder, **options}
+        self.started.append(wandb.init(**options))
+        return self.started[-1]
+
+    def finish(self, run):
+        run_id = run.id
+        self.started.remove(run)
+        run.finish()
+        return self.server.runs[run_id]
+
+
+@pytest.fixture
+def runs(server, said, tmp_path):
+    import wandb
+
+    runs = Runs(server, tmp_path)
+    yield runs
+    for run in runs.started:
+        run.finish()
+    wandb.tensorboard.unpatch()
+
+
+@pytest.fixture
+def run(runs):
+    return runs.init()
+
+
+@pytest.fixture
+def scripts(server):
+    scripts = Scripts(server, uuid.uuid4().hex)
+    yield scripts
+    for process in scripts.processes:
+        if process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)

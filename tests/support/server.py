@@ -1,0 +1,200 @@
+"""A stand-in for W&B's server, on loopback: enough for the real client to upload and resume."""
+
+import contextlib
+import gzip
+import hashlib
+import json
+import re
+import threading
+from collections import defaultdict
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote, urlsplit
+
+from . import video
+
+_PROJECT = {"id": "project", "name": "project", "entity": {"id": "entity", "name": "entity"}}
+
+
+@dataclass
+class Upload:
+    """A video in a history row."""
+
+    key: str
+    row: dict
+    data: bytes
+
+    @property
+    def caption(self):
+        return self.row[self.key]["caption"]
+
+    @property
+    def name(self):
+        return self.caption.split(", ")[0]
+
+    @property
+    def shades(self):
+        return video.shades(self.data)
+
+
+@dataclass
+class StoredRun:
+    rows: list = field(default_factory=list)
+    files: dict = field(default_factory=dict)
+    summary: dict = field(default_factory=dict)
+    exit_code: int | None = None
+
+    @property
+    def videos(self):
+        """In history order. Each must have been uploaded, with the bytes that its row names."""
+        uploads = []
+        for row in self.rows:
+            for key in sorted(filter(lambda key: is_video(row[key]), row)):
+                data = self.files[row[key]["path"]]
+                assert hashlib.sha256(data).hexdigest() == row[key]["sha256"]
+                uploads.append(Upload(key, row, data))
+        return uploads
+
+    @property
+    def names(self):
+        return [upload.name for upload in self.videos]
+
+    @property
+    def mp4s(self):
+        return [data for name, data in list(self.files.items()) if name.endswith(".mp4")]
+
+    @property
+    def metrics(self):
+        """(step, values) for each row, without videos and wandb's own keys."""
+        return [
+            (row["_step"], {k: v for k, v in row.items() if k[0] != "_" and not is_video(v)})
+            for row in self.rows
+        ]
+
+
+def is_video(value):
+    return isinstance(value, dict) and value.get("_type") == "video-file"
+
+
+class Server(ThreadingHTTPServer):
+    daemon_threads = True
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.runs = defaultdict(StoredRun)
+        self.sweep_queue = []  # run ids for wandb.agent
+        self.env = {
+            "WANDB_MODE": "online",
+            "WANDB_BASE_URL": self.url,
+            "WANDB_API_KEY": "0" * 40,
+            "WANDB_ENTITY": "entity",
+            "WANDB_PROJECT": "project",
+        }
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def receive_stream(self, run_id, request):
+        run, files = self.runs[run_id], request.get("files") or {}
+        run.rows += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
+        for line in files.get("wandb-summary.json", {}).get("content", []):
+            run.summary = json.loads(line)
+        if request.get("complete"):
+            run.exit_code = request.get("exitcode")
+
+    def answer(self, query, variables):
+        if "upsertBucket" in query:
+            name = variables.get("name") or variables["id"]
+            is_new = name not in self.runs
+            return {"upsertBucket": {"bucket": self._bucket(name), "inserted": is_new}}
+        if "createRunFiles" in query:
+            run = variables["run"]
+            files = [
+                {"name": name, "uploadUrl": f"{self.url}/{run}/{quote(name)}"}
+                for name in variables["files"]
+            ]
+            return {"createRunFiles": {"runID": run, "uploadHeaders": [], "files": files}}
+        if "RunResumeStatus" in query:
+            name = variables["name"]
+            return {"model": {**_PROJECT, "bucket": self._resumable(name)}}
+        if "createAgent" in query:
+            return {"createAgent": {"agent": {"id": "agent"}}}
+        if "agentHeartbeat" in query:
+            due, self.sweep_queue = self.sweep_queue[:1], self.sweep_queue[1:]
+            jobs = json.dumps([{"type": "run", "run_id": name, "args": {}} for name in due])
+            return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": jobs}}
+        if "RunStoppedStatus" in query:
+            return {"project": {"run": {"stopped": False}}}
+        if re.search(r"\bviewer\b", query):
+            viewer = {"id": "user", "entity": "entity", "username": "user", "flags": "{}"}
+            return {"viewer": {**viewer, "teams": {"edges": []}}}
+        if "serverInfo" in query:
+            return {"serverInfo": {"features": [], "cliVersionInfo": {"max_cli_version": "99.0.0"}}}
+        return {}
+
+    def _bucket(self, name):
+        identity = {"id": name, "name": name, "displayName": name, "project": _PROJECT}
+        return {**identity, "config": "{}", "historyLineCount": len(self.runs[name].rows)}
+
+    def _resumable(self, name):
+        if name not in self.runs:
+            return None
+        run = self.runs[name]
+        return {
+            **self._bucket(name),
+            "historyTail": json.dumps([json.dumps(row) for row in run.rows[-1:]]),
+            "summaryMetrics": json.dumps(run.summary),
+            "wandbConfig": '{"t": 1}',
+            "eventsTail": "[]",
+            "eventsLineCount": 0,
+            "logLineCount": 0,
+            "tags": [],
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):  # clients exit with their sockets open
+            super().handle()
+
+    def log_message(self, *args):
+        pass
+
+    def do_PUT(self):
+        _, run_id, name = urlsplit(self.path).path.split("/", 2)
+        self.server.runs[run_id].files[unquote(name)] = self._read()
+        self._respond({})
+
+    def do_POST(self):
+        body = self._read()
+        if self.path == "/graphql":
+            request = json.loads(body)
+            data = self.server.answer(request["query"], request.get("variables") or {})
+            self._respond({"data": data})
+        elif self.path.endswith("/file_stream"):
+            self.server.receive_stream(self.path.split("/")[-2], json.loads(body))
+            self._respond({"exitcode": None, "limits": {}})
+        else:
+            self._respond({}, 404)
+
+    def _read(self):
+        if self.headers.get("Transfer-Encoding") == "chunked":
+            body = b"".join(iter(self._read_chunk, b""))
+        else:
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        return gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body
+
+    def _read_chunk(self):
+        size = int(self.rfile.readline().partition(b";")[0], 16)
+        return self.rfile.read(size + 2)[:size]
+
+    def _respond(self, value, status=200):
+        body = json.dumps(value).encode()
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)

@@ -1,0 +1,84 @@
+"""However a script ends, its last clip arrives, and its own ending is unchanged."""
+
+import os
+import signal
+
+import pytest
+
+from .support.envs import recorded, start
+from .support.scripts import wait_until
+
+RECORDING = """
+import time
+run = wandb.init(monitor_gym=True)
+env = recorded()
+play(env)
+start(env)
+"""
+BOTH_CLIPS = [[0, 1, 2, 3], [4, 5]]
+
+
+def test_leaving_with(server, runs):
+    with pytest.raises(ZeroDivisionError), runs.init() as run:
+        stored = server.runs[run.id]
+        env = start(recorded())
+        raise ZeroDivisionError
+    runs.started.clear()
+    env.close()
+    assert [upload.shades for upload in stored.videos] == [[0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [("", 0), ("raise ValueError('mine')", 1), ("wandb.teardown()", 0)],
+    ids=["neither finish nor close", "exception", "teardown"],
+)
+def test_script_ends(scripts, ending, status):
+    done = scripts.run(RECORDING + ending, status=status)
+    assert [upload.shades for upload in scripts.stored.videos] == BOTH_CLIPS
+    assert scripts.stored.exit_code == status
+    assert ("ValueError: mine" in done.stderr) == bool(status)
+    assert "wandb: wandb_gym_bridge: 2 videos delivered (videos: 2)." in done.stderr
+
+
+def started(scripts, env=None):
+    process = scripts.start(
+        scripts.write(RECORDING + "print('ready', flush=True)\ntime.sleep(200)"), env=env
+    )
+    assert process.stdout.readline() == "ready\n"
+    return process
+
+
+@pytest.mark.parametrize("stream", ["0", "1"])
+def test_ctrl_c(scripts, stream):
+    process = started(scripts, {"WANDB_GYM_BRIDGE_STREAM": stream})
+    os.killpg(process.pid, signal.SIGINT)
+    done = scripts.finish(process, status=-signal.SIGINT)
+    assert "KeyboardInterrupt" in done.stderr
+    assert [upload.shades for upload in scripts.stored.videos] == BOTH_CLIPS
+
+
+def test_when_killed_the_finished_files_are_already_up(scripts, tmp_path):
+    process = started(scripts)
+    wait_until(lambda: scripts.stored.mp4s)
+    process.terminate()
+    assert process.wait() == -signal.SIGTERM
+    assert scripts.stored.mp4s == [(tmp_path / "videos/rl-video-episode-0.mp4").read_bytes()]
+
+
+def test_a_forked_child_never_logs_to_the_run(scripts):
+    scripts.run(
+        """
+        import multiprocessing
+        run = wandb.init(monitor_gym=True)
+        env = start(recorded(name_prefix="parent"))
+        run.log({"loss": 0})
+        child = multiprocessing.get_context("fork").Process(target=record, args=("child", None, 2))
+        child.start()
+        child.join()
+        run.log({"loss": 1})
+        """,
+        warnings=[r"child process.*watch\(folder\)"],
+    )
+    assert scripts.stored.metrics[:2] == [(0, {"loss": 0}), (1, {"loss": 1})]
+    assert scripts.stored.names == ["parent-episode-0.mp4"]

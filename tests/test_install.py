@@ -1,0 +1,160 @@
+"""Import order, versions that do not fit, and uninstalling."""
+
+import functools
+import sys
+
+import gymnasium as gym
+import pytest
+import wandb
+
+import wandb_gym_bridge
+
+from .support.envs import record, recorded, start
+
+
+def test_the_import_loads_nothing_heavy_and_init_needs_no_gym(scripts):
+    """The second half is tianshou #896."""
+    done = scripts.run(
+        """
+        import sys
+        import wandb_gym_bridge
+        heavy = {"torch", "gym", "gymnasium", "stable_baselines3", "moviepy", "ray"}
+        assert not (heavy | {"wandb", "numpy"}) & set(sys.modules)
+        sys.modules.update(gym=None, gymnasium=None)
+        from wandb import init
+        init(monitor_gym=True).finish()
+        assert not [name for name in heavy if sys.modules.get(name)]
+        """,
+        header="",
+    )
+    assert "No recorder was made" in done.stderr
+
+
+def test_importing_last_after_wandbs_own_patch(scripts):
+    scripts.run(
+        """
+        import wandb
+        from gymnasium.utils.save_video import save_video
+        from tests.support.envs import *
+        wandb.gym.monitor()
+        env = start(recorded())
+        import wandb_gym_bridge
+        wandb.init(monitor_gym=True)
+        env.close()
+        save_video([frame(9)] * 2, "saved", fps=FPS)
+        """,
+        header="",
+    )
+    assert [upload.shades for upload in scripts.stored.videos] == [[0, 1], [9, 9]]
+
+
+def test_importing_after_a_monitored_init_takes_the_run_over(runs, said):
+    wandb_gym_bridge.uninstall()
+    run = runs.init()
+    wandb_gym_bridge.install()
+    assert "monitor()" in said.one_warning()
+    record()
+    assert len(runs.finish(run).videos) == 1
+
+
+def test_importing_after_a_plain_init_says_to_call_monitor(runs, said):
+    wandb_gym_bridge.uninstall()
+    run = runs.init(monitor_gym=False)
+    run.log({"loss": 1}, step=3)
+    wandb_gym_bridge.install()
+    record(name_prefix="missed")
+    assert "call wandb_gym_bridge.monitor()" in said.one_warning()
+    wandb_gym_bridge.monitor()
+    record()
+    run.log({"loss": 0}, step=1)
+    assert runs.finish(run).names == ["rl-video-episode-0.mp4"]
+
+
+def test_uninstall_restores_every_original_and_install_is_idempotent():
+    def attributes():
+        owners = [wandb, wandb.gym, wandb.sdk.wandb_run.Run, wandb.sdk.wandb_init._WandbInit]
+        owners += [gym.wrappers.RecordVideo, gym.vector.AsyncVectorEnv]
+        return [{k: v for k, v in vars(owner).items() if callable(v)} for owner in owners]
+
+    def ours(found):
+        functions = [f for owner in found for f in owner.values() if type(f) is type(record)]
+        return [f for f in functions if f.__globals__["__name__"].startswith("wandb_gym_bridge")]
+
+    installed = attributes()
+    assert ours(installed)
+    wandb_gym_bridge.install()
+    assert attributes() == installed
+    wandb_gym_bridge.uninstall()
+    originals = attributes()
+    assert not ours(originals)
+    wandb_gym_bridge.install()
+    wandb_gym_bridge.uninstall()
+    assert attributes() == originals
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_uninstall_delivers_what_is_pending_and_then_nothing(runs, run, stream):
+    wandb_gym_bridge.configure(stream=stream)
+    env = start(recorded())
+    wandb_gym_bridge.uninstall()
+    env.close()
+    record()
+    assert [upload.shades for upload in runs.finish(run).videos] == [[0, 1]]
+
+
+def test_someone_elses_wrapper_survives_uninstall_and_nothing_doubles(runs, monkeypatch):
+    run_class, calls = wandb.sdk.wandb_run.Run, []
+    ours = run_class._log
+
+    @functools.wraps(ours)
+    def theirs(*args, **kwargs):
+        calls.append(1)
+        return ours(*args, **kwargs)
+
+    monkeypatch.setattr(run_class, "_log", theirs)
+    wandb_gym_bridge.uninstall()
+    wandb_gym_bridge.install()
+    assert run_class._log is theirs
+    run = runs.init()
+    record()
+    run.log({"loss": 1})
+    assert len(runs.finish(run).videos) == len(calls) == 1
+
+
+@pytest.fixture
+def future_gymnasium(monkeypatch):
+    wandb_gym_bridge.uninstall()
+    monkeypatch.setattr(gym, "__version__", "9.0.0a1")
+    yield
+    wandb_gym_bridge.uninstall()
+
+
+@pytest.mark.needs("gymnasium>=1.2.1")
+def test_a_newer_version_is_tried_with_the_newest_shape(future_gymnasium, runs):
+    wandb_gym_bridge.install()
+    run = runs.init()
+    record()
+    assert len(runs.finish(run).videos) == 1
+
+
+@pytest.mark.needs("gymnasium>=1.2.1")
+@pytest.mark.parametrize("change", ["has no stop_recording", "is gone"])
+def test_a_version_that_does_not_fit_warns_once(future_gymnasium, runs, said, monkeypatch, change):
+    if change == "is gone":
+        monkeypatch.delattr(gym.wrappers, "RecordVideo")
+    else:
+        monkeypatch.delattr(gym.wrappers.RecordVideo, "stop_recording")
+    wandb_gym_bridge.install()
+    assert f"gymnasium 9.0.0a1 is unsupported (wrappers.RecordVideo {change})" in said.one_warning()
+    runs.finish(runs.init())
+    assert "gymnasium 9.0.0a1 is unsupported" in said.lines[0]
+
+
+def test_gymnasium_under_the_name_gym(runs, monkeypatch):
+    wandb_gym_bridge.uninstall()
+    monkeypatch.setitem(sys.modules, "gym", gym)
+    wandb_gym_bridge.install()
+    run = runs.init()
+    record()
+    assert len(runs.finish(run).videos) == 1
+    wandb_gym_bridge.uninstall()
