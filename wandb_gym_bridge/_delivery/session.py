@@ -25,6 +25,7 @@ class Session:
         self.origin = Origin.here()
         self.monitored = False
         self.predates_import = False
+        self.closed = False
         self.tally = Tally()
         self.rows = Rows(run)
         self._not_before = not_before
@@ -58,6 +59,7 @@ class Session:
             self._upload_all(self._selection.close(_settings.current()))
             with guarded("log the run's last videos", cure=_CURE):
                 self.rows.flush()
+            self.closed = True
 
     def upload(self, key: str, clip: Clip, *, own_row: bool) -> bool:
         """Send the file now and queue its row. Returns whether that worked."""

@@ -1,0 +1,143 @@
+"""Makes sure that SB3's logger is dumped, and that its dumps reach the run."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+
+from .._delivery import wandb_internals
+from .._delivery.session import Session
+from .._guard import guarded, warn
+
+_MEANWHILE = "The callback logs them in the meantime."
+
+
+class Metrics(KVWriter):
+    """For one `learn()`. It sits among the logger's outputs, and so sees every dump."""
+
+    def __init__(
+        self, model: BaseAlgorithm, session: Session, log_interval: int | None, max_silence: int
+    ) -> None:
+        self._model, self._session = model, session
+        self._log_interval, self._max_silence = log_interval, max_silence
+        self._off_policy = isinstance(model, OffPolicyAlgorithm)
+        self._on_policy = isinstance(model, OnPolicyAlgorithm)
+        self._start = self._last_dump = model.num_timesteps
+        self._episodes_at_dump = model._episode_num
+        self._rollouts = -1
+        self._intervened = False
+        self._direct = not self._is_synced()
+        self._leave_logger()  # an earlier `learn()` may have ended in an error
+        model.logger.output_formats.append(self)
+        self._warn_of_rare_rollout_dumps()
+
+    def write(
+        self, key_values: dict[str, Any], key_excluded: dict[str, Any], step: int = 0
+    ) -> None:
+        with guarded("log SB3's metrics"):
+            if "time/fps" in key_values:  # else it is another callback's dump
+                self._last_dump = self._model.num_timesteps
+                self._episodes_at_dump = self._model._episode_num
+            if self._direct and not self._session.closed:
+                row = {
+                    key: value
+                    for key, value in key_values.items()
+                    if isinstance(value, numbers.Real)
+                    and (key.startswith("time/") or "tensorboard" not in (key_excluded[key] or ()))
+                }
+                if row:
+                    self._session.rows.add_metrics({**row, "global_step": step})
+
+    def close(self) -> None:
+        pass
+
+    def on_rollout_start(self) -> None:
+        # On-policy, a healthy run has just dumped, however long its rollouts are.
+        self._rollouts += 1
+        if self._on_policy and self._silence >= self._max_silence:
+            self._dump()
+
+    def on_step(self, variables: dict[str, Any]) -> None:
+        if self._off_policy and self._silence >= self._max_silence:
+            every, done = self._log_interval, self._model._episode_num
+            sb3_is_about_to = every and (done + sum(variables["dones"])) // every > done // every
+            if not sb3_is_about_to:
+                self._dump()
+
+    def on_end(self, *, incomplete: bool) -> None:
+        """A healthy run gets no last dump, so that its rows are those of wandb's callback."""
+        self._rollouts += 1
+        never_dumped = self._last_dump == self._start
+        if never_dumped or self._intervened or self._direct or incomplete:
+            if self._silence and (self._on_policy or self._off_policy):
+                self._dump(explain=never_dumped)
+            elif self._model.logger.name_to_value:  # from the training after the last dump
+                self._model.logger.dump(self._model.num_timesteps)
+        self._leave_logger()
+
+    @property
+    def _silence(self) -> int:
+        return self._model.num_timesteps - self._last_dump
+
+    def _dump(self, *, explain: bool = True) -> None:
+        model: Any = self._model
+        if explain:
+            warn(f"SB3 logged no metrics: {self._cause()} {_MEANWHILE}", topic="log_interval")
+        self._intervened = True
+        self._last_dump = model.num_timesteps  # even if the logger is disabled
+        dump = getattr(model, "dump_logs", None) or model._dump_logs  # its name before SB3 2.6
+        dump(*([self._rollouts] if self._on_policy else []))
+
+    def _cause(self) -> str:
+        if self._log_interval is None:
+            return "log_interval=None turns them off. Pass a number to learn()."
+        if self._on_policy:
+            return (
+                f"log_interval={self._log_interval} counts rollouts, so it dumps every "
+                f"{self._log_interval * self._rollout_steps:,} steps. "
+                "Pass log_interval=1 to learn()."
+            )
+        ended = self._model._episode_num - self._episodes_at_dump
+        envs = self._model.n_envs
+        return (
+            f"log_interval={self._log_interval} counts episodes, and "
+            f"{f'only {ended}' if ended else 'none'} ended in {self._silence:,} steps over "
+            f"{envs} env{'s' * (envs != 1)}. Lower log_interval, or add a TimeLimit."
+        )
+
+    @property
+    def _rollout_steps(self) -> int:
+        return int(getattr(self._model, "n_steps", 0)) * self._model.n_envs
+
+    def _warn_of_rare_rollout_dumps(self) -> None:
+        if not self._on_policy or self._log_interval in (None, 1):
+            return
+        rollouts = -(-(self._model._total_timesteps - self._start) // self._rollout_steps)
+        between = self._log_interval or 0
+        if between > rollouts or (between - 1) * self._rollout_steps >= self._max_silence:
+            warn(f"SB3 will be silent for long: {self._cause()} {_MEANWHILE}", topic="log_interval")
+
+    def _is_synced(self) -> bool:
+        outputs = self._model.logger.output_formats
+        writers = [out.writer for out in outputs if isinstance(out, TensorBoardOutputFormat)]
+        if any(map(wandb_internals.is_synced, writers)):
+            return True
+        if self._session.run.settings.sync_tensorboard:
+            cause = (
+                "SB3's logger was made before wandb.init, so its writer is not synced. "
+                "Call wandb.init first."
+                if writers
+                else "sync_tensorboard=True has no writer to sync. "
+                'Pass tensorboard_log="runs" to the model.'
+            )
+            warn(f"{cause} The callback logs SB3's metrics directly in the meantime.")
+        return False
+
+    def _leave_logger(self) -> None:
+        outputs = self._model.logger.output_formats
+        outputs[:] = [output for output in outputs if not isinstance(output, Metrics)]
