@@ -29,6 +29,7 @@ class Metrics(KVWriter):
         self._on_policy = isinstance(model, OnPolicyAlgorithm)
         self._start = self._last_dump = model.num_timesteps
         self._episodes_at_dump = model._episode_num
+        self._keys_at_dump: set[str] = set()
         self._rollouts = -1
         self._intervened = False
         self._direct = not self._is_synced()
@@ -43,6 +44,7 @@ class Metrics(KVWriter):
             if "time/fps" in key_values:  # else it is another callback's dump
                 self._last_dump = self._model.num_timesteps
                 self._episodes_at_dump = self._model._episode_num
+                self._keys_at_dump = set(key_values)
             if self._direct and not self._session.closed:
                 row = {
                     key: value
@@ -72,11 +74,12 @@ class Metrics(KVWriter):
     def on_end(self, *, incomplete: bool) -> None:
         """A healthy run gets no last dump, so that its rows are those of wandb's callback."""
         self._rollouts += 1
+        pending = self._model.logger.name_to_value  # from the training after the last dump
         never_dumped = self._last_dump == self._start
         if never_dumped or self._intervened or self._direct or incomplete:
             if self._silence and (self._on_policy or self._off_policy):
                 self._dump(explain=never_dumped)
-            elif self._model.logger.name_to_value:  # from the training after the last dump
+            elif pending and self._keys_at_dump.isdisjoint(pending):
                 self._model.logger.dump(self._model.num_timesteps)
         self._leave_logger()
 
