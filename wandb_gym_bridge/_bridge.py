@@ -30,7 +30,7 @@ class Bridge:
         self.router = Router()
         self.parent: ParentOutlet | None = None
         self._monitor_next_run = False
-        self._vector_hooks = vector_envs.Hooks(join_parent, self._end_runs_at_exit)
+        self._vector_hooks = vector_envs.Hooks(join_parent, self.end_runs_at_exit)
 
     def install(self) -> None:
         if _patching.active:
@@ -80,7 +80,7 @@ class Bridge:
         if session is None:
             self._gather()  # what was finished before this run is not its own
             session = self.router.start(run)
-            self._end_runs_at_exit()
+            self.end_runs_at_exit()
         if flagged:
             self._monitor(session)
 
@@ -112,6 +112,15 @@ class Bridge:
         for each in list(inbox.inboxes):
             each.update_workers()
 
+    def end_runs_at_exit(self) -> None:
+        # These refuse to load at exit, where a first video makes wandb or moviepy import them.
+        for module in ("concurrent.futures.thread", "concurrent.futures.process"):
+            importlib.import_module(module)
+        # Last in, first out: we must precede wandb's handler, which stops its service,
+        # and multiprocessing's, which kills the workers.
+        atexit.unregister(self._at_exit)
+        atexit.register(self._at_exit)
+
     def leave_to_parent_process(self) -> None:
         """After a fork: the runs, recordings and workers are the parent's, not ours."""
         self.router = Router(forked=True)
@@ -132,15 +141,6 @@ class Bridge:
             each.drain()
         vector_envs.retire_dropped()
 
-    def _end_runs_at_exit(self) -> None:
-        # These refuse to load at exit, where a first video makes wandb or moviepy import them.
-        for module in ("concurrent.futures.thread", "concurrent.futures.process"):
-            importlib.import_module(module)
-        # Last in, first out: we must precede wandb's handler, which stops its service,
-        # and multiprocessing's, which kills the workers.
-        atexit.unregister(self._at_exit)
-        atexit.register(self._at_exit)
-
     def _at_exit(self) -> None:
         self.end_all()
         # CPython forgets an unhandled Ctrl-C once source text is run, as by an import just
@@ -156,7 +156,7 @@ class Bridge:
             wandb_internals.hook(wandb, self)
             if wandb.run is not None and not wandb.run.disabled:
                 self.router.start(wandb.run).predates_import = True
-                self._end_runs_at_exit()
+                self.end_runs_at_exit()
             if stock_was_monitoring:
                 self.monitor()
                 if wandb.run is not None:

@@ -7,7 +7,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from . import _mp4
 
@@ -46,7 +46,8 @@ class Clip:
     evaluation: bool | None = None  # None: tell from the folder and the prefix
     worker: int | None = None
     global_step: int | None = None
-    on_disk: bool = True  # whether `path` is a file of this machine
+    # From a recorder it comes as it ends. From elsewhere, `path` is no file of this machine.
+    source: Literal["recorder", "folder", "elsewhere"] = "recorder"
     origin: Origin = field(default_factory=Origin.here)
     began: int = field(default_factory=tick)
 

@@ -15,6 +15,7 @@ class Fact(enum.Enum):
     RECORDER_MADE = "recorder made"
     CANNOT_RENDER = "cannot render"
     UNSUPPORTED = "unsupported"
+    RLLIB_CALLBACK = "RLlib callback"
     FOLDER_WATCHED = "folder watched"
 
 

@@ -33,6 +33,20 @@ def wrap(owner: object, name: str, make_wrapper: Callable[[Function], Function])
         replace(owner, name, functools.wraps(original)(make_wrapper(original)))
 
 
+def before(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
+    """For `wrap`: call `observe`, guarded, with the arguments of each call, and then make it."""
+
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            with guarded(action):
+                observe(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        return wrapper
+
+    return make_wrapper
+
+
 def after(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
     """For `wrap`: call `observe`, guarded, with the arguments of each call that returns."""
 

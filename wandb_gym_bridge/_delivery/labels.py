@@ -35,6 +35,10 @@ def key_for(clip: Clip, template: str | None) -> str:
     return "eval/videos" if evaluation else "videos"
 
 
+def ranked(key: str, rank: str) -> str:
+    return f"{key}/{rank}"
+
+
 def is_evaluation(clip: Clip) -> bool:
     if clip.evaluation is not None:
         return clip.evaluation

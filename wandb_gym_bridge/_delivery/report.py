@@ -47,6 +47,11 @@ def _why_none(facts: Mapping[Fact, str]) -> str:
         )
     if Fact.UNSUPPORTED in facts:
         return facts[Fact.UNSUPPORTED]
+    if Fact.RLLIB_CALLBACK in facts:
+        return (
+            "No episode that VideoCallback recorded came to its end. "
+            "Check its every_n_iterations and indices, or give the env a TimeLimit."
+        )
     if Fact.FOLDER_WATCHED in facts:
         return (
             f"No new mp4 appeared under {facts[Fact.FOLDER_WATCHED]}. "

@@ -96,7 +96,8 @@ class Router:
         if session is None:
             self._explain_undelivered(clip)
             return
-        clip = dataclasses.replace(clip, global_step=training_step.current())
+        if clip.source == "recorder":  # any other comes late, when training has moved on
+            clip = dataclasses.replace(clip, global_step=training_step.current())
         if _collecting_thread == threading.get_ident():
             session.postpone(clip)
         else:

@@ -9,6 +9,7 @@ from collections import Counter
 from .._clip import Clip
 from .._ranking import Extremes
 from .._settings import Settings
+from .labels import ranked
 
 Keyed = tuple[str, Clip]
 
@@ -58,7 +59,7 @@ class Selection:
         window = self._windows.pop(key)
         winners = window.winners()
         self._skipped["best_worst_of"] += window.seen - len(winners)
-        return [(f"{key}/{rank}", clip) for rank, clip in winners.items()]
+        return [(ranked(key, rank), clip) for rank, clip in winners.items()]
 
     def _affordable(self, clips: list[Keyed], settings: Settings) -> list[Keyed]:
         cap = math.inf if settings.max_megabytes is None else settings.max_megabytes * 1e6

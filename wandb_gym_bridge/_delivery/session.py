@@ -43,7 +43,7 @@ class Session:
     def accept_winner(self, rank: str, clip: Clip) -> None:
         """Take a clip that was ranked best or worst elsewhere."""
         settings = _settings.current()
-        key = f"{labels.key_for(clip, settings.key)}/{rank}"
+        key = labels.ranked(labels.key_for(clip, settings.key), rank)
         with self.rows.lock:
             self._upload_all(self._selection.budget([(key, clip)], settings))
 
@@ -99,5 +99,5 @@ class Session:
 def _remove(clip: Clip) -> None:
     path = Path(clip.path)
     # A clip that was held back may have lost its name to a later one.
-    if clip.on_disk and path.exists() and path.read_bytes() == clip.data:
+    if clip.source != "elsewhere" and path.exists() and path.read_bytes() == clip.data:
         path.unlink()

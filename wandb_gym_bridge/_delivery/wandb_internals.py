@@ -6,7 +6,6 @@ import importlib
 import pkgutil
 import sys
 import threading
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -15,6 +14,7 @@ from .._guard import guarded
 from .._patching import Function
 
 _INIT_MODULE = "wandb.sdk.wandb_init"
+_ENDING = "deliver the run's last videos"
 # `wandb.watch` leaves rows of these open, but the script did not ask for them.
 WATCH_PREFIXES = ("gradients/", "parameters/")
 
@@ -77,24 +77,18 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         owner.monitor  # noqa: B018 - loads it
         _patching.replace(owner, "monitor", monitor)
     _patching.wrap(run_class, "_log", wrap_log)
-    _patching.wrap(run_class, "_finish", _before(lambda run, *_, **__: listener.run_ending(run)))
-    _patching.wrap(wandb, "teardown", _before(lambda *_, **__: listener.end_all()))
+    _patching.wrap(
+        run_class,
+        "_finish",
+        _patching.before(lambda run, *_, **__: listener.run_ending(run), _ENDING),
+    )
+    _patching.wrap(
+        wandb, "teardown", _patching.before(lambda *_, **__: listener.end_all(), _ENDING)
+    )
     _patching.wrap(init_class, "__init__", _patching.after(init_begins, "follow wandb.init"))
     _patching.wrap(init_class, "init", wrap_init)
     if hasattr(init_class, "make_disabled_run"):  # before it existed, `init` made those too
         _patching.wrap(init_class, "make_disabled_run", wrap_init)
-
-
-def _before(observe: Callable[..., None]) -> Callable[[Function], Function]:
-    def make_wrapper(original: Function) -> Function:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            with guarded("deliver the run's last videos"):
-                observe(*args, **kwargs)
-            return original(*args, **kwargs)
-
-        return wrapper
-
-    return make_wrapper
 
 
 def remove_stock_patch() -> bool:

@@ -29,7 +29,8 @@ class _Recording(NamedTuple):
 class Inbox:
     """For the workers of one vector env, or of one Ray job."""
 
-    def __init__(self, downlink: Downlink) -> None:
+    def __init__(self, downlink: Downlink, *, remote: bool = False) -> None:
+        self._overrides = {"source": "elsewhere"} if remote else {}
         self.origin = Origin.here()
         self.recordings: dict[str, _Recording] = {}
         self._downlink = downlink
@@ -96,7 +97,8 @@ class Inbox:
         outlet = _outlet.current()
         match header["kind"]:
             case "clip":
-                outlet.deliver(Clip(payload, **header["clip"], origin=self.origin))
+                fields = {**header["clip"], **self._overrides}
+                outlet.deliver(Clip(payload, **fields, origin=self.origin))
             case "opened":
                 self.recordings[header["token"]] = _Recording(header["sender"], header["path"])
                 outlet.note(Fact.RECORDER_MADE)

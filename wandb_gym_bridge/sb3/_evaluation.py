@@ -83,7 +83,7 @@ class Evaluation:
                 cut_short=not done,
                 evaluation=True,
                 global_step=model.num_timesteps,
-                on_disk=False,
+                source="elsewhere",
             )
 
     def _reset(self) -> Any:

@@ -1,0 +1,236 @@
+import functools
+import json
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+from ray import tune
+from ray.air.integrations.wandb import WandbLoggerCallback
+from ray.rllib.algorithms.impala import IMPALAConfig
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from wandb_gym_bridge.rllib import VideoCallback, _film
+
+from ..support import video
+from ..support.envs import FPS
+from .envs import Scored, TwoAgents, stall, take_lines
+
+pytestmark = [pytest.mark.needs("ray"), pytest.mark.usefixtures("driver")]
+WHOLE = list(range(8))
+
+
+def configured(callbacks=VideoCallback, env=Scored, config_class=PPOConfig, **env_config):
+    config = (
+        config_class()
+        .environment(env, env_config={"ledger": os.getcwd(), **env_config})
+        .env_runners(num_env_runners=0, rollout_fragment_length=5)  # shorter than an episode
+        .training(train_batch_size_per_learner=40)
+        .rl_module(model_config={"fcnet_hiddens": [4]})
+        .reporting(min_time_s_per_iteration=0)
+        .callbacks(callbacks)
+    )
+    if config_class is PPOConfig:
+        config.training(minibatch_size=40, num_epochs=1)
+    return config
+
+
+@pytest.fixture
+def build():
+    built = []
+    yield lambda config: built.append(config.build_algo()) or built[-1]
+    for algorithm in built:
+        algorithm.stop()
+
+
+def train(algorithm, run, iterations):
+    """Each iteration's returns, as the envs counted them."""
+    counted = []
+    for _ in range(iterations):
+        result = algorithm.train()
+        assert not [key for key in result if "videos" in key]
+        run.log({"iteration": algorithm.iteration}, step=algorithm.iteration)
+        counted.append([int(line) for line in take_lines(Path("returns"))])
+    return counted
+
+
+def ranked(stored):
+    return {(v.row["_step"], v.key): float(v.caption.split("return ")[1]) for v in stored.videos}
+
+
+def extremes(counted):
+    return {
+        (step, f"videos/{rank}"): choose(returns)
+        for step, returns in enumerate(counted, start=1)
+        for rank, choose in (("best", max), ("worst", min))
+    }
+
+
+def test_runners_on_a_second_raylet_and_their_failures(cluster, runs, run, said, build):
+    """ray #45149 and #50186. One test, as starting runners is slow."""
+    config = configured(functools.partial(VideoCallback, timeout_s=3)).env_runners(
+        num_env_runners=2, num_envs_per_env_runner=2, custom_resources_per_env_runner={"far": 1}
+    )
+    algorithm = build(config.fault_tolerance(delay_between_env_runner_restarts_s=0))
+    group = algorithm.env_runner_group
+    folders = group.foreach_env_runner(lambda _: os.environ["TMPDIR"], local_env_runner=False)
+    assert folders == [cluster.far_folder] * 2
+    counted = train(algorithm, run, 3)
+    stored = runs.finish(run)
+    assert ranked(stored) == extremes(counted)
+    assert stored.metrics == [(n, {"iteration": n}) for n in (1, 2, 3)]
+    assert all(upload.shades == WHOLE for upload in stored.videos)
+    assert video.decode(stored.videos[0].data)[0]["fps"] == FPS
+
+    run = runs.init()
+    group.foreach_env_runner(
+        stall, local_env_runner=False, remote_worker_ids=[2], timeout_seconds=0
+    )
+    algorithm.callbacks[0].on_train_result(algorithm=algorithm, result={})
+    assert "env runners [2] are lost" in said.one_warning()
+    runs.finish(run)
+
+    run = runs.init()
+    Path("die").touch()
+    train(algorithm, run, 2)
+    assert "env runners [2] are lost" in said.one_warning()
+    assert {step for step, _ in ranked(runs.finish(run))} == {4, 5}
+
+
+def test_no_remote_runners_streaming_beside_the_users_callback(runs, run, build, monkeypatch):
+    class Mine(RLlibCallback):
+        def on_train_result(self, *, result, **_):
+            result["mine"] = True
+
+    monkeypatch.setattr(_film, "HELD_BYTES", 2000)  # so that ffmpeg starts in mid-episode
+    algorithm = build(configured([Mine, VideoCallback]))
+    counted = train(algorithm, run, 2)
+    stored = runs.finish(run)
+    assert ranked(stored) == extremes(counted)
+    assert all(upload.shades == WHOLE for upload in stored.videos)
+    assert stored.videos[0].caption.startswith("iteration-1.mp4, 8 frames, worker 0, return ")
+    run = runs.init()
+    assert algorithm.train()["mine"]
+
+
+def test_samples_hold_no_frames(run, build):
+    sizes = [
+        len(pickle.dumps(build(configured(callback, size=(200, 200))).env_runner.sample()))
+        for callback in (VideoCallback, RLlibCallback)
+    ]
+    assert sizes[0] < sizes[1] + 1000
+
+
+def test_options(runs, run, build):
+    options = {"every_n_iterations": 2, "env_indices": [1], "max_height": 8, "max_frames": 3}
+    config = configured(functools.partial(VideoCallback, **options))
+    algorithm = build(config.env_runners(num_envs_per_env_runner=2))
+    renders, counted = [], []
+    for _ in range(4):
+        counted += train(algorithm, run, 1)
+        renders.append(len(take_lines(Path("renders"))))
+    assert renders[0::2] == [0, 0]
+    assert all(0 < count <= 3 * 3 for count in renders[1::2])  # one sub-env's three episodes
+    stored = runs.finish(run)
+    assert {step for step, _ in ranked(stored)} == {2, 4}
+    assert all(score in counted[step - 1] for (step, _), score in ranked(stored).items())
+    upload = stored.videos[0]
+    assert (upload.shades, video.decode(upload.data)[0]["size"]) == ([0, 1, 2], (8, 8))
+    assert "cut short" in upload.caption
+
+
+def test_a_runner_that_is_not_chosen_renders_nothing(runs, run, said, build):
+    train(build(configured(functools.partial(VideoCallback, env_runner_indices=[1]))), run, 1)
+    assert (runs.finish(run).videos, take_lines(Path("renders"))) == ([], [])
+    assert "every_n_iterations and indices" in said.lines[0]
+
+
+def test_an_episode_longer_than_an_iteration_still_shows(runs, run, build):
+    config = configured(functools.partial(VideoCallback, every_n_iterations=2), length=60)
+    train(build(config), run, 4)
+    assert [len(upload.shades) for upload in runs.finish(run).videos] == [61]
+
+
+@pytest.mark.parametrize("option", [{"max_frames": 0}, {"env_indices": 0}, {"env_indices": "0"}])
+def test_a_bad_option_raises(option):
+    with pytest.raises(ValueError, match=f"{next(iter(option))} must be"):
+        VideoCallback(**option)
+
+
+def test_evaluation_has_its_own_keys(runs, run, build):
+    config = configured().evaluation(
+        evaluation_interval=1,
+        evaluation_duration=3,
+        evaluation_config={"env_config": {"length": 2}},
+    )
+    train(build(config), run, 1)
+    lengths = {upload.key: len(upload.shades) for upload in runs.finish(run).videos}
+    assert lengths == {
+        "videos/best": 8,
+        "videos/worst": 8,
+        "eval/videos/best": 3,
+        "eval/videos/worst": 3,
+    }
+
+
+def test_multi_agent(runs, run, build):
+    config = configured(env=TwoAgents, num_agents=2)
+    config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
+    counted = train(build(config), run, 2)
+    totals = [list(map(sum, zip(returns[::2], returns[1::2], strict=True))) for returns in counted]
+    stored = runs.finish(run)
+    assert ranked(stored) == extremes(totals)
+    assert stored.videos[0].shades == WHOLE
+
+
+def test_an_asynchronous_algorithm(runs, run, build):
+    config = configured(config_class=IMPALAConfig).env_runners(num_env_runners=1)
+    algorithm = build(config.reporting(min_sample_timesteps_per_iteration=40))
+    for _ in range(3):
+        algorithm.train()
+    counted = {int(line) for line in take_lines(Path("returns"))}
+    stored = runs.finish(run)
+    assert {upload.key for upload in stored.videos} == {"videos/best", "videos/worst"}
+    assert set(ranked(stored).values()) <= counted
+    assert all(upload.shades == WHOLE for upload in stored.videos)
+
+
+def test_an_env_that_cannot_render(runs, run, said, build):
+    train(build(configured(render_mode=None)), run, 2)
+    assert '"render_mode": "rgb_array"' in said.one_warning()
+    assert len(take_lines(Path("renders"))) == 1
+
+
+def test_without_a_run(said, build):
+    build(configured()).train()
+    assert "no run to go to" in said.one_warning()
+
+
+def test_under_tune_each_trial_gets_its_own_videos(server, tmp_path):
+    config = configured().environment(env_config={"length": tune.grid_search([3, 5])})
+    run_config = tune.RunConfig(
+        name="videos",
+        storage_path=str(tmp_path),
+        stop={"training_iteration": 2},
+        callbacks=[WandbLoggerCallback(project="project")],
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
+        verbose=0,
+    )
+    results = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
+    assert (len(results), results.errors) == (2, [])
+    for result in results:
+        uploads = server.runs[result.metrics["trial_id"]].videos
+        assert [(upload.row["_step"], upload.key) for upload in uploads] == [
+            (step, key) for step in (1, 2) for key in ("videos/best", "videos/worst")
+        ]
+        assert {len(v.shades) for v in uploads} == {result.config["env_config"]["length"] + 1}
+        for line in Path(result.path, "result.json").read_text().splitlines():
+            assert len(json.loads(line)["videos/best"]) < 100
+
+    restored = tune.Tuner.restore(str(tmp_path / "videos"), "PPO").fit()
+    assert (len(restored), restored.errors) == (2, [])
+    algorithm = PPOConfig().algo_class.from_checkpoint(restored[0].checkpoint.path)
+    assert isinstance(algorithm.callbacks[0], VideoCallback)
+    assert algorithm.iteration == 2
+    algorithm.stop()

@@ -1,0 +1,38 @@
+"""A video that can travel in a Tune result to the actor that owns the trial's run."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import wandb
+
+
+class PortableVideo(wandb.Video):
+    """Carries its bytes, as that actor may be on another node.
+
+    Tune copies a result several times, so it becomes a file only when it is logged.
+    """
+
+    def __init__(self, mp4: bytes, caption: str) -> None:
+        self._portable = mp4, caption
+        self._logged = False
+
+    def is_bound(self) -> bool:
+        return self._logged
+
+    def bind_to_run(self, *args: Any, **kwargs: Any) -> None:
+        mp4, caption = self._portable
+        super().__init__(io.BytesIO(mp4), caption=caption, format="mp4")
+        super().bind_to_run(*args, **kwargs)
+        self._logged = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._portable
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PortableVideo) and other._portable == self._portable
+
+    def __repr__(self) -> str:
+        """What result.json and progress.csv hold."""
+        return f"<video {self._portable[1]}>"
