@@ -15,6 +15,7 @@ from wandb_gym_bridge._bridge import bridge
 from wandb_gym_bridge._delivery import training_step
 from wandb_gym_bridge._delivery.router import Router
 from wandb_gym_bridge._recorders import takes
+from wandb_gym_bridge._recorders.folders import Watcher
 
 from .support.scripts import Scripts
 from .support.server import Server
@@ -125,6 +126,7 @@ def said(monkeypatch, tmp_path):
     monkeypatch.setattr(_guard.logger, "handlers", [said])
     monkeypatch.setattr(_settings, "_configured", {})
     monkeypatch.setattr(bridge, "router", Router())
+    monkeypatch.setattr(bridge, "watcher", Watcher())
     _guard.logger.setLevel(logging.DEBUG)
     _guard.forget_warnings()
     training_step.forget()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING
 
 from . import _settings
@@ -10,7 +11,7 @@ from ._bridge import bridge as _instance
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["configure", "install", "monitor", "uninstall"]
+__all__ = ["configure", "install", "monitor", "uninstall", "watch"]
 
 
 def install() -> None:
@@ -27,6 +28,15 @@ def monitor() -> None:
     """Monitor the live run, or else the next one, as if it had `monitor_gym=True`."""
     install()
     _instance.monitor()
+
+
+def watch(folder: str | os.PathLike[str]) -> None:
+    """Also deliver the mp4s that appear under `folder` during any monitored run.
+
+    It calls `monitor`, so the live run, or else the next one, needs no flag.
+    """
+    _instance.watcher.add(folder)
+    monitor()
 
 
 def configure(**settings: Unpack[_settings.Changes]) -> None:

@@ -20,6 +20,7 @@ from ._guard import guarded
 from ._outlet import Outlet
 from ._patching import Function
 from ._recorders import table, takes
+from ._recorders.folders import Watcher
 from ._workers import inbox, vector_envs
 from ._workers.child import ParentOutlet
 from ._workers.messages import Uplink
@@ -28,6 +29,7 @@ from ._workers.messages import Uplink
 class Bridge:
     def __init__(self) -> None:
         self.router = Router()
+        self.watcher = Watcher()
         self.parent: ParentOutlet | None = None
         self._monitor_next_run = False
         self._vector_hooks = vector_envs.Hooks(join_parent, self.end_runs_at_exit)
@@ -51,6 +53,7 @@ class Bridge:
         self.end_all()
         takes.finish_where(lambda take: take.stream is not None)  # or its stop would raise
         takes.forget_all()
+        self.watcher = Watcher()
         atexit.unregister(self._at_exit)
         follow_collector(False)
         self._monitor_next_run = False
@@ -58,7 +61,7 @@ class Bridge:
 
     def outlet(self) -> Outlet:
         """A worker's clips go to its parent, unless it monitors a run of its own."""
-        if self.parent and not any(session.monitored for session in self.router.sessions):
+        if self.parent and not self.router.monitoring:
             return self.parent
         return self.router
 
@@ -72,7 +75,7 @@ class Bridge:
                 self._monitor_next_run = True
 
     def run_started(self, run: Any, flagged: bool) -> None:
-        flagged = flagged or self._monitor_next_run
+        flagged = flagged or self._monitor_next_run or _settings.current().monitor_all
         self._monitor_next_run = False
         if run.disabled:
             return
@@ -96,7 +99,11 @@ class Bridge:
             takes.finish_where(lambda take: is_its(take.origin))
             inbox.collect([each for each in inbox.inboxes if is_its(each.origin)])
             self._gather()
+            if is_its(self.watcher.origin):
+                self.watcher.scan(last=True)
         self.router.end(session)
+        if not self.router.monitoring:
+            self.watcher.stop()
         self.update_workers()
 
     def end_all(self) -> None:
@@ -124,6 +131,7 @@ class Bridge:
     def leave_to_parent_process(self) -> None:
         """After a fork: the runs, recordings and workers are the parent's, not ours."""
         self.router = Router(forked=True)
+        self.watcher = Watcher()
         self.parent = None
         self._monitor_next_run = False
         takes.forget_all()
@@ -134,6 +142,7 @@ class Bridge:
 
     def _monitor(self, session: Session) -> None:
         session.monitored = True
+        self.watcher.start()
         self.update_workers()
 
     def _gather(self) -> None:

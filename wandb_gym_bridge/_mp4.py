@@ -1,13 +1,23 @@
-"""Tells a whole mp4 from a cut-off one, and counts its frames, without decoding."""
+"""Finds mp4s, tells whole from cut off, and counts frames, without decoding."""
 
 from __future__ import annotations
 
+import os
 import struct
 from collections.abc import Iterator
 
 
 class NotWhole(ValueError):
     """The bytes are not a finished mp4."""
+
+
+def find_files(folder: str, suffixes: tuple[str, ...] = (".mp4",)) -> Iterator[str]:
+    """The mp4s under `folder`, except the copies in wandb's own run folders."""
+    for parent, subfolders, names in os.walk(folder):
+        if parent != folder and any(name.endswith(".wandb") for name in names):
+            subfolders.clear()
+            continue
+        yield from (os.path.join(parent, name) for name in names if name.lower().endswith(suffixes))
 
 
 def count_frames(data: bytes) -> int | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 import numbers
@@ -23,6 +24,7 @@ _BOOLEANS = {
 @dataclass(frozen=True)
 class Settings:
     key: str | None = None
+    monitor_all: bool = False
     own_row: bool = False
     quiet: bool = False
     disabled: bool = False
@@ -38,6 +40,7 @@ class Changes(TypedDict, total=False):
     """`Settings` as keyword arguments, for type checkers."""
 
     key: str | None
+    monitor_all: bool | None
     own_row: bool | None
     quiet: bool | None
     disabled: bool | None
@@ -57,6 +60,12 @@ class Kind(NamedTuple):
     def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
             raise ValueError(f"{name} must be {self.allowed}, not {value!r}")
+
+    def parse(self, name: str, text: str) -> Any:
+        with contextlib.suppress(ValueError):
+            if self.accepts(value := self.from_text(text)):
+                return value
+        raise ValueError(f"{name} must be {self.allowed}, not {text!r}")
 
 
 def _is_template(value: object) -> bool:
@@ -97,6 +106,7 @@ _TEMPLATE = Kind(
 )
 KINDS = {
     "key": _TEMPLATE,
+    "monitor_all": SWITCH,
     "own_row": SWITCH,
     "quiet": SWITCH,
     "disabled": SWITCH,
@@ -146,11 +156,8 @@ def hint(message: str, *, topic: str | None = None) -> None:
 
 @functools.cache  # so that a bad value warns once
 def _from_variable(name: str, text: str) -> Any:
-    kind = KINDS[name]
     try:
-        value = kind.from_text(text)
-        kind.check(name, value)
-    except ValueError:
-        warn(f"{variable(name)} must be {kind.allowed}, not {text!r}. Using the default.")
+        return KINDS[name].parse(variable(name), text)
+    except ValueError as error:
+        warn(f"{error}. Using the default.")
         return None
-    return value

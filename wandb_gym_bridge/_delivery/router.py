@@ -64,6 +64,10 @@ class Router:
             training_step.forget()
             _guard.forget_warnings()
 
+    @property
+    def monitoring(self) -> bool:
+        return any(session.monitored for session in self.sessions)
+
     def session_of(self, run: Any) -> Session | None:
         return next((session for session in self.sessions if session.run is run), None)
 

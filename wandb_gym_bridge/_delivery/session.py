@@ -31,6 +31,8 @@ class Session:
         self._not_before = not_before
         self._selection = Selection(self.tally.skipped)
         self._postponed: deque[Clip] = deque()
+        self._from_folders: set[int] = set()
+        self._from_recorders: set[int] = set()
 
     def postpone(self, clip: Clip) -> None:
         """Keep a clip for the next call, from a place where wandb must not be called."""
@@ -82,11 +84,23 @@ class Session:
         with self.rows.lock:
             while self._postponed:
                 clip = self._postponed.popleft()
+                if self._came_the_other_way(clip):
+                    continue
                 if clip.began < self._not_before:
                     self.tally.skipped["begun in an earlier run"] += 1
                 else:
                     key = labels.key_for(clip, settings.key)
                     self._upload_all(self._selection.offer(key, clip, settings))
+
+    def _came_the_other_way(self, clip: Clip) -> bool:
+        """A hooked recorder's file may also lie in a watched folder. Either can come first."""
+        content = hash(clip.data)
+        if clip.source == "folder":
+            self._from_folders.add(content)
+            return content in self._from_recorders
+        first = content not in self._from_recorders  # a recorder may repeat itself exactly
+        self._from_recorders.add(content)
+        return first and content in self._from_folders
 
     def _upload_all(self, clips: list[Keyed]) -> None:
         settings = _settings.current()

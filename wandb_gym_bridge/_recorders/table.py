@@ -83,17 +83,19 @@ def survey(library: ModuleType) -> Iterator[tuple[Target, type | str]]:
             yield target, _resolve(target)
 
 
+def misfits(library: ModuleType, found: list[tuple[Target, type | str]]) -> list[str]:
+    if not found and library.__name__ != "pettingzoo":  # which had no recorder at first
+        return ["it is too old"]
+    return [f"{target.name} {cls}" for target, cls in found if isinstance(cls, str)]
+
+
 def _hook_library(library: ModuleType) -> None:
     if library.__name__ not in LIBRARIES:
         return  # an alias, as in sys.modules["gym"] = some_other_module
     found = list(survey(library))
-    misfits = [f"{target.name} {cls}" for target, cls in found if isinstance(cls, str)]
-    # PettingZoo had no recorder at first, which is no fault.
-    if not found and library.__name__ != "pettingzoo":
-        misfits = ["it is too old"]
-    if misfits:
+    if reasons := misfits(library, found):
         message = (
-            f"{library.__name__} {library.__version__} is unsupported ({'; '.join(misfits)}), "
+            f"{library.__name__} {library.__version__} is unsupported ({'; '.join(reasons)}), "
             "so those videos are not uploaded. Install a version that the README lists, "
             "or call wandb_gym_bridge.watch(folder)."
         )

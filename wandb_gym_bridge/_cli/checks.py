@@ -1,0 +1,79 @@
+"""The doctor's checks. Run as a program, it appends a line of JSON for each to a file."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import importlib.util
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import _settings
+from .._recorders import table
+
+_REINSTALL = "Reinstall it, in a version that the README lists."
+
+
+def main(results: Path) -> None:
+    def check(name: str, cure: str, attempt: Callable[[], str]) -> bool:
+        try:
+            result = {"ok": True, "detail": attempt()}
+        except Exception as error:
+            result = {"ok": False, "detail": f"{type(error).__name__}: {error}", "cure": cure}
+        with results.open("a") as file:
+            print(json.dumps({"name": name, **result}), file=file)
+        return bool(result["ok"])
+
+    ffmpeg_cure = "Reinstall imageio-ffmpeg, or point IMAGEIO_FFMPEG_EXE at a working ffmpeg."
+    check("ffmpeg", ffmpeg_cure, _describe_ffmpeg)
+    for library in table.LIBRARIES:
+        if importlib.util.find_spec(library) is None and library != "gymnasium":
+            check(library, "", lambda: "not installed, so nothing to hook")
+        elif check(library, _REINSTALL, functools.partial(_describe_targets, library)):
+            for target, cls in table.survey(sys.modules[library]):
+                if target.role.wraps:
+                    cure = "Mend any failure above. Else reinstall wandb and moviepy, or report it."
+                    trial = functools.partial(_record, target, cls, results.parent)
+                    check(f"a clip from {target.full_name}", cure, trial)
+
+
+def _describe_ffmpeg() -> str:
+    import imageio_ffmpeg
+
+    return f"{imageio_ffmpeg.get_ffmpeg_version()} at {imageio_ffmpeg.get_ffmpeg_exe()}"
+
+
+def _describe_targets(name: str) -> str:
+    library = importlib.import_module(name)
+    found = list(table.survey(library))
+    if misfits := table.misfits(library, found):
+        raise RuntimeError(f"version {library.__version__} is unsupported ({'; '.join(misfits)})")
+    return "hooks " + (", ".join(target.name for target, _ in found) or "nothing: no recorder yet")
+
+
+def _record(target: table.Target, recorder_class: Any, scratch: Path) -> str:
+    import imageio_ffmpeg
+    import wandb
+
+    from . import trial_envs
+
+    folder = tempfile.mkdtemp(dir=scratch)
+    with wandb.init(monitor_gym=True, dir=folder) as run:
+        trial_envs.record(target.full_name, recorder_class, str(Path(folder, "videos")))
+        files = Path(run.dir)
+    written = [file.read_bytes() for file in Path(folder, "videos").glob("*.mp4")]
+    arrived = list(files.rglob("*.mp4"))
+    if not written or [file.read_bytes() for file in arrived] != written:
+        raise RuntimeError(f"the recorder wrote {len(written)}, and {len(arrived)} reached the run")
+    frames = len(list(imageio_ffmpeg.read_frames(str(arrived[0])))) - 1  # the first is metadata
+    if frames != trial_envs.STEPS + 1:
+        raise RuntimeError(f"it decodes to {frames} frames, not {trial_envs.STEPS + 1}")
+    return f"arrived and decodes{', streamed' * _settings.current().stream}"
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,89 @@
+"""`doctor`: says what is installed, and tries each recorder."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import platform
+import subprocess
+import sys
+import tempfile
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .. import _settings
+
+_TIMEOUT_SECONDS = 300
+_DISTRIBUTIONS = (
+    *("wandb-gym-bridge", "wandb", "gymnasium", "gym", "stable-baselines3", "pettingzoo"),
+    *("ray", "moviepy", "imageio-ffmpeg", "numpy", "wrapt"),
+)
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for a bug report.")
+def doctor(as_json: bool) -> None:
+    """Check the installation, with no account or network. Exits with 1 if a check fails."""
+    checks = _run_checks()
+    report: dict[str, Any] = {
+        "ok": all(check["ok"] for check in checks),
+        "versions": {
+            "python": platform.python_version(),
+            "system": f"{platform.system()} {platform.machine()}",
+            **{name: _version(name) for name in _DISTRIBUTIONS},
+        },
+        "settings": dataclasses.asdict(_settings.current()),
+        "checks": checks,
+    }
+    click.echo(json.dumps(report, indent=2) if as_json else _as_text(report))
+    sys.exit(0 if report["ok"] else 1)
+
+
+def _version(name: str) -> str:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _run_checks() -> list[dict[str, Any]]:
+    """In a process of their own, which sees no W&B variable and so no key."""
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
+    environment.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+    environment[_settings.variable("stream")] = str(_settings.current().stream)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
+            environment[f"WANDB_{name}"] = folder
+        results = Path(folder, "results.jsonl")
+        results.touch()
+        command = [sys.executable, "-m", f"{__package__}.checks", str(results)]
+        try:
+            done = subprocess.run(
+                command, env=environment, capture_output=True, timeout=_TIMEOUT_SECONDS
+            )
+            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            crash = f"exit code {done.returncode}: {last_words}" if done.returncode else ""
+        except subprocess.TimeoutExpired:
+            crash = f"no end after {_TIMEOUT_SECONDS} s"
+        checks = [json.loads(line) for line in results.read_text().splitlines()]
+    if crash:
+        cure = "Reinstall the library that it names, or the next one to be checked."
+        checks.append({"name": "the checks' process", "ok": False, "detail": crash, "cure": cure})
+    return checks
+
+
+def _as_text(report: dict[str, Any]) -> str:
+    lines = []
+    for section in ("versions", "settings"):
+        lines += [section.title(), *(f"  {k:<19}{v}" for k, v in report[section].items()), ""]
+    lines.append("Checks")
+    for check in report["checks"]:
+        verdict = click.style("ok  ", "green") if check["ok"] else click.style("FAIL", "red")
+        lines.append(f"  {verdict}  {check['name']}: {check['detail']}")
+        if not check["ok"]:
+            lines.append(f"        {check['cure']}")
+    return "\n".join([*lines, "", "All is well." if report["ok"] else "Some checks failed."])
