@@ -15,9 +15,6 @@ SLACK_MB = 5
 
 def held():
     process = psutil.Process()
-    for thread in threading.enumerate():  # the last clip's are just leaving
-        if isinstance(thread, threading.Timer):
-            thread.join()
     return round(process.memory_info().rss / 1e6, 1), threading.active_count(), process.num_fds()
 
 

@@ -20,7 +20,7 @@ QUEUE_FRAMES = 4  # enough to hide jitter; the stop has to wait for all of them
 STALL_SECONDS = 60.0
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 # The fastest preset whose files are about as small as moviepy's: see docs/performance.md.
-_X264 = ["-preset", "veryfast", "-crf", "24", "-x264-params", "weightp=0:scenecut=0"]
+_X264 = ["-preset", "veryfast", "-crf", "24", "-x264-params", "weightp=0:scenecut=0:trellis=1"]
 
 
 class EncoderError(RuntimeError):
@@ -58,7 +58,10 @@ class Encoder:
         _widen(pipe)
         self._queue: queue.Queue[Frame | None] = queue.Queue(QUEUE_FRAMES)
         self._feeder = threading.Thread(
-            target=_feed, args=(self._queue, pipe), name="wandb-gym-bridge-encoder", daemon=True
+            target=_feed,
+            args=(self._queue, pipe, self._process),
+            name="wandb-gym-bridge-encoder",
+            daemon=True,
         )
         # Also runs if the encoder is dropped, or still open at exit.
         self.discard = weakref.finalize(
@@ -76,15 +79,9 @@ class Encoder:
     def save(self, path: str) -> None:
         self._put(None)
         self._feeder.join(STALL_SECONDS)
-        # `wait` with a timeout polls, which would add up to 50 ms to every stop.
-        watchdog = threading.Timer(STALL_SECONDS, self._process.kill)
-        watchdog.daemon = True
-        watchdog.start()
-        try:
-            status = self._process.wait()
-        finally:
-            watchdog.cancel()
-        if status:
+        if self._feeder.is_alive():
+            raise self._stalled()
+        if self._process.returncode:
             raise self._failure()
         self._part.replace(path)
         self.discard()
@@ -93,8 +90,11 @@ class Encoder:
         try:
             self._queue.put(item, timeout=STALL_SECONDS)
         except queue.Full:
-            self.discard()
-            raise EncoderError(f"ffmpeg took no frame for {STALL_SECONDS:g} s") from None
+            raise self._stalled() from None
+
+    def _stalled(self) -> EncoderError:
+        self.discard()
+        return EncoderError(f"ffmpeg made no progress for {STALL_SECONDS:g} s")
 
     def _failure(self) -> EncoderError:
         self._log.seek(0)
@@ -118,7 +118,9 @@ def _command(first: Frame, fps: float, max_height: int | None, output: Path) -> 
     ]
 
 
-def _feed(frames: queue.Queue[Frame | None], pipe: IO[bytes]) -> None:
+def _feed(
+    frames: queue.Queue[Frame | None], pipe: IO[bytes], process: subprocess.Popen[bytes]
+) -> None:
     with pipe:
         while (frame := frames.get()) is not None:
             # If ffmpeg is gone, keep emptying the queue: `write` reports it, and never waits.
@@ -126,6 +128,7 @@ def _feed(frames: queue.Queue[Frame | None], pipe: IO[bytes]) -> None:
                 rest = frame.data.cast("B")
                 while rest:
                     rest = rest[pipe.write(rest) :]
+    process.wait()  # here, as `wait` with a timeout polls, adding up to 50 ms to every stop
 
 
 def _release(
