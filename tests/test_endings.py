@@ -82,3 +82,23 @@ def test_a_forked_child_never_logs_to_the_run(scripts):
     )
     assert scripts.stored.metrics[:2] == [(0, {"loss": 0}), (1, {"loss": 1})]
     assert scripts.stored.names == ["parent-episode-0.mp4"]
+
+
+def test_a_forked_child_whose_init_returns_the_parents_run_leaves_it_alone(scripts):
+    scripts.run(
+        """
+        import multiprocessing
+        from wandb_gym_bridge._bridge import bridge
+        run = wandb.init(monitor_gym=True)
+
+        def child():
+            bridge.run_started(run, flagged=True)  # what such an init reports
+            record()
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join(60)
+        """,
+        warnings=["child process"],
+    )
+    assert scripts.stored.mp4s == []

@@ -71,13 +71,13 @@ class Bridge:
             session = self.router.session_of(run) or next(reversed(self.router.sessions), None)
             if session:
                 self._monitor(session)
-            elif run is None or not run.disabled:
+            elif run is None:
                 self._monitor_next_run = True
 
     def run_started(self, run: Any, flagged: bool) -> None:
         flagged = flagged or self._monitor_next_run or _settings.current().monitor_all
         self._monitor_next_run = False
-        if run.disabled:
+        if not wandb_internals.is_live_here(run):
             return
         session = self.router.session_of(run)  # init can return the live run again
         if session is None:
@@ -163,7 +163,7 @@ class Bridge:
         with guarded("hook", "wandb", cure):
             stock_was_monitoring = wandb_internals.remove_stock_patch()
             wandb_internals.hook(wandb, self)
-            if wandb.run is not None and not wandb.run.disabled:
+            if wandb_internals.is_live_here(wandb.run):
                 self.router.start(wandb.run).predates_import = True
                 self.end_runs_at_exit()
             if stock_was_monitoring:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import pkgutil
 import sys
 import threading
@@ -99,6 +100,11 @@ def remove_stock_patch() -> bool:
         recorder = pkgutil.resolve_name(patched.pop()[0])
         recorder.close = recorder.orig_close
     return had_run
+
+
+def is_live_here(run: Any) -> bool:
+    """False for no run, a disabled one, and one that a child process got from its parent."""
+    return run is not None and run._init_pid == os.getpid() and not run.disabled
 
 
 def write_row(run: Any, data: dict[str, Any], **when: Any) -> None:
