@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import statistics
 import time
 
@@ -10,6 +11,7 @@ import wandb
 from common import print_table, scratch_folder
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecVideoRecorder
 from torch import set_num_threads
 from wandb.integration.sb3 import WandbCallback as StockCallback
@@ -19,6 +21,8 @@ from wandb_gym_bridge._bridge import bridge
 from wandb_gym_bridge._clip import Clip
 from wandb_gym_bridge.sb3 import WandbCallback
 
+ROLLOUT = 256
+
 
 def seconds(work):
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
@@ -27,84 +31,106 @@ def seconds(work):
         return time.perf_counter() - start
 
 
-def side_by_side(measure, rounds):
-    """The quartiles of the ratio with to without."""
-    measure(True)
-    ratios = []
-    for number in range(rounds):
-        times = {bridged: measure(bridged) for bridged in (bool(number % 2), not number % 2)}
-        ratios.append(times[True] / times[False])
-    return quartiles(ratios)
-
-
-def quartiles(ratios):
-    low, median, high = statistics.quantiles(ratios, n=4)
-    return f"{median:.3f}x", f"{low:.3f} to {high:.3f}", len(ratios)
+def ratios(measure, rounds):
+    """Of with to without. Rounds are short and many, so that the machine's noise cancels."""
+    found = []
+    for number in range(rounds + 1):
+        times = {ours: measure(ours) for ours in (bool(number % 2), not number % 2)}
+        found.append(times[True] / times[False])
+    return found[1:]  # the first warms up
 
 
 def switch(bridged):
-    (wandb_gym_bridge.install if bridged else wandb_gym_bridge.uninstall)()
+    (wandb_gym_bridge.monitor if bridged else wandb_gym_bridge.uninstall)()
 
 
-def idle_recorder(bridged):
-    switch(bridged)
+def idle_recorder():
     env = gym.make("CartPole-v1", render_mode="rgb_array")
     env = gym.wrappers.RecordVideo(env, "idle", lambda _: False)
 
-    def work():
+    def play():
         env.reset(seed=0)
         for step in range(2000):
             if env.step(step % 2)[2]:
                 env.reset()
 
-    return seconds(work)
+    def measure(bridged):
+        switch(bridged)
+        return seconds(play)
+
+    return ratios(measure, 400)
 
 
-def ppo_with_videos(bridged):
-    switch(bridged)
-    with wandb.init(monitor_gym=bridged):
+def one_rollout(model, callback=None):
+    return seconds(lambda: model.learn(ROLLOUT, callback, reset_num_timesteps=False))
+
+
+def ppo_with_videos():
+    """A clip of 20 frames in every rollout, which is far more often than is usual."""
+    models = {}
+    for bridged in (False, True):
         env = make_vec_env("CartPole-v1", seed=0)
-        env = VecVideoRecorder(env, "ppo", lambda step: step % 1024 == 0, video_length=50)
-        model = PPO("MlpPolicy", env, n_steps=1024, seed=0)
-        return seconds(lambda: (model.learn(2048), env.close()))
+        env = VecVideoRecorder(env, "ppo", lambda step: step % ROLLOUT == 1, video_length=20)
+        models[bridged] = PPO("MlpPolicy", env, n_steps=ROLLOUT, seed=0)
+
+    def measure(bridged):
+        switch(bridged)
+        return one_rollout(models[bridged])
+
+    with wandb.init():
+        return ratios(measure, 120)
 
 
-def ppo_with_callback(ours):
-    switch(True)
+def ppo_with_callback():
+    wandb_gym_bridge.install()
     with wandb.init(sync_tensorboard=True):
-        model = PPO("MlpPolicy", "CartPole-v1", n_steps=1024, seed=0, tensorboard_log="runs")
-        callback = (WandbCallback if ours else StockCallback)()
-        return seconds(lambda: model.learn(2048, callback=callback))
+        pairs = {}
+        for ours, callback in ((False, StockCallback()), (True, WandbCallback())):
+            model = PPO("MlpPolicy", "CartPole-v1", n_steps=ROLLOUT, seed=0)
+            model.set_logger(configure(f"runs/{ours}", ["tensorboard"]))
+            pairs[ours] = model, callback
+        found = ratios(lambda ours: one_rollout(*pairs[ours]), 200)
+    wandb.tensorboard.unpatch()
+    return found
 
 
 def thousandth_against_tenth():
-    """The median of clips 991 to 1,010 against that of clips 2 to 21, each with a row."""
-    switch(True)
-    clip = Clip.read("ppo/rl-video-step-0-to-step-50.mp4")
-    with wandb.init(monitor_gym=True) as run:
+    """Two live runs take turns: one that has had 1,000 clips, and one that has had 5 to 15."""
+    data = Clip.read("ppo/rl-video-step-1-to-step-21.mp4").data
 
-        def deliver(number):
-            bridge.outlet().deliver(Clip(clip.data + str(number).encode(), clip.path))
-            run.log({"number": number})
+    def deliver(run):
+        time.sleep(0.005)  # lets wandb's service keep up, as a training step would
+        clip = Clip(data + os.urandom(8), "clip.mp4")
+        return seconds(lambda: (bridge.router.session_of(run).accept(clip), run.log({"a": 1})))
 
-        times = []
-        for number in range(1010):
-            times.append(seconds(lambda: deliver(number)))  # noqa: B023 - called at once
-            time.sleep(0.005)  # lets wandb's service keep up, as a training step would
-    return statistics.median(times[-20:]) / statistics.median(times[1:21])
+    def run_with(clips):
+        run = wandb.init(monitor_gym=True, reinit="create_new")
+        for _ in range(clips):
+            deliver(run)
+        return run
+
+    found = []
+    with run_with(1000) as old:
+        for _ in range(20):
+            with run_with(4) as young:
+                found += ratios(lambda is_old, young=young: deliver(old if is_old else young), 10)
+    return found
+
+
+def row(name, found):
+    low, median, high = statistics.quantiles(found, n=4)
+    return name, f"{median:.3f}x", f"{low:.3f} to {high:.3f}", len(found)
 
 
 if __name__ == "__main__":
     set_num_threads(1)
+    wandb_gym_bridge.configure(quiet=True)
     with scratch_folder():
         rows = [
-            ["CartPole steps through an idle recorder", *side_by_side(idle_recorder, 400)],
-            ["PPO with videos", *side_by_side(ppo_with_videos, 30)],
-            ["PPO, our callback against wandb's", *side_by_side(ppo_with_callback, 30)],
-            [
-                "The 1,000th clip against the 10th",
-                *quartiles([thousandth_against_tenth() for _ in range(7)]),
-            ],
+            row("CartPole steps through an idle recorder", idle_recorder()),
+            row("PPO with videos", ppo_with_videos()),
+            row("PPO, our callback against wandb's", ppo_with_callback()),
+            row("The 1,000th clip against the 10th", thousandth_against_tenth()),
         ]
         wandb.teardown()
     print_table(["", "median", "middle half", "rounds"], rows)

@@ -3,7 +3,7 @@
 import argparse
 import collections
 import json
-import resource
+import re
 import statistics
 import time
 from pathlib import Path
@@ -11,6 +11,7 @@ from pathlib import Path
 import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
+import psutil
 from common import in_new_process, print_table, scratch_folder
 
 SCENES = {"Pendulum 500x500": None, "Sprites 160x210": (210, 160), "Sprites 1280x720": (720, 1280)}
@@ -45,6 +46,12 @@ def make(scene):
     return Sprites(env, SCENES[scene]) if SCENES[scene] else env
 
 
+def peak_megabytes(pid):
+    """Linux only. `ru_maxrss` will not do, as a new process inherits its parent's."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+
+
 def measure(scene, mode, frames):
     import moviepy.video.io.ImageSequenceClip  # noqa: F401 - no mode pays for the import
 
@@ -65,13 +72,14 @@ def measure(scene, mode, frames):
             env.render()
         return time.perf_counter() - start
 
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_megabytes("self")
     steps = [timed(lambda: env.reset(seed=0))]
     steps += [timed(lambda: env.step(env.action_space.sample())) for _ in range(frames - 1)]
+    ffmpeg = sum(peak_megabytes(child.pid) for child in psutil.Process().children())
     if mode != "floor":
         steps.append(timed(env.stop_recording))
-    grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
-    return {"wall": sum(steps), "longest": max(steps) * 1000, "memory": grown * 1024 / 1e6}
+    grown = peak_megabytes("self") - before
+    return {"wall": sum(steps), "longest": max(steps) * 1000, "memory": grown, "ffmpeg": ffmpeg}
 
 
 def quality(scene, mode):
@@ -130,6 +138,7 @@ def compare(scene, frames, count):
         ]
     )
     print_table([scene, "wall", "longest step", "memory", "file", "PSNR"], rows)
+    print(f"Streaming's ffmpeg process: {medians['stream']['ffmpeg']:.0f} MB\n")
     return medians
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from typing import Any
 
 from .. import _patching
@@ -48,7 +49,7 @@ def _held(take: Take | None) -> contextlib.AbstractContextManager[None]:
 
 def _wrap_step(shape: Shape, original: Function) -> Function:
     def step(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        if not wrapper.recording:  # nearly every step of a training run: keep it bare
+        if not wrapper.recording:
             return original(wrapper, *args, **kwargs)
         take = _take_of(shape, wrapper)
         with _held(take):
@@ -60,6 +61,12 @@ def _wrap_step(shape: Shape, original: Function) -> Function:
                     take.episode.reward = None
         return result
 
+    def step_with_action(wrapper: Any, action: Any) -> Any:
+        return step(wrapper, action) if wrapper.recording else original(wrapper, action)
+
+    # Nearly every step of a training is idle, and there `*args` would double our cost.
+    if list(inspect.signature(original, follow_wrapped=False).parameters) == ["self", "action"]:
+        return step_with_action
     return step
 
 
