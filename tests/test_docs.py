@@ -1,0 +1,67 @@
+"""The examples run, and the docs agree with the code. Ray's examples are in tests/ray."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from wandb_gym_bridge import _settings
+
+from .support.docs import PAGES, examples
+from .support.scripts import ROOT
+
+pytestmark = pytest.mark.once
+pygame = pytest.mark.needs("pygame-ce")
+sb3 = pytest.mark.needs("stable-baselines3")
+
+
+@pytest.mark.parametrize(
+    ("page", "videos"),
+    [
+        pytest.param("README.md", 1, marks=pygame),
+        pytest.param("docs/sb3.md", 1, marks=[pygame, sb3]),
+        ("docs/reference.md", 0),
+    ],
+)
+def test_a_pages_examples(scripts, page, videos):
+    scripts.run("\n".join(examples(page)), header="")
+    assert len(scripts.stored.videos) == videos
+
+
+def test_no_page_has_examples_that_nothing_runs():
+    with_examples = {page.name for page in PAGES if examples(page)}
+    assert with_examples == {"README.md", "sb3.md", "reference.md", "ray.md"}
+
+
+@pygame
+def test_the_cartpole_example_needs_no_account(scripts):
+    done = scripts.python(
+        ROOT / "examples/cartpole.py", env={"WANDB_MODE": None, "WANDB_API_KEY": None}
+    )
+    files = re.findall(r"^  (.*offline-run.*\.mp4)$", done.stdout, re.MULTILINE)
+    assert len([file for file in files if Path(file).exists()]) == 3
+
+
+@pygame
+@sb3
+def test_the_ppo_example(scripts):
+    scripts.python(ROOT / "examples/sb3_ppo.py", 512)
+    keys = sorted(upload.key for upload in scripts.stored.videos)
+    assert keys == ["eval/videos", "eval/videos", "videos"]
+    assert {"model.zip", "vec_normalize.json"} <= scripts.stored.files.keys()
+
+
+def test_the_reference_lists_every_setting():
+    text = (ROOT / "docs/reference.md").read_text()
+    table = text[text.index("| Setting |") : text.index("## Keys")]
+    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == list(_settings.KINDS)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
