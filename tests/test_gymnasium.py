@@ -109,7 +109,7 @@ def test_bare_video_recorder_closed_twice(runs, run, either_encoder):
     assert (upload.caption, upload.shades) == ("bare.mp4, 2 frames", [1, 1])
 
 
-@legacy
+@pytest.mark.needs("gymnasium==0.29.*")
 def test_a_reset_that_restarts_the_clip(runs, run, either_encoder):
     env = start(recorded())
     play(env)

@@ -16,7 +16,13 @@ def legacy_env(folder="videos", render_mode="rgb_array", **options):
     new_api = gym.__version__ >= "0.26"
 
     class Legacy(gym.Env):
-        metadata: ClassVar = {"render_modes": [render_mode], "render_fps": FPS}
+        metadata: ClassVar = {
+            "render_modes": [render_mode],
+            "render_fps": FPS,
+            "render.modes": [render_mode],
+            "video.frames_per_second": FPS,
+            "video.output_frames_per_second": FPS,
+        }
         observation_space = gym.spaces.Box(-100, 100, (2,))
         action_space = gym.spaces.Discrete(2)
 

@@ -11,7 +11,10 @@ STEPS = 3
 
 
 class _Plain:
-    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 8}
+    metadata: ClassVar = {  # the dotted names are those of early gym
+        **dict.fromkeys(("render_modes", "render.modes"), ("rgb_array",)),
+        **dict.fromkeys(("render_fps", "video.frames_per_second"), 8),
+    }
     render_mode = "rgb_array"
 
     def render(self, *_args: Any, **_kwargs: Any) -> Any:
