@@ -38,6 +38,10 @@ os.environ.update(
     OMP_NUM_THREADS="1",
 )
 
+# A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
+if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
