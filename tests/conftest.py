@@ -17,10 +17,10 @@ from wandb_gym_bridge._delivery.router import Router
 from wandb_gym_bridge._recorders import takes
 from wandb_gym_bridge._recorders.folders import Watcher
 
-from .support.scripts import Scripts
-from .support.server import Server
-
 pytest.register_assert_rewrite("tests.support")
+
+from .support.scripts import Scripts  # noqa: E402
+from .support.server import Server  # noqa: E402
 
 for name in [name for name in os.environ if name.startswith("WANDB_")]:
     del os.environ[name]
