@@ -166,7 +166,6 @@ class Runs:
 def runs(server, said, tmp_path):
     import wandb
 
-    wandb.setup()  # or old wandb keeps the first init's mode for every later one
     runs = Runs(server, tmp_path)
     yield runs
     for run in runs.started:

@@ -119,7 +119,15 @@ def test_offline(runs):
     assert kept.read_bytes() == Path("videos/rl-video-episode-0.mp4").read_bytes()
 
 
-def test_a_disabled_run_is_silent_and_uses_up_the_request(runs, said):
+@pytest.fixture
+def own_wandb_session(server):
+    """wandb 0.19.1 keeps `mode="disabled"` for every later init, until a teardown."""
+    wandb.setup()
+    yield
+    wandb.teardown()
+
+
+def test_a_disabled_run_is_silent_and_uses_up_the_request(own_wandb_session, runs, said):
     wandb_gym_bridge.monitor()
     run = runs.init(mode="disabled")
     record()
