@@ -13,6 +13,7 @@ os.environ.update(
     WANDB_CONSOLE="off",
     WANDB_ERROR_REPORTING="false",
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray swaps 127.0.0.1 for the outward address
     SDL_VIDEODRIVER="dummy",
     SDL_AUDIODRIVER="dummy",
     PYTHONWARNINGS="ignore",
