@@ -30,7 +30,8 @@ class Sprites(gym.Wrapper):
         self.scroll = 0
 
     def render(self):
-        self.scroll = (self.scroll + 1) % self.width
+        # At a steady speed, the result hangs on how the motion lines up with x264's frame types.
+        self.scroll = (self.scroll + 1 + int(abs(self.unwrapped.state[1]))) % self.width
         frame = self.background[:, self.scroll : self.scroll + self.width].copy()
         for radius in (0.1, 0.25, 0.4):
             angle = self.unwrapped.state[0] / radius / 4
@@ -94,7 +95,7 @@ def quality(scene, mode):
     errors, originals = [], collections.deque(maxlen=2)
     for number, raw in enumerate(reader):
         originals.append(env.render())
-        if number % 10 == 0:
+        if number % 7 == 0:  # odd, to sample every frame type
             decoded = np.frombuffer(raw, np.uint8).reshape(originals[0].shape)
             # moviepy's rounding often shows the frame before, which is no fault of its encoding.
             errors.append(min(np.mean((decoded.astype(np.float32) - o) ** 2) for o in originals))

@@ -20,7 +20,8 @@ QUEUE_FRAMES = 4  # enough to hide jitter; the stop has to wait for all of them
 STALL_SECONDS = 60.0
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 # The fastest preset whose files are about as small as moviepy's: see docs/performance.md.
-_X264 = ["-preset", "veryfast", "-crf", "24", "-x264-params", "weightp=0:scenecut=0:trellis=1"]
+_X264 = ["-preset", "veryfast", "-crf", "24"]
+_X264 += ["-x264-params", "weightp=0:scenecut=0:trellis=1:b-adapt=0"]
 
 
 class EncoderError(RuntimeError):
