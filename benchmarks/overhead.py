@@ -78,7 +78,7 @@ def ppo_with_videos():
         return one_rollout(models[bridged])
 
     with wandb.init():
-        return ratios(measure, 120)
+        return ratios(measure, 300)
 
 
 def ppo_with_callback():

@@ -8,18 +8,20 @@ import statistics
 import time
 from pathlib import Path
 
+from common import print_table, scratch_folder  # before Ray, which reads its variables
+
+# isort: split
 import gymnasium as gym
 import numpy as np
 import ray
 import wandb
-from common import print_table, scratch_folder
 from PIL import Image
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback
 
-ITERATIONS = 8
+ITERATIONS = 30
 
 
 class SmallFrames(gym.Wrapper):
@@ -70,13 +72,14 @@ class Counted(VideoCallback):
 
 
 def compare(runners):
-    """The two algorithms take turns, an iteration each."""
+    """The two algorithms take turns, an iteration each, in alternating order."""
     config = PPOConfig().environment(SmallFrames).env_runners(num_env_runners=runners)
-    config.training(train_batch_size_per_learner=2000, num_epochs=4).debugging(seed=0)
+    config.training(train_batch_size_per_learner=1000, num_epochs=4).debugging(seed=0)
     algorithms = [config.copy().callbacks(cls).build_algo() for cls in (RawFrames, Counted)]
     sizes, times = ([], []), ([], [])
-    for _ in range(ITERATIONS + 1):
-        for index, algorithm in enumerate(algorithms):
+    for number in range(ITERATIONS + 1):
+        for index in (number % 2, 1 - number % 2):
+            algorithm = algorithms[index]
             start = time.perf_counter()
             algorithm.train()
             wandb.log({})
@@ -87,9 +90,9 @@ def compare(runners):
 
     def summarize(pairs, unit, scale):
         raw, ours = (values[1:] for values in pairs)  # the first iteration warms up
-        ratio = statistics.median(b / a for a, b in zip(raw, ours, strict=True))
+        low, ratio, high = statistics.quantiles(b / a for a, b in zip(raw, ours, strict=True))
         medians = [f"{statistics.median(values) / scale:,.1f} {unit}" for values in (raw, ours)]
-        return *medians, f"{ratio:.2g}x"
+        return *medians, f"{ratio:.3g}x ({low:.3g} to {high:.3g})"
 
     return runners, *summarize(sizes, "kB", 1000), *summarize(times, "s", 1)
 
