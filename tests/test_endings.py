@@ -102,3 +102,23 @@ def test_a_forked_child_whose_init_returns_the_parents_run_leaves_it_alone(scrip
         warnings=["child process"],
     )
     assert scripts.stored.mp4s == []
+
+
+def test_monitor_in_a_forked_child_takes_its_next_run_not_the_inherited_one(scripts, server):
+    scripts.run("""
+        import multiprocessing
+        parents = wandb.init().id
+
+        def child():
+            wandb_gym_bridge.monitor()
+            reinit = False if wandb.__version__ == "0.19.1" else "create_new"
+            with wandb.init(id=parents + "child", reinit=reinit):
+                record()
+
+        process = multiprocessing.get_context("fork").Process(target=child)
+        process.start()
+        process.join(60)
+        assert process.exitcode == 0
+    """)
+    assert server.runs[f"{scripts.run_id}child"].names == ["rl-video-episode-0.mp4"]
+    assert scripts.stored.mp4s == []

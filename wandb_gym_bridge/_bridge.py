@@ -71,7 +71,7 @@ class Bridge:
             session = self.router.session_of(run) or next(reversed(self.router.sessions), None)
             if session:
                 self._monitor(session)
-            elif run is None:
+            elif not wandb_internals.was_started_here(run):
                 self._monitor_next_run = True
 
     def run_started(self, run: Any, flagged: bool) -> None:

@@ -102,9 +102,13 @@ def remove_stock_patch() -> bool:
     return had_run
 
 
+def was_started_here(run: Any) -> bool:
+    """False for no run, and for one that a child process got from its parent."""
+    return run is not None and run._init_pid == os.getpid()
+
+
 def is_live_here(run: Any) -> bool:
-    """False for no run, a disabled one, and one that a child process got from its parent."""
-    return run is not None and run._init_pid == os.getpid() and not run.disabled
+    return was_started_here(run) and not run.disabled
 
 
 def write_row(run: Any, data: dict[str, Any], **when: Any) -> None:
