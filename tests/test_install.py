@@ -48,13 +48,20 @@ def test_importing_last_after_wandbs_own_patch(scripts):
     assert [upload.shades for upload in scripts.stored.videos] == [[0, 1], [9, 9]]
 
 
-def test_importing_after_a_monitored_init_takes_the_run_over(runs, said):
-    wandb_gym_bridge.uninstall()
-    run = runs.init()
-    wandb_gym_bridge.install()
-    assert "monitor()" in said.one_warning()
-    record()
-    assert len(runs.finish(run).videos) == 1
+def test_importing_after_a_monitored_init_takes_the_run_over(scripts):
+    """In a process of its own, as wandb's patch replaces the recorder's `__del__` for good."""
+    scripts.run(
+        """
+        import wandb
+        from tests.support.envs import record
+        wandb.init(monitor_gym=True)
+        import wandb_gym_bridge
+        record()
+        """,
+        header="",
+        warnings=[r"monitor\(\)"],
+    )
+    assert len(scripts.stored.videos) == 1
 
 
 def test_importing_after_a_plain_init_says_to_call_monitor(runs, said):
