@@ -17,8 +17,8 @@ from torch import set_num_threads
 from wandb.integration.sb3 import WandbCallback as StockCallback
 
 import wandb_gym_bridge
-from wandb_gym_bridge._bridge import bridge
 from wandb_gym_bridge._clip import Clip
+from wandb_gym_bridge._runtime import bridge
 from wandb_gym_bridge.sb3 import WandbCallback
 
 ROLLOUT = 256

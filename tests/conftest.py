@@ -11,11 +11,11 @@ from packaging.requirements import Requirement
 
 import wandb_gym_bridge
 from wandb_gym_bridge import _guard, _settings
-from wandb_gym_bridge._bridge import bridge
-from wandb_gym_bridge._delivery import training_step
+from wandb_gym_bridge import _training_step as training_step
 from wandb_gym_bridge._delivery.router import Router
-from wandb_gym_bridge._recorders import takes
-from wandb_gym_bridge._recorders.folders import Watcher
+from wandb_gym_bridge._runtime import bridge
+from wandb_gym_bridge._sources.folders import Watcher
+from wandb_gym_bridge._sources.recorders import takes
 
 pytest.register_assert_rewrite("tests.support")
 

@@ -88,7 +88,7 @@ def test_a_forked_child_whose_init_returns_the_parents_run_leaves_it_alone(scrip
     scripts.run(
         """
         import multiprocessing
-        from wandb_gym_bridge._bridge import bridge
+        from wandb_gym_bridge._runtime import bridge
         run = wandb.init(monitor_gym=True)
 
         def child():

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from . import _settings
-from ._bridge import bridge as _instance
+from ._runtime import bridge as _instance
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack

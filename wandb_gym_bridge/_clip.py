@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from . import _mp4
+from ._media import mp4 as _mp4
 
 # Orders events within a process. A real clock can give two of them the same time.
 tick = itertools.count(1).__next__

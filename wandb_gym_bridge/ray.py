@@ -10,9 +10,9 @@ from typing import Any
 import ray
 
 from . import _patching
-from ._bridge import bridge, join_parent
 from ._guard import guarded, warn
-from ._workers.relay import Relay, RelayWriter
+from ._processes.relay import Relay, RelayWriter
+from ._runtime import bridge, join_parent
 
 __all__ = ["init"]
 

@@ -7,7 +7,7 @@ import pytest
 import ray
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._workers import relay
+from wandb_gym_bridge._processes import relay
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until

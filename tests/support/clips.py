@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from wandb_gym_bridge._bridge import bridge
 from wandb_gym_bridge._clip import Clip
+from wandb_gym_bridge._runtime import bridge
 
 from .video import mp4
 

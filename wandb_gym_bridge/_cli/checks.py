@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _settings
-from .._recorders import table
+from .._sources.recorders import table
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
 

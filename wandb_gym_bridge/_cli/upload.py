@@ -11,10 +11,11 @@ from typing import Any
 
 import click
 
-from .. import _mp4, _settings
-from .._bridge import bridge
+from .. import _settings
 from .._clip import Clip
 from .._delivery import labels
+from .._media import mp4 as _mp4
+from .._runtime import bridge
 
 # The run's own summary remembers what it was sent, so a repeat from any machine adds nothing.
 LEDGER_KEY = "wandb_gym_bridge/uploaded"

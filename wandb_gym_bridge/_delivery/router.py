@@ -10,9 +10,10 @@ import threading
 from typing import Any
 
 from .. import _guard, _settings
+from .. import _training_step as training_step
 from .._clip import Clip, Origin, tick
 from .._outlet import Fact
-from . import report, training_step
+from . import report
 from .session import Session
 
 _collecting_thread: int | None = None

@@ -10,12 +10,12 @@ from typing import Any
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from .. import _settings
-from .._bridge import bridge
 from .._clip import Clip, Origin
 from .._delivery import labels
 from .._guard import guarded, warn
 from .._outlet import Fact
 from .._ranking import Extremes
+from .._runtime import bridge
 from ._runner import Options, Report, call_camera, camera_of
 
 _ACTION = "collect RLlib's videos"

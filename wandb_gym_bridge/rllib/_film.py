@@ -7,8 +7,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .._encoding.encoder import Encoder
-from .._encoding.frames import Frame, FrameConverter
+from .._media.encoder import Encoder
+from .._media.frames import Frame, FrameConverter
 
 # Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
 HELD_BYTES = 16_000_000

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .. import _settings
 from .._clip import Clip
-from .._mp4 import count_frames
+from .._media.mp4 import count_frames
 from .._ranking import Extremes
 from ._film import Film
 

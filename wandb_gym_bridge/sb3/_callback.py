@@ -11,8 +11,8 @@ from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
 from .. import _settings
-from .._bridge import bridge
 from .._guard import guarded
+from .._runtime import bridge
 from . import _normalization
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation

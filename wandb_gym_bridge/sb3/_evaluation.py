@@ -18,8 +18,8 @@ from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
 from .. import _settings
 from .._clip import Clip
-from .._encoding.encoder import Encoder
-from .._encoding.frames import FrameConverter
+from .._media.encoder import Encoder
+from .._media.frames import FrameConverter
 
 Env = gym.Env[Any, Any] | VecEnv
 

@@ -13,7 +13,7 @@ def _start() -> None:
 
     launch = json.loads(os.environ.get("_WANDB_GYM_BRIDGE_LAUNCH", "{}"))
     if launch.get("prefix") == sys.prefix:  # a child may be another Python, without the package
-        bridge = importlib.import_module("wandb_gym_bridge._bridge").bridge
+        bridge = importlib.import_module("wandb_gym_bridge._runtime").bridge
         for folder in launch["watch"]:
             bridge.watcher.add(folder)
 

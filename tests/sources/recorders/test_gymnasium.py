@@ -14,8 +14,8 @@ import pytest
 
 import wandb_gym_bridge
 
-from .support import video
-from .support.envs import FPS, Tiny, always, play, record, recorded, start
+from ...support import video
+from ...support.envs import FPS, Tiny, always, play, record, recorded, start
 
 pytestmark = pytest.mark.needs("gymnasium")
 modern = pytest.mark.needs("gymnasium>=1")

@@ -12,11 +12,11 @@ import gymnasium as gym
 import pytest
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._workers import inbox
+from wandb_gym_bridge._processes import inbox
 
-from .support.envs import Tiny, recorded
-from .support.scripts import wait_until
-from .support.workers import Stuck, make_env, make_vector, step
+from ..support.envs import Tiny, recorded
+from ..support.scripts import wait_until
+from ..support.workers import Stuck, make_env, make_vector, step
 
 SUBPROC = pytest.param("subproc", marks=pytest.mark.needs("stable-baselines3"))
 both_classes = pytest.mark.parametrize("kind", ["async", SUBPROC])
@@ -146,7 +146,7 @@ def test_a_lost_worker_costs_only_its_own_clip(runs, run, said, monkeypatch, fat
 
 @pytest.mark.once
 def test_a_worker_stuck_in_a_step(runs, run, said, monkeypatch):
-    monkeypatch.setattr("wandb_gym_bridge._recorders.takes.STEP_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("wandb_gym_bridge._sources.recorders.takes.STEP_WAIT_SECONDS", 0.1)
     envs = make_vector("async", env_fns=[lambda: recorded(env=Stuck())])
     envs.step_async([0])
     wait_until(Path("stuck").exists)

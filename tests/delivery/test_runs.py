@@ -8,7 +8,7 @@ import wandb
 
 import wandb_gym_bridge
 
-from .support.envs import Tiny, play, record, recorded, start
+from ..support.envs import Tiny, play, record, recorded, start
 
 
 def test_a_run_without_the_flag_gets_nothing_and_leaks_nothing(runs, said):

@@ -7,9 +7,9 @@ import functools
 import inspect
 from typing import Any
 
-from .. import _patching
-from .._guard import guarded
-from .._patching import Function
+from ... import _patching
+from ..._guard import guarded
+from ..._patching import Function
 from . import takes, writers
 from .episode import Episode
 from .shapes import Shape

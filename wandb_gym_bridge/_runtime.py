@@ -12,18 +12,19 @@ from types import ModuleType
 from typing import Any
 
 from . import _guard, _outlet, _patching, _settings
+from . import _training_step as training_step
 from ._clip import Origin
-from ._delivery import training_step, wandb_internals
+from ._delivery import wandb_internals
 from ._delivery.router import Router, follow_collector
 from ._delivery.session import Session
 from ._guard import guarded
 from ._outlet import Outlet
 from ._patching import Function
-from ._recorders import table, takes
-from ._recorders.folders import Watcher
-from ._workers import inbox, vector_envs
-from ._workers.child import ParentOutlet
-from ._workers.messages import Uplink
+from ._processes import inbox, vector_envs
+from ._processes.child import ParentOutlet
+from ._processes.messages import Uplink
+from ._sources.folders import Watcher
+from ._sources.recorders import table, takes
 
 
 class Bridge:

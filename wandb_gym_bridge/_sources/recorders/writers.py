@@ -8,10 +8,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from .. import _outlet, _patching
-from .._guard import guarded
-from .._outlet import Fact
-from .._patching import Function
+from ... import _outlet, _patching
+from ..._guard import guarded
+from ..._outlet import Fact
+from ..._patching import Function
 from . import takes
 from .shapes import Shape
 from .takes import Take

@@ -4,7 +4,7 @@ import pytest
 
 import wandb_gym_bridge
 
-from .support.envs import FPS, Tiny, always
+from ...support.envs import FPS, Tiny, always
 
 pytestmark = pytest.mark.needs("pettingzoo>=1.27")
 

@@ -6,8 +6,8 @@ import pytest
 
 import wandb_gym_bridge
 
-from .support.clips import deliver
-from .support.envs import Tiny, record
+from ..support.clips import deliver
+from ..support.envs import Tiny, record
 
 
 def test_counts_per_key(runs, run, said):

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wandb_gym_bridge._mp4 import NotWhole, count_frames
+from wandb_gym_bridge._media.mp4 import NotWhole, count_frames
 
-from .support.video import mp4
+from ..support.video import mp4
 
 pytestmark = pytest.mark.once
 PADDING = 12

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import pytest
 
-from .support.envs import FPS, Tiny, always, record
+from ...support.envs import FPS, Tiny, always, record
 
 pytestmark = pytest.mark.needs("gym")
 
@@ -85,7 +85,7 @@ def test_alone_and_after_wandbs_own_patch(scripts):
         """
         import sys
         import wandb
-        from tests.test_legacy_gym import legacy_env, play
+        from tests.sources.recorders.test_legacy_gym import legacy_env, play
         for name in [name for name in sys.modules if name.startswith("gymnasium")]:
             del sys.modules[name]
         sys.modules["gymnasium"] = None

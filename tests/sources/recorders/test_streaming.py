@@ -13,11 +13,11 @@ import psutil
 import pytest
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._encoding import encoder
+from wandb_gym_bridge._media import encoder
 
-from .support import video
-from .support.envs import FPS, Tiny, play, record, recorded, start
-from .support.scripts import wait_until
+from ...support import video
+from ...support.envs import FPS, Tiny, play, record, recorded, start
+from ...support.scripts import wait_until
 
 CLIP = Path("videos/rl-video-episode-0.mp4")
 
@@ -147,7 +147,7 @@ def test_reading_the_frames_names_the_setting(read):
 
 def test_without_streaming_a_large_recording_gets_one_hint(said, monkeypatch):
     configure(stream=False)
-    monkeypatch.setattr("wandb_gym_bridge._recorders.takes.HINT_BYTES", 2000)
+    monkeypatch.setattr("wandb_gym_bridge._sources.recorders.takes.HINT_BYTES", 2000)
     start(recorded()).close()
     assert said.warnings == []
     record(episodes=2)

@@ -6,7 +6,7 @@ import weakref
 from types import ModuleType
 from typing import Any
 
-from .. import _patching
+from . import _patching
 
 _ACTION = "follow the training step"
 _model: weakref.ref[Any] | None = None

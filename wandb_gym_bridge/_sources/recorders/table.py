@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from .. import _outlet, _patching
-from .._guard import guarded, warn
-from .._outlet import Fact
+from ... import _outlet, _patching
+from ..._guard import guarded, warn
+from ..._outlet import Fact
 from . import save_video, shapes, wrappers, writers
 
 Version = tuple[int, ...]

@@ -9,10 +9,10 @@ import os
 from types import ModuleType
 from typing import Any
 
-from .. import _outlet, _patching
-from .._clip import Origin
-from .._guard import guarded
-from .._outlet import Fact
+from ... import _outlet, _patching
+from ..._clip import Origin
+from ..._guard import guarded
+from ..._outlet import Fact
 from .takes import read_clip
 
 

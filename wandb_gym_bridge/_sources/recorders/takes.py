@@ -10,14 +10,14 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from .. import _outlet, _patching, _settings
-from .._clip import Clip, Origin
-from .._guard import guarded, warn
+from ... import _outlet, _patching, _settings
+from ..._clip import Clip, Origin
+from ..._guard import guarded, warn
 from .episode import Episode
 from .shapes import Shape
 
 if TYPE_CHECKING:
-    from .._encoding.stream import FrameStream
+    from .stream import FrameStream
 
 HINT_BYTES = 500_000_000
 STEP_WAIT_SECONDS = 5.0
@@ -186,7 +186,7 @@ class Take:
     def _start_stream(self, writer: Any, frames: list[Any]) -> None:
         cure = "The recorder keeps its frames and encodes them its own way."
         with guarded("stream", self.path, cure) as attempt:
-            from .._encoding.stream import FrameStream
+            from .stream import FrameStream
 
             fps, max_height = writer.frames_per_sec, self._settings.max_height
             self.stream = writer.recorded_frames = FrameStream(frames, self.path, fps, max_height)

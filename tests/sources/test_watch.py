@@ -6,14 +6,14 @@ from pathlib import Path
 import pytest
 
 from wandb_gym_bridge import configure, watch
-from wandb_gym_bridge._bridge import bridge
 from wandb_gym_bridge._clip import Clip
-from wandb_gym_bridge._recorders import folders
+from wandb_gym_bridge._runtime import bridge
+from wandb_gym_bridge._sources import folders
 
-from .support.clips import deliver
-from .support.envs import record
-from .support.scripts import wait_until
-from .support.video import mp4
+from ..support.clips import deliver
+from ..support.envs import record
+from ..support.scripts import wait_until
+from ..support.video import mp4
 
 pytestmark = pytest.mark.once
 

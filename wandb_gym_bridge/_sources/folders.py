@@ -6,9 +6,10 @@ import os
 import threading
 import time
 
-from .. import _mp4, _outlet
+from .. import _outlet
 from .._clip import Clip, Origin
 from .._guard import guarded, warn
+from .._media import mp4 as _mp4
 from .._outlet import Fact
 
 POLL_SECONDS = 1.0

@@ -8,8 +8,8 @@ import wandb_gym_bridge
 from wandb_gym_bridge._clip import Clip
 from wandb_gym_bridge._delivery.labels import MAX_KEY_BYTES, caption_for, key_for, safe_key
 
-from .support.clips import deliver
-from .support.envs import record
+from ..support.clips import deliver
+from ..support.envs import record
 
 
 def test_training_and_evaluation_recorders_get_separate_keys(runs, run):

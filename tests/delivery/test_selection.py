@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from wandb_gym_bridge import configure
 from wandb_gym_bridge._ranking import Extremes
 
-from .support.clips import deliver, placed
-from .support.envs import Tiny, record
-from .support.video import mp4
+from ..support.clips import deliver, placed
+from ..support.envs import Tiny, record
+from ..support.video import mp4
 
 pytestmark = pytest.mark.once
 

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from .._guard import guarded
-from .encoder import Encoder
-from .frames import FrameConverter
+from ..._guard import guarded
+from ..._media.encoder import Encoder
+from ..._media.frames import FrameConverter
 
 _CURE = "That clip is lost. If this repeats, turn the `stream` setting off."
 

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 import wandb_gym_bridge
 from wandb_gym_bridge._delivery.rows import MAX_PER_KEY
 
-from .conftest import is_installed
-from .support.clips import deliver, placed
-from .support.scripts import wait_until
-from .support.video import mp4
+from ..conftest import is_installed
+from ..support.clips import deliver, placed
+from ..support.scripts import wait_until
+from ..support.video import mp4
 
 log_calls = st.fixed_dictionaries(
     {

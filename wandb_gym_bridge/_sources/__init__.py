@@ -1,0 +1,1 @@
+"""Where clips come from. Each source only calls `publish`, and knows nothing of wandb."""
