@@ -6,16 +6,14 @@ import uuid
 from importlib import metadata
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from packaging.requirements import Requirement
 
 import wandb_gym_bridge
-from wandb_gym_bridge import _guard, _settings
-from wandb_gym_bridge import _training_step as training_step
-from wandb_gym_bridge._delivery.router import Router
-from wandb_gym_bridge._runtime import bridge
-from wandb_gym_bridge._sources.folders import Watcher
-from wandb_gym_bridge._sources.recorders import takes
+from wandb_gym_bridge import _guard, _runtime, _state
+from wandb_gym_bridge._delivery import session
+from wandb_gym_bridge._processes.board import Board
+from wandb_gym_bridge._sources.recorders.takes import Takes
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -48,6 +46,7 @@ settings.register_profile(
     derandomize=True,
     database=None,
     deadline=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking would start hundreds of real runs
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
@@ -129,16 +128,16 @@ def said(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(_guard, "say", said)
     monkeypatch.setattr(_guard.logger, "handlers", [said])
-    monkeypatch.setattr(_settings, "_configured", {})
-    monkeypatch.setattr(bridge, "router", Router())
-    monkeypatch.setattr(bridge, "watcher", Watcher())
+    monkeypatch.setattr(session, "say", said)
     _guard.logger.setLevel(logging.DEBUG)
-    _guard.forget_warnings()
-    training_step.forget()
+    relays = _state.of(Board).relays  # Ray's tests share one job
+    _state.renew()
+    _state.of(Board).relays = relays
     wandb_gym_bridge.install()
     yield said
-    for take in takes.open_takes():
-        take.close()
+    for take in list(_state.of(Takes).values()):
+        take.release()
+    assert not _runtime.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)
     assert not said.warnings
 

@@ -7,6 +7,7 @@ import pytest
 
 from .support.envs import recorded, start
 from .support.scripts import wait_until
+from .support.video import same_pictures
 
 RECORDING = """
 import time
@@ -63,10 +64,11 @@ def test_when_killed_the_finished_files_are_already_up(scripts, tmp_path):
     wait_until(lambda: scripts.stored.mp4s)
     process.terminate()
     assert process.wait() == -signal.SIGTERM
-    assert scripts.stored.mp4s == [(tmp_path / "videos/rl-video-episode-0.mp4").read_bytes()]
+    (uploaded,) = scripts.stored.mp4s
+    assert same_pictures(uploaded, (tmp_path / "videos/rl-video-episode-0.mp4").read_bytes())
 
 
-def test_a_forked_child_never_logs_to_the_run(scripts):
+def test_a_forked_child_leaves_the_rows_and_the_open_clip_to_its_parent(scripts):
     scripts.run(
         """
         import multiprocessing
@@ -78,30 +80,31 @@ def test_a_forked_child_never_logs_to_the_run(scripts):
         child.join()
         run.log({"loss": 1})
         """,
-        warnings=[r"child process.*watch\(folder\)"],
     )
     assert scripts.stored.metrics[:2] == [(0, {"loss": 0}), (1, {"loss": 1})]
-    assert scripts.stored.names == ["parent-episode-0.mp4"]
+    childs = ["rl-video-episode-0.mp4", "rl-video-episode-1.mp4"]
+    assert scripts.stored.names == [*childs, "parent-episode-0.mp4"]
 
 
 def test_a_forked_child_whose_init_returns_the_parents_run_leaves_it_alone(scripts):
     scripts.run(
         """
         import multiprocessing
-        from wandb_gym_bridge._runtime import bridge
+        from wandb_gym_bridge import _runtime
         run = wandb.init(monitor_gym=True)
 
         def child():
-            bridge.run_started(run, flagged=True)  # what such an init reports
+            _runtime.run_started(run, flagged=True)  # what such an init reports
+            assert not _runtime.runs().live
             record()
 
         process = multiprocessing.get_context("fork").Process(target=child)
         process.start()
         process.join(60)
+        assert process.exitcode == 0
         """,
-        warnings=["child process"],
     )
-    assert scripts.stored.mp4s == []
+    assert scripts.stored.names == ["rl-video-episode-0.mp4"]
 
 
 def test_monitor_in_a_forked_child_takes_its_next_run_not_the_inherited_one(scripts, server):

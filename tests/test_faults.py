@@ -10,7 +10,7 @@ import pytest
 
 import wandb_gym_bridge
 
-from .support.clips import deliver, placed
+from .support.clips import caught_up, deliver, placed
 from .support.envs import Tiny, record, recorded, start
 
 WRITE = "moviepy.video.io.ImageSequenceClip.ImageSequenceClip.write_videofile"
@@ -20,6 +20,7 @@ def test_a_full_disk(runs, run, said, mocker):
     fault = mocker.patch("shutil.move", side_effect=OSError(errno.ENOSPC, "No space left"))
     wandb_gym_bridge.configure(remove_files=True)
     record(episodes=3)
+    caught_up()
     mocker.stop(fault)
     warning = said.one_warning()
     assert "No space left" in warning
@@ -70,11 +71,14 @@ def test_a_dead_service(scripts):
     process = scripts.start(
         scripts.write("""
             import os, psutil
-            wandb.init(monitor_gym=True)
+            wandb.init(monitor_gym=True).log({"started": 1})
+            wandb_gym_bridge.configure()  # which waits for delivery to be idle
             for service in psutil.Process().children():
                 service.kill()
                 service.wait()
             record(episodes=6)
+            from tests.support.clips import caught_up
+            caught_up()
             print("trained", flush=True)
             os._exit(0)  # wandb's own exit handler would fail
         """)
@@ -96,9 +100,10 @@ def test_a_recorders_error_passes_through_and_its_clip_survives(runs, run, mocke
 
 
 def test_ctrl_c_inside_our_code_passes_through(run, mocker):
-    mocker.patch("wandb.Video", side_effect=KeyboardInterrupt)
+    mocker.patch("shutil.copyfile", side_effect=KeyboardInterrupt)
     with pytest.raises(KeyboardInterrupt):
         record()
+    mocker.stopall()
 
 
 def test_a_recorder_that_fails_when_we_stop_it_does_not_fail_finish(runs, run, said):

@@ -1,17 +1,13 @@
-import dataclasses
+import typing
 
 import numpy as np
 import pytest
 
-from wandb_gym_bridge import _settings, configure
+import wandb_gym_bridge
+from wandb_gym_bridge import configure
 from wandb_gym_bridge._settings import Settings, current
 
 pytestmark = pytest.mark.once
-
-
-def test_the_three_lists_of_settings_agree():
-    names = [field.name for field in dataclasses.fields(Settings)]
-    assert names == list(_settings.KINDS) == list(_settings.Changes.__annotations__)
 
 
 @pytest.mark.parametrize(
@@ -45,6 +41,7 @@ def test_configure_beats_a_variable(monkeypatch):
         ("max_height", 1, "2 or more"),
         ("best_worst_of", 2.5, "whole number"),
         ("min_interval", float("nan"), "0 or more"),
+        ("min_interval", 10**400, "0 or more"),
         ("max_megabytes", True, "a number"),
     ],
 )
@@ -69,3 +66,17 @@ def test_a_bad_variable_warns_once_and_the_import_succeeds(scripts):
         env={"WANDB_GYM_BRIDGE_QUIET": "perhaps", "WANDB_GYM_BRIDGE_MAX_HEIGHT": "tall"},
         warnings=["QUIET must be True or False.*'perhaps'", "MAX_HEIGHT must be a whole number"],
     )
+
+
+def test_a_misspelt_variable_names_the_nearest(scripts):
+    scripts.run(
+        "import wandb_gym_bridge",
+        header="",
+        env={"WANDB_GYM_BRIDGE_STREM": "1"},
+        warnings=[r"STREM is no setting.*Did you mean WANDB_GYM_BRIDGE_STREAM\?"],
+    )
+
+
+@pytest.mark.parametrize("name", wandb_gym_bridge.__all__)
+def test_type_hints_can_be_read(name):
+    assert typing.get_type_hints(getattr(wandb_gym_bridge, name))["return"] is type(None)

@@ -2,50 +2,131 @@
 
 from __future__ import annotations
 
+import operator
 import os
-from typing import TYPE_CHECKING
+from typing import Any, SupportsFloat, SupportsIndex
 
-from . import _settings
-from ._runtime import bridge as _instance
+from . import _runtime, _state, _training_step
+from ._sources.folders import Watcher as _Watcher
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
-
-__all__ = ["configure", "install", "monitor", "uninstall", "watch"]
+__version__ = "0.1.0"
+__all__ = ["configure", "install", "log_video", "monitor", "set_step", "uninstall", "watch"]
 
 
 def install() -> None:
-    """Hook wandb and the recorders. The import does this; calling it again changes nothing."""
-    _instance.install()
+    """Hook wandb and the recorders. The import does this; calling it again changes nothing.
+
+    Example:
+        wandb_gym_bridge.uninstall()
+        wandb_gym_bridge.install()
+    """
+    _runtime.install()
 
 
 def uninstall() -> None:
-    """Deliver what is pending, then restore every original."""
-    _instance.uninstall()
+    """Deliver what is pending, then restore every original.
+
+    Example:
+        wandb_gym_bridge.uninstall()
+    """
+    _runtime.uninstall()
 
 
 def monitor() -> None:
-    """Monitor the live run, or else the next one, as if it had `monitor_gym=True`."""
+    """Monitor the live run, or else the next one, as if it had `monitor_gym=True`.
+
+    Example:
+        wandb.init()
+        wandb_gym_bridge.monitor()
+    """
     install()
-    _instance.monitor()
+    _runtime.monitor()
 
 
 def watch(folder: str | os.PathLike[str]) -> None:
-    """Also deliver the mp4s that appear under `folder` during any monitored run.
+    """Also deliver the videos that appear under a folder during any monitored run.
 
     It calls `monitor`, so the live run, or else the next one, needs no flag.
+
+    Args:
+        folder: Where your code writes mp4, mov, mkv, webm, avi or gif files. It need not exist yet.
+
+    Raises:
+        TypeError: If `folder` is not a string or a path.
+        NotADirectoryError: If it is a file.
+
+    Example:
+        wandb_gym_bridge.watch("logs/videos")
     """
-    _instance.watcher.add(folder)
+    _state.of(_Watcher).add(folder)
     monitor()
 
 
-def configure(**settings: Unpack[_settings.Changes]) -> None:
-    """Change settings, here and in workers. `None` stands for a setting's default.
+def configure(**settings: Any) -> None:
+    """Change settings, here and in workers.
 
-    Raises `TypeError` for an unknown name and `ValueError` for a bad value, changing nothing.
+    Args:
+        **settings: Any of those in docs/reference.md. `None` stands for a setting's default.
+
+    Raises:
+        TypeError: For an unknown name. Nothing is changed.
+        ValueError: For a bad value. Nothing is changed.
+
+    Example:
+        wandb_gym_bridge.configure(stream=True, min_interval=600)
     """
-    _settings.update(settings)
-    _instance.update_workers()
+    _runtime.configure(settings)
+
+
+def set_step(n: SupportsIndex) -> None:
+    """Say how far training has come, in a loop that the bridge cannot see into.
+
+    Clips that end from now on name this step in their captions, and carry it as `global_step`
+    in a row of their own. It holds until the next call, or the run's end.
+
+    Args:
+        n: The training step, a whole number.
+
+    Raises:
+        TypeError: If `n` is not a whole number.
+
+    Example:
+        for step in range(1000):
+            wandb_gym_bridge.set_step(step)
+    """
+    progress = _state.of(_training_step.Progress)
+    progress.told = operator.index(n)
+    progress.mark()
+
+
+def log_video(
+    video: Any,
+    *,
+    key: str | None = None,
+    fps: float = 30,
+    episode_return: SupportsFloat | None = None,
+) -> None:
+    """Send one video to the run, from any process, by the same rules as a recorder's clip.
+
+    Args:
+        video: The path of a video file, an array or tensor of frames, or an iterable of frames.
+            Frames may be grey, RGB or RGBA, with their channels first or last. Floats run from
+            0 to 1, or to 255.
+        key: Its key. By default it is chosen as for any clip.
+        fps: Frames a second. A file keeps its own rate.
+        episode_return: The return to show in the caption, and to rank by under `best_worst_of`.
+
+    Raises:
+        TypeError: If `video` is none of those.
+        ValueError: For a bad argument, or a shape that is no video or could be read two ways.
+
+    Example:
+        frames = numpy.zeros((60, 64, 96, 3), numpy.uint8)
+        wandb_gym_bridge.log_video(frames, key="rollouts", episode_return=12.5)
+    """
+    from ._sources import given
+
+    given.log_video(video, key, fps, episode_return)
 
 
 install()

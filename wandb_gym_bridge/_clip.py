@@ -1,69 +1,70 @@
-"""A finished video, and what is known of it."""
+"""A finished video: a file, and what is known of it."""
 
 from __future__ import annotations
 
-import itertools
+import os
 import re
 import threading
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from ._media import mp4 as _mp4
-
-# Orders events within a process. A real clock can give two of them the same time.
-tick = itertools.count(1).__next__
+# One clock for all the processes of a machine, and fine enough to order their events.
+clock = time.perf_counter_ns
 
 _POSITION = re.compile(
     r"-(?:episode-(?P<episode>\d+)|step-(?P<first>\d+)(?:-to-step-(?P<last>\d+))?)$"
 )
 
 
+def new_id() -> str:
+    return os.urandom(12).hex()  # never from `random`, whose state is the script's
+
+
 class Origin(NamedTuple):
-    """When and where a recorder or a run was made, which decides who belongs to whom."""
+    """When and where a recorder, a worker or a run was made. It decides who belongs to whom."""
 
     time: int
     thread: int
 
     @classmethod
     def here(cls) -> Origin:
-        return cls(tick(), threading.get_ident())
+        return cls(clock(), threading.get_ident())
 
 
 @dataclass(frozen=True)
 class Clip:
-    """It holds the bytes, because recorders reuse file names. None means not known."""
+    """None means not known. These fields are stored in the outbox, so add only with defaults."""
 
-    data: bytes = field(repr=False)
-    path: str
+    path: str  # where the user knows it by, which gives the caption its name
     frames: int | None = None
     prefix: str = ""
     episode: int | None = None
     first_step: int | None = None
     last_step: int | None = None
+    global_step: int | None = None
     episode_return: float | None = None
     cut_short: bool = False
-    evaluation: bool | None = None  # None: tell from the folder and the prefix
+    stub: bool = False  # `close` or the run's end cut it off at its first frame
+    evaluation: bool | None = None  # None: tell from the folders and the prefix
+    key: str | None = None  # None: follow the `key` setting
+    rank: str | None = None  # "best", "worst" or "failure", if it was chosen at its source
+    note: str = ""  # more for the caption
+    process_rank: int | None = None
     worker: int | None = None
-    global_step: int | None = None
-    # From a recorder it comes as it ends. From elsewhere, `path` is no file of this machine.
-    source: Literal["recorder", "folder", "elsewhere"] = "recorder"
-    origin: Origin = field(default_factory=Origin.here)
-    began: int = field(default_factory=tick)
+    env_index: int | None = None
+    # From a folder it comes late. From elsewhere, `path` is no file of the user's to remove.
+    source: Literal["recorder", "given", "folder", "elsewhere"] = "recorder"
+    began: int | None = None
+    id: str = field(default_factory=new_id)  # published twice, a clip still arrives once
 
     @classmethod
-    def read(cls, path: str, **known: Any) -> Clip:
-        """Load a whole mp4. Raises `OSError`, or `_mp4.NotWhole`."""
-        data = Path(path).read_bytes()
-        return cls(data, path, _mp4.count_frames(data), **{**parse_name(path), **known})
-
-
-def parse_name(path: str) -> dict[str, Any]:
-    """The clip's fields that recorders spell out in a file name."""
-    stem = Path(path).stem
-    match = _POSITION.search(stem)
-    if not match:
-        return {"prefix": stem}
-    episode, first, last = (int(text) if text else None for text in match.groups())
-    prefix = stem[: match.start()]
-    return {"prefix": prefix, "episode": episode, "first_step": first, "last_step": last}
+    def named(cls, path: str, **known: Any) -> Clip:
+        """With the fields that recorders spell out in a file's name."""
+        stem = Path(path).stem
+        if not (match := _POSITION.search(stem)):
+            return cls(path, **{"prefix": stem, **known})
+        episode, first, last = (int(text) if text else None for text in match.groups())
+        position = {"episode": episode, "first_step": first, "last_step": last}
+        return cls(path, **{"prefix": stem[: match.start()], **position, **known})

@@ -4,22 +4,31 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import signal
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from types import TracebackType
+
+from . import _state
 
 PREFIX = "wandb_gym_bridge: "
 _REPORT_IT = "Run `wandb-gym-bridge doctor` to check the installation."
 
 logger = logging.getLogger("wandb_gym_bridge")
 
-_said: set[str] = set()
-_forward: Callable[[str, str], None] | None = None
+
+class Warnings:
+    def __init__(self) -> None:
+        self.said: set[str] = set()
+        # In a worker: has the run's process speak instead, so that 16 workers give one warning.
+        self.forward: Callable[[str, str], bool] = lambda _message, _topic: False
 
 
 def say(message: str, *, warning: bool = False) -> None:
     """Print through wandb, which honours its own `silent` setting, if it is loaded."""
-    with contextlib.suppress(Exception):  # a closed stderr must not stop training
+    # A closed or broken stderr, or one that a signal interrupted, must not stop training.
+    with contextlib.suppress(OSError, ValueError, RuntimeError, AttributeError):
         term = getattr(sys.modules.get("wandb"), "termwarn" if warning else "termlog", None)
         if term:
             term(PREFIX + message)
@@ -29,24 +38,32 @@ def say(message: str, *, warning: bool = False) -> None:
 
 def warn(message: str, *, topic: str | None = None) -> None:
     """Warn once per run about `topic`, which by default is the message itself."""
-    topic = topic or message
-    if topic in _said:
-        return
-    _said.add(topic)
-    if _forward:
-        with contextlib.suppress(Exception):
-            return _forward(message, topic)
-    say(message, warning=True)
+    topic, warnings = topic or message, _state.of(Warnings)
+    if not warnings.forward(message, topic) and topic not in warnings.said:
+        warnings.said.add(topic)
+        say(message, warning=True)
 
 
-def forget_warnings() -> None:
-    _said.clear()
+def is_ours(error: BaseException | None) -> bool:
+    """False for what was sent into our code: Ctrl-C, a sweep's stop, a signal handler's error."""
+    if not isinstance(error, Exception):
+        return False
+    if not error.args and (type(error) is Exception or type(error).__module__ == "__main__"):
+        return False  # another thread can only send a class, as `wandb.agent` does
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
+    codes = [getattr(f, "__code__", getattr(type(f).__call__, "__code__", None)) for f in functions]
+    return not any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
-def forward_warnings(forward: Callable[[str, str], None] | None) -> None:
-    """Let the parent speak for this worker, so that 16 workers give one warning."""
-    global _forward
-    _forward = forward
+@contextlib.contextmanager
+def retried_later() -> Iterator[None]:
+    """For work that is repeated until it succeeds, so that a failure needs no warning."""
+    try:
+        yield
+    except Exception as error:
+        if not is_ours(error):
+            raise
 
 
 class guarded:
@@ -66,13 +83,14 @@ class guarded:
         self,
         kind: type[BaseException] | None,
         error: BaseException | None,
-        traceback: TracebackType | None,
+        _traceback: TracebackType | None,
     ) -> bool:
-        if not isinstance(error, Exception):
+        if error is None or not is_ours(error):
             return False
         self.failed = True
         logger.debug("Could not %s", self._action, exc_info=error)
         what = f"{self._action} {self._subject}".strip()
         name = type(error).__name__
-        warn(f"Could not {what} ({name}: {error}). {self._cure}", topic=f"{self._action} {name}")
+        topic = getattr(type(error), "TOPIC", f"{self._action} {name}")  # one cause, many actions
+        warn(f"Could not {what} ({name}: {error}). {self._cure}", topic=topic)
         return True

@@ -1,197 +1,218 @@
-"""The wiring: the only module that knows both where clips come from and where they go."""
+"""The wiring: install, fork, and a run's start and end."""
 
 from __future__ import annotations
 
 import atexit
-import contextlib
-import importlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from . import _guard, _outlet, _patching, _settings
-from . import _training_step as training_step
-from ._clip import Origin
+from . import _ending, _exit, _patching, _publish, _settings, _state, _training_step
+from ._clip import clock
 from ._delivery import wandb_internals
-from ._delivery.router import Router, follow_collector
 from ._delivery.session import Session
-from ._guard import guarded
-from ._outlet import Outlet
-from ._patching import Function
-from ._processes import inbox, vector_envs
-from ._processes.child import ParentOutlet
-from ._processes.messages import Uplink
+from ._guard import Warnings, guarded, warn
+from ._processes import children, vector_envs
+from ._processes.board import Board
+from ._publish import Fact, Recording
 from ._sources.folders import Watcher
 from ._sources.recorders import table, takes
 
 
-class Bridge:
+class Runs:
     def __init__(self) -> None:
-        self.router = Router()
-        self.watcher = Watcher()
-        self.parent: ParentOutlet | None = None
-        self._monitor_next_run = False
-        self._vector_hooks = vector_envs.Hooks(join_parent, self.end_runs_at_exit)
+        self.live: tuple[Session, ...] = ()  # replaced, never mutated: threads read it unlocked
+        self.unsent: list[Session] = []  # ended, but wandb may not have sent everything yet
+        self.monitor_next = False
 
-    def install(self) -> None:
-        if _patching.active:
-            return
-        with guarded("install"):
-            _settings.current()  # a bad variable warns now
-            follow_collector(True)
-            _patching.activate()
-            # First, so that wandb's own patch is off a recorder before ours goes on.
-            _patching.when_imported("wandb", self._hook_wandb)
-            table.hook()
-            training_step.hook()
-            self._vector_hooks.install()
 
-    def uninstall(self) -> None:
-        if not _patching.active:
-            return
-        self.end_all()
-        takes.finish_where(lambda take: take.stream is not None)  # or its stop would raise
-        takes.forget_all()
-        self.watcher = Watcher()
-        atexit.unregister(self._at_exit)
-        follow_collector(False)
-        self._monitor_next_run = False
-        _patching.deactivate()
+def runs() -> Runs:
+    return _state.of(Runs)
 
-    def outlet(self) -> Outlet:
-        """A worker's clips go to its parent, unless it monitors a run of its own."""
-        if self.parent and not self.router.monitoring:
-            return self.parent
-        return self.router
 
-    def monitor(self) -> None:
-        with guarded("monitor the run"):
-            run = getattr(sys.modules.get("wandb"), "run", None)
-            session = self.router.session_of(run) or next(reversed(self.router.sessions), None)
-            if session:
-                self._monitor(session)
-            elif not wandb_internals.was_started_here(run):
-                self._monitor_next_run = True
+def install() -> None:
+    if _patching.active:
+        return
+    with guarded("install"):
+        _settings.current()  # a bad variable warns now
+        for suggestion in _settings.unknown_variables():
+            warn(suggestion)
+        _patching.activate()
+        atexit.register(all_ended)  # early, so that it runs after wandb's own handler
+        # First, so that wandb's own patch is off a recorder before ours goes on.
+        _patching.when_imported("wandb", _hook_wandb)
+        table.hook()
+        _training_step.hook()
+        children.hook()
+        _vector_hooks.install()
+        children.follow_ranks()
 
-    def run_started(self, run: Any, flagged: bool) -> None:
-        flagged = flagged or self._monitor_next_run or _settings.current().monitor_all
-        self._monitor_next_run = False
-        if not wandb_internals.is_live_here(run):
-            return
-        session = self.router.session_of(run)  # init can return the live run again
-        if session is None:
-            self._gather()  # what was finished before this run is not its own
-            session = self.router.start(run)
-            self.end_runs_at_exit()
+
+def uninstall() -> None:
+    if not _patching.active:
+        return
+    end_all()
+    all_ended()
+    takes.finish_streams()  # or their stops would raise
+    _state.renew(_state.of(_settings.Configured))
+    for handler in (end_all, all_ended):
+        atexit.unregister(handler)
+    _patching.deactivate()
+
+
+def launched(folders: list[str]) -> None:
+    """At the start of each Python under `wandb-gym-bridge run`."""
+    with guarded("follow the launcher"):
+        children.follow_launcher()
+        for folder in folders:
+            _state.of(Watcher).add(folder)
+
+
+def configure(changes: Mapping[str, Any]) -> None:
+    for session in runs().live:  # a clip that is finished goes by the settings of its time
+        session.courier.ask(session.receive)
+    _settings.update(changes)
+    _state.of(Board).post()
+
+
+def monitor() -> None:
+    with guarded("monitor the run"):
+        run = getattr(sys.modules.get("wandb"), "run", None)
+        if session := session_of(run) or next(reversed(runs().live), None):
+            _monitor(session)
+        elif not wandb_internals.was_started_here(run):
+            runs().monitor_next = True
+
+
+def session_where(matches: Callable[[Any], bool]) -> Session | None:
+    return next((session for session in runs().live if matches(session.run)), None)
+
+
+def session_of(run: Any) -> Session | None:
+    return session_where(lambda each: each is run)
+
+
+def run_started(run: Any, flagged: bool) -> None:
+    flagged = flagged or runs().monitor_next or _settings.current().monitor_all
+    runs().monitor_next = False
+    if wandb_internals.is_live_here(run):
+        session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:
-            self._monitor(session)
+            _monitor(session)
 
-    def run_ending(self, run: Any) -> None:
-        session = self.router.session_of(run)
-        if session is None:
-            return
 
-        def is_its(origin: Origin) -> bool:
-            return self.router.session_for(origin) is session
+def run_ending(run: Any, exit_code: int | None = None) -> None:
+    """Each step may be repeated, as a signal's handler may call this while it is under way."""
+    session = session_of(run)
+    if session is None:
+        return
 
+    def is_its(_clip_id: str, recording: Recording) -> bool:
+        return _publish.target_for(recording.origin) is session.target
+
+    try:
         with guarded("finish the run's last videos"):
-            takes.finish_where(lambda take: is_its(take.origin))
-            inbox.collect([each for each in inbox.inboxes if is_its(each.origin)])
-            self._gather()
-            if is_its(self.watcher.origin):
-                self.watcher.scan(last=True)
-        self.router.end(session)
-        if not self.router.monitoring:
-            self.watcher.stop()
-        self.update_workers()
-
-    def end_all(self) -> None:
-        for session in self.router.sessions:
-            with guarded("deliver the run's last videos"):
-                self.run_ending(session.run)
-
-    def log_interceptor(self, run: Any) -> Function | None:
-        session = self.router.session_of(run)
-        return session.log if session else None
-
-    def update_workers(self) -> None:
-        for each in list(inbox.inboxes):
-            each.update_workers()
-
-    def end_runs_at_exit(self) -> None:
-        # These refuse to load at exit, where a first video makes wandb or moviepy import them.
-        for module in ("concurrent.futures.thread", "concurrent.futures.process"):
-            importlib.import_module(module)
-        # Last in, first out: we must precede wandb's handler, which stops its service,
-        # and multiprocessing's, which kills the workers.
-        atexit.unregister(self._at_exit)
-        atexit.register(self._at_exit)
-
-    def leave_to_parent_process(self) -> None:
-        """After a fork: the runs, recordings and workers are the parent's, not ours."""
-        self.router = Router(forked=True)
-        self.watcher = Watcher()
-        self.parent = None
-        self._monitor_next_run = False
-        takes.forget_all()
-        inbox.inboxes.clear()
-        vector_envs.forget_all()
-        training_step.forget()
-        _guard.forward_warnings(None)
-
-    def _monitor(self, session: Session) -> None:
-        session.monitored = True
-        self.watcher.start()
-        self.update_workers()
-
-    def _gather(self) -> None:
-        for each in list(inbox.inboxes):
-            each.drain()
-        vector_envs.retire_dropped()
-
-    def _at_exit(self) -> None:
-        self.end_all()
-        # CPython forgets an unhandled Ctrl-C once source text is run, as by an import just
-        # now, and would exit with 1 instead of by SIGINT. Raising it that way reminds it.
-        if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
-            with contextlib.suppress(KeyboardInterrupt):
-                exec("raise KeyboardInterrupt")
-
-    def _hook_wandb(self, wandb: ModuleType) -> None:
-        cure = f"wandb {wandb.__version__} is unsupported; install a version that the README lists."
-        with guarded("hook", "wandb", cure):
-            stock_was_monitoring = wandb_internals.remove_stock_patch()
-            wandb_internals.hook(wandb, self)
-            if wandb_internals.is_live_here(wandb.run):
-                self.router.start(wandb.run).predates_import = True
-                self.end_runs_at_exit()
-            if stock_was_monitoring:
-                self.monitor()
-                if wandb.run is not None:
-                    _settings.hint(
-                        "Imported after wandb.init, so any earlier videos are not uploaded. "
-                        "Later ones are, as if you had called wandb_gym_bridge.monitor()."
-                    )
+            _publish.finish_recordings(lambda key, each: is_its(key, each) and not each.last)
+            _ending.collect(session)
+            _publish.finish_recordings(is_its)
+    finally:
+        session.close(exit_code)
+        _forget(session)
 
 
-def join_parent(uplink: Uplink, worker: int | None) -> Callable[[], None]:
-    """Make this process a worker. Returns what to call when it exits."""
-    parent = bridge.parent = ParentOutlet(
-        uplink, worker, lambda time: takes.finish_where(lambda take: take.began < time)
-    )
-    _guard.forward_warnings(parent.warn)
-
-    def leave() -> None:
-        takes.finish_where(lambda take: parent.wants(take.origin))
-        for take in takes.open_takes():
-            take.drop_stream()
-
-    return leave
+def run_ended(run: Any) -> None:
+    _release([session for session in runs().unsent if session.run is run])
 
 
-bridge = Bridge()
-_outlet.current = bridge.outlet
+def end_all(exit_code: int | None = None) -> None:
+    for session in runs().live:
+        with guarded("deliver the run's last videos"):
+            run_ending(session.run, exit_code)
+
+
+def all_ended() -> None:
+    _release(list(runs().unsent))
+
+
+def end_runs_at_exit() -> None:
+    _exit.call_first(end_all)
+
+
+def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
+    """From workers that are about to be killed."""
+    for session in runs().live:
+        _ending.collect(session, is_due)
+
+
+def _start(run: Any) -> Session:
+    session = Session(run, each_round=_state.of(Board).tend)
+    _set_live((*runs().live, session))
+    end_runs_at_exit()
+    return session
+
+
+def _monitor(session: Session) -> None:
+    session.target.monitored = True
+    session.courier.wake()
+    _state.of(Board).post()
+    _state.of(Watcher).start()
+
+
+def _forget(session: Session) -> None:
+    desk = _publish.desk()
+    runs().unsent.append(session)
+    desk.last_run_ended = clock()
+    _set_live(tuple(each for each in runs().live if each is not session))
+    desk.counts.pop(session.target.outbox.folder, None)
+    _state.of(Board).post()
+    if any(target.monitored for target in desk.targets):
+        _state.of(Watcher).start()
+    if not runs().live:
+        for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
+            desk.facts.pop(fact, None)
+        _state.forget(_training_step.Progress)
+        _state.of(Warnings).said.clear()
+
+
+def _set_live(sessions: tuple[Session, ...]) -> None:
+    runs().live = sessions
+    _publish.desk().targets = tuple(session.target for session in sessions)
+
+
+def _release(sessions: list[Session]) -> None:
+    for session in sessions:
+        with guarded("remove", session.target.outbox.folder):
+            session.release()
+    runs().unsent = [session for session in runs().unsent if session not in sessions]
+
+
+def _hook_wandb(wandb: ModuleType) -> None:
+    cure = f"wandb {wandb.__version__} is unsupported; install a version that the README lists."
+    with guarded("hook", "wandb", cure):
+        stock_was_monitoring = wandb_internals.remove_stock_patch()
+        listener: Any = sys.modules[__name__]
+        wandb_internals.hook(wandb, listener)
+        if wandb_internals.is_live_here(wandb.run):
+            _start(wandb.run).target.predates_import = True
+        if stock_was_monitoring:
+            monitor()
+            if wandb.run is not None:
+                _settings.hint(
+                    "Imported after wandb.init, so any earlier videos are not uploaded. "
+                    "Later ones are, as if you had called wandb_gym_bridge.monitor()."
+                )
+
+
+def _after_fork() -> None:
+    """The runs, recordings and workers are the parent's, not ours."""
+    # Kept, because a lock that is finalized here would be released for the parent too.
+    _inherited.append(_state.renew(_state.of(_settings.Configured)))
+    children.after_fork()
+
+
+_inherited: list[object] = []
+_vector_hooks = vector_envs.Hooks(lambda pids: collect(lambda report: report["pid"] in pids))
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=bridge.leave_to_parent_process)
+    os.register_at_fork(before=children.before_fork, after_in_child=_after_fork)

@@ -3,53 +3,24 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
-import math
 import numbers
 import os
 import string
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
+from . import _state
 from ._guard import warn
 
+PREFIX = "WANDB_GYM_BRIDGE_"
 KEY_FIELDS = ("phase", "folder", "prefix", "name", "worker", "episode")
 _BOOLEANS = {
     **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "off"), False),
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    key: str | None = None
-    monitor_all: bool = False
-    own_row: bool = False
-    quiet: bool = False
-    disabled: bool = False
-    stream: bool = False
-    max_height: int | None = None
-    min_interval: float | None = None
-    max_megabytes: float | None = None
-    remove_files: bool = False
-    best_worst_of: int | None = None
-
-
-class Changes(TypedDict, total=False):
-    """`Settings` as keyword arguments, for type checkers."""
-
-    key: str | None
-    monitor_all: bool | None
-    own_row: bool | None
-    quiet: bool | None
-    disabled: bool | None
-    stream: bool | None
-    max_height: int | None
-    min_interval: float | None
-    max_megabytes: float | None
-    remove_files: bool | None
-    best_worst_of: int | None
 
 
 class Kind(NamedTuple):
@@ -81,6 +52,11 @@ def _is_template(value: object) -> bool:
     )
 
 
+def _is_amount(value: Any) -> bool:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return bool(is_number and 0 <= value <= sys.float_info.max)
+
+
 def whole_number(least: int) -> Kind:
     return Kind(
         f"a whole number, {least} or more",
@@ -91,7 +67,7 @@ def whole_number(least: int) -> Kind:
 
 AMOUNT = Kind(
     "a number, 0 or more",
-    lambda v: isinstance(v, numbers.Real) and not isinstance(v, bool) and 0 <= float(v) < math.inf,
+    _is_amount,
     float,
 )
 SWITCH = Kind(
@@ -104,34 +80,72 @@ _TEMPLATE = Kind(
     _is_template,
     str,
 )
-KINDS = {
-    "key": _TEMPLATE,
-    "monitor_all": SWITCH,
-    "own_row": SWITCH,
-    "quiet": SWITCH,
-    "disabled": SWITCH,
-    "stream": SWITCH,
-    "max_height": whole_number(2),
-    "min_interval": AMOUNT,
-    "max_megabytes": AMOUNT,
-    "remove_files": SWITCH,
-    "best_worst_of": whole_number(2),
-}
 
-_configured: dict[str, Any] = {}
+
+def _setting(kind: Kind, meaning: str, default: object = None) -> Any:
+    """The variable, the launcher's option and the manual's table all follow from this."""
+    default = False if kind is SWITCH else default
+    return dataclasses.field(default=default, metadata={"kind": kind, "help": meaning})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    key: str | None = _setting(_TEMPLATE, "A template for the key, such as `{phase}/{prefix}`.")
+    monitor_all: bool = _setting(SWITCH, "Monitor every run, even without `monitor_gym=True`.")
+    own_row: bool = _setting(
+        SWITCH,
+        "Log each clip at once in a row of its own. This advances the step, "
+        "so wandb may then discard your `log(..., step=i)` rows.",
+    )
+    gallery: bool = _setting(
+        SWITCH, "Log a row's clips as one list under their key, so the workspace has one panel."
+    )
+    quiet: bool = _setting(SWITCH, "Print no hints and no end-of-run line. Faults still warn.")
+    disabled: bool = _setting(SWITCH, "Upload and print nothing. wandb's own patch stays off too.")
+    stream: bool = _setting(SWITCH, "Encode a recorder's frames as they come.")
+    max_height: int | None = _setting(
+        whole_number(2), "Where the bridge encodes frames, scale taller ones down to this."
+    )
+    min_interval: float | None = _setting(
+        AMOUNT,
+        "The least seconds between uploads under one key. "
+        "Each key's last clip still goes, at the run's end.",
+    )
+    max_megabytes: float | None = _setting(
+        AMOUNT,
+        "The most video per run, in millions of bytes. A clip that would pass it is skipped.",
+    )
+    remove_files: bool = _setting(
+        SWITCH, "Remove a clip's file once wandb has its own copy. Skipped clips keep theirs."
+    )
+    best_worst_of: int | None = _setting(
+        whole_number(2),
+        "Of every N whole-episode clips per key, keep the highest and the lowest return, "
+        "as `videos/best` and `videos/worst`.",
+    )
+
+
+KINDS: dict[str, Kind] = {f.name: f.metadata["kind"] for f in dataclasses.fields(Settings)}
+
+
+class Configured(dict[str, Any]):
+    """What `configure` was given, here or in the run's process."""
 
 
 def variable(name: str) -> str:
-    return f"WANDB_GYM_BRIDGE_{name.upper()}"
+    return PREFIX + name.upper()
+
+
+def chosen() -> dict[str, Any]:
+    """The settings that the user gave, in either way."""
+    texts = {name: os.environ.get(variable(name), "").strip() for name in KINDS}
+    values = {name: _from_variable(name, text) for name, text in texts.items() if text}
+    return {**values, **_state.of(Configured)}
 
 
 def current() -> Settings:
-    values = {
-        name: _from_variable(name, text)
-        for name in KINDS
-        if (text := os.environ.get(variable(name), "").strip())
-    }
-    return Settings(**{k: v for k, v in {**values, **_configured}.items() if v is not None})
+    settings = Settings(**{name: value for name, value in chosen().items() if value is not None})
+    return Settings(disabled=True, quiet=True) if settings.disabled else settings
 
 
 def update(changes: Mapping[str, Any]) -> None:
@@ -142,16 +156,28 @@ def update(changes: Mapping[str, Any]) -> None:
         if value is not None:
             KINDS[name].check(name, value)
     # Through text, a numpy number becomes a plain one, which workers can be sent as JSON.
-    _configured.update(
+    _state.of(Configured).update(
         {k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()}
     )
 
 
 def hint(message: str, *, topic: str | None = None) -> None:
     """A warning that reports no fault, so `quiet` silences it."""
-    settings = current()
-    if not (settings.quiet or settings.disabled):
+    if not current().quiet:
         warn(message, topic=topic)
+
+
+def unknown_variables() -> list[str]:
+    """A sentence for each variable that looks like ours, but names no setting."""
+    given = {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)}
+    return [_suggest(name) for name in sorted(given - {name.upper() for name in KINDS})]
+
+
+def _suggest(unknown: str) -> str:
+    import difflib
+
+    (nearest,) = difflib.get_close_matches(unknown.lower(), KINDS, n=1, cutoff=0)
+    return f"{PREFIX}{unknown} is no setting, so it is ignored. Did you mean {variable(nearest)}?"
 
 
 @functools.cache  # so that a bad value warns once

@@ -3,14 +3,37 @@
 from __future__ import annotations
 
 import weakref
+from collections import deque
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from . import _patching
+from . import _patching, _state
+from ._clip import clock
 
 _ACTION = "follow the training step"
-_model: weakref.ref[Any] | None = None
-_tensorboard_step: int | None = None
+
+
+class Progress:
+    def __init__(self) -> None:
+        self.told: int | None = None  # by `set_step`
+        self.model: Callable[[], Any] = lambda: None
+        self.logged: int | None = None  # to TensorBoard, or as a row's `global_step`
+        # A worker's clip is read a moment after it ended, when training has moved on.
+        self._timeline: deque[tuple[int, int]] = deque(maxlen=20_000)
+
+    def current(self) -> int | None:
+        if self.told is not None:
+            return self.told
+        model = self.model()
+        return self.logged if model is None else int(model.num_timesteps)
+
+    def mark(self) -> None:
+        if (step := self.current()) is not None:
+            self._timeline.append((clock(), step))
+
+    def at(self, time: int) -> int | None:
+        return next((step for when, step in reversed(self._timeline.copy()) if when <= time), None)
 
 
 def hook() -> None:
@@ -19,14 +42,12 @@ def hook() -> None:
     _patching.when_imported("tensorboardX.writer", _hook_tensorboard)
 
 
-def current() -> int | None:
-    model = _model() if _model else None
-    return _tensorboard_step if model is None else int(model.num_timesteps)
-
-
-def forget() -> None:
-    global _model, _tensorboard_step
-    _model = _tensorboard_step = None
+def logged(step: Any) -> None:
+    if hasattr(step, "__index__") or (isinstance(step, float) and step.is_integer()):
+        progress = _state.of(Progress)
+        if progress.logged != int(step):
+            progress.logged = int(step)
+            progress.mark()
 
 
 def _hook_sb3(module: ModuleType) -> None:
@@ -38,11 +59,8 @@ def _hook_tensorboard(module: ModuleType) -> None:
 
 
 def _learning(model: Any, *_args: Any, **_kwargs: Any) -> None:
-    global _model
-    _model = weakref.ref(model)
+    _state.of(Progress).model = weakref.ref(model)
 
 
 def _event_added(_writer: Any, event: Any, step: Any = None, *_args: Any, **_kwargs: Any) -> None:
-    global _tensorboard_step
-    if step is not None:
-        _tensorboard_step = int(step)
+    logged(step)

@@ -9,15 +9,16 @@ from typing import Any
 
 import ray
 
-from . import _patching
+from . import _patching, _runtime, _state
+from ._clip import Origin
 from ._guard import guarded, warn
-from ._processes.relay import Relay, RelayWriter
-from ._runtime import bridge, join_parent
+from ._processes.board import Board
+from ._processes.child import Link
+from ._processes.relay import RayChild, Relay
 
 __all__ = ["init"]
 
 _HOOK = "worker_process_setup_hook"
-_relay: Relay | None = None
 
 
 def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -> Any:
@@ -25,9 +26,9 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
 
     The package must be installed on every node. A setup hook of your own still runs.
     """
-    global _relay
+    board = _state.of(Board)
     if ray.is_initialized():  # Ray raises, or ignores the call
-        if _relay is None:
+        if not board.relays:
             warn(
                 "Ray was already initialized, so its workers' videos are not uploaded. "
                 "Call wandb_gym_bridge.ray.init() in place of the first ray.init()."
@@ -38,20 +39,22 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     environment[_HOOK] = _setup_hook(name, environment.get(_HOOK))
     context = ray.init(*args, runtime_env=environment, **kwargs)
     with guarded("connect to Ray's workers"):
-        _relay = Relay(name)
-        bridge.end_runs_at_exit()  # ahead of Ray's own exit handler
+        board.relays = [Relay(name)]
+        board.post()
+        _runtime.end_runs_at_exit()  # ahead of Ray's own exit handler
         _patching.wrap(ray, "shutdown", _patching.before(_close, "collect Ray's last videos"))
     return context
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:
-    global _relay
-    relay, _relay = _relay, None
-    if relay:
-        relay.before_shutdown()
+    if _state.of(Board).relays:
+        _runtime.collect(lambda report: report["remote"])
+        _state.of(Board).relays = []
 
 
 def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[], None]:
+    origin = tuple(Origin.here())
+
     def set_up_worker() -> None:
         # Nothing of ours is in this closure, so a node without the package can still load it.
         try:
@@ -59,13 +62,13 @@ def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[
         except ImportError as error:
             print(f"WARNING wandb_gym_bridge: {error}. Install wandb-gym-bridge on every node.")
         else:
-            _join(name)
+            _join(name, origin)
         if theirs:
             (pkgutil.resolve_name(theirs) if isinstance(theirs, str) else theirs)()
 
     return set_up_worker
 
 
-def _join(name: str) -> None:
+def _join(name: str, origin: tuple[int, ...]) -> None:
     with guarded("connect to the Ray driver"):
-        join_parent(RelayWriter(name), None)
+        RayChild(Link((), Origin(*origin), {}), name).install()

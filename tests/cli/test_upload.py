@@ -8,7 +8,7 @@ from wandb_gym_bridge._cli import main
 from ..support.video import mp4
 
 GOOD = ["a b-step-5-to-step-9.MP4", "rl-episode-2.mp4", "rl-episode-10.mp4", "видео.mp4"]
-BAD = {"empty.mp4": b"", "cut.mp4": mp4()[:-99], "text.mp4": b"hello, world", "clip.avi": mp4()}
+BAD = {"empty.mp4": b"", "cut.mp4": mp4()[:-99], "text.mp4": b"hello, world", "clip.avi": b"RIFF"}
 
 
 @pytest.fixture(autouse=True)

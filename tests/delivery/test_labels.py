@@ -29,12 +29,12 @@ def test_training_and_evaluation_recorders_get_separate_keys(runs, run):
     ],
 )
 def test_eval_must_be_a_word_of_the_last_folder(folder, is_eval):
-    key = key_for(Clip(b"", f"/home/{folder}/a.mp4", prefix="a"), None)
+    key = key_for(Clip(f"/home/{folder}/a.mp4", prefix="a"), None)
     assert key == ("eval/videos" if is_eval else "videos")
 
 
 def test_a_template_leaves_the_users_text_as_text():
-    clip = Clip(b"", "/{name}/a-episode-3.mp4", prefix="a", episode=3, worker=2)
+    clip = Clip("/{name}/a-episode-3.mp4", prefix="a", episode=3, worker=2)
     template = "{phase}/{folder}/{prefix}-{worker}-{episode}/{name}{{}}"
     assert key_for(clip, template) == "train/{name}/a-2-3/a-episode-3{}"
 
@@ -63,6 +63,6 @@ def test_awkward_keys_and_names_reach_the_server(runs, run):
 
 
 def test_a_caption_holds_only_what_is_known():
-    assert caption_for(Clip(b"", "/v/a.mp4")) == "a.mp4"
-    clip = Clip(b"", "a.mp4", 1, first_step=0, worker=0, episode_return=1234567.0)
+    assert caption_for(Clip("/v/a.mp4")) == "a.mp4"
+    clip = Clip("a.mp4", 1, first_step=0, worker=0, episode_return=1234567.0)
     assert caption_for(clip) == "a.mp4, from step 0, 1 frame, worker 0, return 1234567"

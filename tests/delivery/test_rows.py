@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._delivery.rows import MAX_PER_KEY
+from wandb_gym_bridge._delivery.keys import MAX_PER_KEY
 
 from ..conftest import is_installed
 from ..support.clips import deliver, placed
@@ -47,6 +47,7 @@ def replay(run, calls, clip):
 @settings(max_examples=30 if is_installed("wandb>=0.27") else 5)
 @given(calls=st.lists(log_calls, min_size=8, max_size=30), racing=st.integers(0, 5))
 def test_rows_and_steps_are_the_same_with_and_without_clips(runs, calls, racing):
+    wandb_gym_bridge.configure(quiet=True)  # of keys that the script uses
     wandb_gym_bridge.uninstall()
     run = runs.init(monitor_gym=False)
     replay(run, calls, clip=lambda: None)
@@ -79,15 +80,16 @@ def test_clips_land_in_their_iteration_beside_explicit_steps(runs, run):
     assert len(stored.mp4s) == 6
 
 
-def test_clips_past_the_cap_wait_and_the_last_get_rows_of_their_own(runs, run):
-    for number in range(MAX_PER_KEY + 2):
-        deliver(number)
-    run.log({"loss": 1}, step=5)
-    assert placed(runs.finish(run))[MAX_PER_KEY - 1 :] == [
-        (5, f"videos_{MAX_PER_KEY}", MAX_PER_KEY - 1),
-        (6, "videos", MAX_PER_KEY),
-        (7, "videos", MAX_PER_KEY + 1),
-    ]
+def test_every_waiting_clip_joins_the_next_row_and_goes_up_once(runs, run):
+    for step in range(2):
+        for number in range(30):
+            deliver(30 * step + number)
+        run.log({"loss": step}, step=step)
+    stored = runs.finish(run)
+    keys = ["videos", *(f"videos_{n}" for n in range(2, 9)), *["videos_more"] * 22]
+    assert placed(stored) == [(n // 30, keys[n % 30], n) for n in range(60)]
+    assert len([name for name in stored.puts if name.endswith(".mp4")]) == 60
+    assert stored.summary["videos"]["caption"].startswith("59.mp4")
 
 
 def test_the_file_goes_up_before_its_row(server, run):

@@ -9,6 +9,7 @@ import wandb
 import wandb_gym_bridge
 
 from ..support.envs import Tiny, play, record, recorded, start
+from ..support.video import same_pictures
 
 
 def test_a_run_without_the_flag_gets_nothing_and_leaks_nothing(runs, said):
@@ -116,7 +117,7 @@ def test_offline(runs):
     record(env=Tiny())
     runs.finish(run)
     (kept,) = folder.rglob("*.mp4")
-    assert kept.read_bytes() == Path("videos/rl-video-episode-0.mp4").read_bytes()
+    assert same_pictures(kept.read_bytes(), Path("videos/rl-video-episode-0.mp4").read_bytes())
 
 
 @pytest.fixture

@@ -5,32 +5,21 @@ import os
 import pickletools
 import signal
 import stat
-import tempfile
 from pathlib import Path
 
 import gymnasium as gym
+import psutil
 import pytest
 
-from wandb_gym_bridge import configure
-from wandb_gym_bridge._processes import inbox
+from wandb_gym_bridge import _ending, configure
 
+from ..support.clips import caught_up, traces
 from ..support.envs import Tiny, recorded
 from ..support.scripts import wait_until
 from ..support.workers import Stuck, make_env, make_vector, step
 
 SUBPROC = pytest.param("subproc", marks=pytest.mark.needs("stable-baselines3"))
 both_classes = pytest.mark.parametrize("kind", ["async", SUBPROC])
-
-
-@pytest.fixture(autouse=True)
-def spools(tmp_path, monkeypatch):
-    """Lists the hand-over folders, and fails a test that leaves one."""
-    folder = tmp_path / "tmp"
-    folder.mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.setenv("TMPDIR", str(folder))
-    yield lambda: list(folder.glob("wandb-gym-bridge-*"))
-    assert not list(folder.glob("wandb-gym-bridge-*"))
 
 
 def by_worker(stored):
@@ -70,7 +59,7 @@ def test_envs_made_before_init_serve_several_runs(runs, said, kind, stream):
     assert by_worker(found[0]) == [(0, [0, 1]), (1, [10, 11])]
     assert found[1].rows == []
     assert not [shades for _, shades in by_worker(found[2]) if {2, 12} & set(shades)]
-    assert (found[0].videos[0].data.index(b"moov") < 100) == stream
+    assert (Path("videos0/rl-video-episode-0.mp4").read_bytes().index(b"moov") < 100) == stream
 
 
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
@@ -123,16 +112,19 @@ def test_ctrl_c_beside_another_training(scripts, runs, run, kind):
 
 
 @pytest.mark.once
-def test_workers_clean_up_after_a_killed_parent(scripts, spools):
+def test_the_last_clips_of_a_killed_parents_workers_reach_the_next_job(scripts):
     process = started(scripts, "async")
-    assert spools()
+    workers = psutil.Process(process.pid).children()
     process.kill()
-    wait_until(lambda: not spools())
+    psutil.wait_procs([worker for worker in workers if "wandb" not in worker.name()], 60)
+    scripts.run("wandb.init(resume='must').finish()")
+    assert by_worker(scripts.stored) == [(0, [0, 1]), (1, [10, 11])]
+    assert not traces()
 
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_a_lost_worker_costs_only_its_own_clip(runs, run, said, monkeypatch, fate):
-    monkeypatch.setattr(inbox, "ANSWER_SECONDS", 2)
+    monkeypatch.setattr(_ending, "ANSWER_SECONDS", 2)
     envs = make_vector("async")
     step(envs)
     os.kill(envs.processes[0].pid, fate)
@@ -162,18 +154,19 @@ def test_an_env_that_is_dropped_without_close(runs, run, kind):
     assert by_worker(runs.finish(run)) == [(0, [0, 1])]
 
 
-def test_the_hand_over_is_private_and_holds_no_pickle(runs, run, spools):
+def test_the_hand_over_is_private_and_holds_no_pickle(runs, run):
     env_fns = [functools.partial(make_env, 0)]
     envs = gym.vector.AsyncVectorEnv(env_fns, context="fork")
     assert envs.env_fns is env_fns
-    envs.reset_async()
-    (spool,) = spools()
-    wait_until(lambda: list(spool.glob("ready/*")))
-    assert stat.S_IMODE(spool.stat().st_mode) == 0o700
-    for file in [*spool.glob("ready/*"), spool / "control.json"]:
+    for _ in range(2):
+        envs.reset()
+    caught_up()
+    notice, outbox = traces()
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (notice, outbox)] == [0o600, 0o700]
+    (entry,) = outbox.glob("held/*")
+    for file in (entry, notice):
         with pytest.raises(ValueError, match="unknown"):
             list(pickletools.genops(file.read_bytes()))
-    envs.reset_wait()
     envs.close()
 
 
@@ -187,6 +180,7 @@ def test_workers_share_one_warning(runs, run, said):
 
     envs = make_vector("async", env_fns=[lambda: recorded(f"videos{os.getpid()}", Growing())] * 3)
     step(envs)
+    caught_up()
     assert "frame size changed" in said.one_warning()
     envs.close()
     runs.finish(run)
@@ -207,8 +201,9 @@ def test_best_and_worst_rank_across_workers(runs, run):
 @pytest.mark.once
 @pytest.mark.needs("gymnasium>=1")
 def test_16_workers_and_1000_clips(scripts):
-    done = scripts.run("""
-        import functools, pathlib, tempfile, threading, psutil
+    done = scripts.run(
+        """
+        import functools, pathlib, threading, psutil
         from tests.support.workers import flood, make_vector
 
         def held():
@@ -216,7 +211,7 @@ def test_16_workers_and_1000_clips(scripts):
             return (
                 threading.active_count() + sum(worker.num_threads() for worker in workers),
                 sum(process.num_fds() for process in [psutil.Process(), *workers]),
-                len(list(pathlib.Path(tempfile.gettempdir()).rglob("*"))),
+                len(list(pathlib.Path().glob(".wandb-gym-bridge*/ready/*"))),
             )
 
         run = wandb.init(monitor_gym=True)
@@ -230,7 +225,9 @@ def test_16_workers_and_1000_clips(scripts):
         for early, late in zip(zip(*samples[:5]), zip(*samples[-5:])):
             assert min(late) <= min(early), samples
         envs.close()
-    """)
+        """,
+        warnings=["past 1,000 video files. Set min_interval"],
+    )
     stored = scripts.stored
     assert "1024 videos delivered" in done.stderr
     assert stored.metrics[:63] == [(number, {"n": number}) for number in range(63)]

@@ -11,7 +11,7 @@ from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from wandb_gym_bridge.rllib import VideoCallback, _film
+from wandb_gym_bridge.rllib import VideoCallback, _runner
 
 from ..support import video
 from ..support.envs import FPS
@@ -103,7 +103,7 @@ def test_no_remote_runners_streaming_beside_the_users_callback(runs, run, build,
         def on_train_result(self, *, result, **_):
             result["mine"] = True
 
-    monkeypatch.setattr(_film, "HELD_BYTES", 2000)  # so that ffmpeg starts in mid-episode
+    monkeypatch.setattr(_runner, "HELD_BYTES", 2000)  # so that ffmpeg starts in mid-episode
     algorithm = build(configured([Mine, VideoCallback]))
     counted = train(algorithm, run, 2)
     stored = runs.finish(run)

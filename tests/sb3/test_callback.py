@@ -222,12 +222,23 @@ def test_evaluation_videos_need_no_flag(runs):
     callback = WandbCallback(eval_env=Tiny(), eval_every=6)
     make(PPO, n_envs=4).learn(16, callback=callback, log_interval=1)
     uploads = runs.finish(run).videos
-    assert [upload.row["global_step"] for upload in uploads] == [8, 12, 20, 24, 32]
-    assert {upload.key for upload in uploads} == {"eval/videos"}
+    assert [upload.name for upload in uploads] == [f"eval-{n}.mp4" for n in (8, 12, 20, 24, 32)]
+    assert [upload.key for upload in uploads[:2]] == ["eval/videos", "eval/videos_2"]
+    assert all(upload.row["global_step"] == 32 and "time/fps" in upload.row for upload in uploads)
     assert (uploads[0].caption, uploads[0].shades) == (
         "eval-8.mp4, 4 frames, return 7.5",
         [0, 1, 2, 3],
     )
+
+
+def test_evaluation_videos_join_the_rows_of_the_metrics_in_order(runs):
+    run = runs.init(monitor_gym=False)
+    make(PPO).learn(32, callback=WandbCallback(eval_env=Tiny(), eval_every=8))
+    stored = runs.finish(run)
+    placed = [(upload.name, upload.row["global_step"]) for upload in stored.videos]
+    assert placed == [(f"eval-{step}.mp4", step) for step in (8, 16, 24, 32)]
+    steps = [row["global_step"] for row in stored.rows]
+    assert steps == sorted(steps)
 
 
 @pytest.mark.parametrize("wrap", ["none", "vec", "normalized"])

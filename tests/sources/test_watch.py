@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge import configure, watch
-from wandb_gym_bridge._clip import Clip
-from wandb_gym_bridge._runtime import bridge
+from wandb_gym_bridge import _state, configure, watch
 from wandb_gym_bridge._sources import folders
 
 from ..support.clips import deliver
@@ -31,8 +29,8 @@ def write(name, data):
 
 
 def settle():
-    bridge.watcher.scan()
-    bridge.watcher.scan()
+    _state.of(folders.Watcher).scan()
+    _state.of(folders.Watcher).scan()
 
 
 def contents(stored):
@@ -105,7 +103,7 @@ def test_of_10000_files_only_the_new_one_is_read(runs, run, mocker):
         Path(f"out/{number}.mp4").touch()
     configure(remove_files=True)
     watch("out")
-    read = mocker.spy(Clip, "read")
+    read = mocker.spy(folders, "probe")
     write("out/new.mp4", mp4())
     settle()
     assert (runs.finish(run).names, read.call_count) == (["new.mp4"], 1)

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from wandb_gym_bridge import _publish, _runtime
 from wandb_gym_bridge._clip import Clip
-from wandb_gym_bridge._runtime import bridge
 
 from .video import mp4
 
@@ -11,10 +11,22 @@ def deliver(number, folder="videos", **known):
     path = Path(folder, f"{number}.mp4").absolute()
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(mp4(number))
-    bridge.outlet().deliver(Clip.read(str(path), **known))
+    _publish.publish(Clip.named(str(path), **known))
+    caught_up()
     return path
+
+
+def caught_up():
+    """Delivery has a thread of its own, so wait for it before looking at what it did."""
+    for session in _runtime.runs().live:
+        session.catch_up()
 
 
 def placed(stored):
     """(step, key, number) of each video."""
     return [(v.row["_step"], v.key, int(v.name.removesuffix(".mp4"))) for v in stored.videos]
+
+
+def traces(folder="."):
+    """What the bridge has put on the disk."""
+    return sorted(Path(folder).glob(".wandb-gym-bridge*"))

@@ -23,10 +23,7 @@ class Upload:
     key: str
     row: dict
     data: bytes
-
-    @property
-    def caption(self):
-        return self.row[self.key]["caption"]
+    caption: str
 
     @property
     def name(self):
@@ -43,6 +40,9 @@ class StoredRun:
     files: dict = field(default_factory=dict)
     summary: dict = field(default_factory=dict)
     exit_code: int | None = None
+    puts: list = field(default_factory=list)  # the name of each file that was uploaded
+    log: list = field(default_factory=list)
+    config: str = "{}"
 
     @property
     def videos(self):
@@ -50,9 +50,10 @@ class StoredRun:
         uploads = []
         for row in self.rows:
             for key in sorted(filter(lambda key: is_video(row[key]), row)):
-                data = self.files[row[key]["path"]]
-                assert hashlib.sha256(data).hexdigest() == row[key]["sha256"]
-                uploads.append(Upload(key, row, data))
+                for value in row[key].get("videos", [row[key]]):
+                    data = self.files[value["path"]]
+                    assert hashlib.sha256(data).hexdigest() == value["sha256"]
+                    uploads.append(Upload(key, row, data, value.get("caption", "")))
         return uploads
 
     @property
@@ -73,7 +74,7 @@ class StoredRun:
 
 
 def is_video(value):
-    return isinstance(value, dict) and value.get("_type") == "video-file"
+    return isinstance(value, dict) and value.get("_type") in ("video-file", "videos")
 
 
 class Server(ThreadingHTTPServer):
@@ -99,6 +100,7 @@ class Server(ThreadingHTTPServer):
         run.rows += map(json.loads, files.get("wandb-history.jsonl", {}).get("content", []))
         for line in files.get("wandb-summary.json", {}).get("content", []):
             run.summary = json.loads(line)
+        run.log += files.get("output.log", {}).get("content", [])
         if request.get("complete"):
             run.exit_code = request.get("exitcode")
 
@@ -106,6 +108,7 @@ class Server(ThreadingHTTPServer):
         if "upsertBucket" in query:
             name = variables.get("name") or variables["id"]
             is_new = name not in self.runs
+            self.runs[name].config = variables.get("config") or self.runs[name].config
             return {"upsertBucket": {"bucket": self._bucket(name), "inserted": is_new}}
         if "createRunFiles" in query:
             run = variables["run"]
@@ -144,6 +147,7 @@ class Server(ThreadingHTTPServer):
             **self._bucket(name),
             "historyTail": json.dumps([json.dumps(row) for row in run.rows[-1:]]),
             "summaryMetrics": json.dumps(run.summary),
+            "config": run.config,
             "wandbConfig": '{"t": 1}',
             "eventsTail": "[]",
             "eventsLineCount": 0,
@@ -166,6 +170,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_PUT(self):
         _, run_id, name = urlsplit(self.path).path.split("/", 2)
         self.server.runs[run_id].files[unquote(name)] = self._read()
+        self.server.runs[run_id].puts.append(unquote(name))
         self._respond({})
 
     def do_POST(self):

@@ -10,6 +10,7 @@ import numpy as np
 
 SHADE = 10  # grey levels between two numbers: far more than compression moves them
 SHADES = 25
+PLAYABLE = ("-pix_fmt", "yuv420p", "-movflags", "+faststart")
 
 
 def frame(number, size=(16, 16)):
@@ -28,6 +29,18 @@ def decode(data):
         return meta, [np.frombuffer(raw, np.uint8).reshape(height, width, 3) for raw in reader]
 
 
+def is_playable(data):
+    """H.264 in yuv420p, with even sides and its index at the front."""
+    meta = decode(data)[0]
+    pictures = (meta["codec"], meta["pix_fmt"].split("(")[0]) == ("h264", "yuv420p")
+    is_even = not any(side % 2 for side in meta["size"])
+    return pictures and is_even and data.index(b"moov") < data.index(b"mdat")
+
+
+def same_pictures(one, other):
+    return np.array_equal(decode(one)[1], decode(other)[1])
+
+
 def shades(data):
     return [round(float(image[:8, :8].mean()) / SHADE) for image in decode(data)[1]]
 
@@ -42,6 +55,6 @@ def _encode(number, options):
         return path.read_bytes()
 
 
-def mp4(number=0, options=()):
+def mp4(number=0, options=PLAYABLE):
     """Three frames. Each number gives other bytes, through a padding box."""
     return _encode(number % 2, tuple(options)) + b"\0\0\0\x0cfree" + number.to_bytes(4, "big")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import os
 import signal
@@ -14,20 +15,6 @@ import click
 
 from .. import _settings
 
-_HELP = {
-    "key": "A template for the key, such as '{phase}/{prefix}'.",
-    "monitor_all": "Monitor every run, even without monitor_gym=True.",
-    "own_row": "Give every clip a history row of its own.",
-    "quiet": "Print no hints and no end-of-run line.",
-    "disabled": "Upload nothing.",
-    "stream": "Encode frames as they come.",
-    "max_height": "With --stream, scale taller frames down to this.",
-    "min_interval": "The least seconds between uploads under one key.",
-    "max_megabytes": "The most megabytes of video per run.",
-    "remove_files": "Remove a video's file once wandb has its own copy.",
-    "best_worst_of": "Of every this many episodes, keep the best and the worst.",
-}
-
 
 def _check(_context: click.Context, option: click.Parameter, text: str | None) -> str | None:
     if text is not None:
@@ -39,11 +26,14 @@ def _check(_context: click.Context, option: click.Parameter, text: str | None) -
 
 
 def _settings_options(command: Any) -> Any:
-    for name, kind in reversed(_settings.KINDS.items()):
+    for setting in reversed(dataclasses.fields(_settings.Settings)):
+        name, kind, meaning = setting.name, setting.metadata["kind"], setting.metadata["help"]
         how: dict[str, Any] = (
             {"is_flag": True} if kind is _settings.SWITCH else {"callback": _check}
         )
-        command = click.option(f"--{name.replace('_', '-')}", help=_HELP[name], **how)(command)
+        command = click.option(f"--{name.replace('_', '-')}", help=meaning.replace("`", ""), **how)(
+            command
+        )
     return command
 
 
@@ -53,7 +43,7 @@ def _settings_options(command: Any) -> Any:
     "--watch",
     multiple=True,
     type=click.Path(file_okay=False, resolve_path=True),
-    help="Also deliver the mp4s that appear under this folder. Implies --monitor-all.",
+    help="Also deliver the videos that appear under this folder. Implies --monitor-all.",
 )
 @_settings_options
 @click.argument("program")

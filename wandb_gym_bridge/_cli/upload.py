@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 import sys
@@ -11,46 +10,66 @@ from typing import Any
 
 import click
 
-from .. import _settings
+from .. import _files, _publish, _runtime, _settings
 from .._clip import Clip
-from .._delivery import labels
-from .._media import mp4 as _mp4
-from .._runtime import bridge
+from .._delivery import labels, wandb_internals
+from .._delivery.session import Session
+from .._media.probe import Unfit, probe
 
 # The run's own summary remembers what it was sent, so a repeat from any machine adds nothing.
 LEDGER_KEY = "wandb_gym_bridge/uploaded"
 _LEDGER_EVERY = 100
-_OTHER_VIDEOS = (".avi", ".gif", ".mkv", ".mov", ".webm")
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, resolve_path=True))
+@click.argument(
+    "folder", type=click.Path(exists=True, file_okay=False, resolve_path=True), required=False
+)
 @click.option("--id", "run_id", help="Add to this existing run, instead of a new one.")
 @click.option("--project", help="The W&B project.")
 @click.option("--entity", help="The W&B user or team.")
 @click.option("--dry-run", is_flag=True, help="List what is there to send, and contact nothing.")
 def upload(
-    folder: str, run_id: str | None, project: str | None, entity: str | None, dry_run: bool
+    folder: str | None, run_id: str | None, project: str | None, entity: str | None, dry_run: bool
 ) -> None:
-    """Upload the mp4s under FOLDER, in natural order, each in a row of its own."""
-    paths = sorted(_mp4.find_files(folder, (".mp4", *_OTHER_VIDEOS)), key=_natural)
-    whole = [clip.path for clip in _read(paths)]
-    if not whole:
-        raise click.ClickException(f"There is no whole mp4 under {click.format_filename(folder)}.")
-    template = _settings.current().key
+    """Upload the videos under FOLDER, in natural order, each in a row of its own.
+
+    With --id, it also sends the clips that a killed job of that run left, and needs no FOLDER.
+    """
+    run_id = run_id or os.environ.get("WANDB_RUN_ID") or None
+    if not (folder or run_id):
+        raise click.UsageError("Give a FOLDER, or --id, or both.")
+    found = [each.path for each in _files.walk(folder) if _files.is_video(each)] if folder else []
+    clips = list(_whole(sorted(found, key=_natural)))
+    skipped, template = len(found) - len(clips), _settings.current().key
+    if folder and not (clips or run_id):
+        raise click.ClickException(
+            f"There is no whole mp4 or other video under {click.format_filename(folder)}."
+        )
     if dry_run:
-        for clip in _read(whole):
+        for clip in clips:
             click.echo(f"{labels.key_for(clip, template)}: {labels.caption_for(clip)}")
-        click.echo(f"Would upload {len(whole)}; {len(paths) - len(whole)} skipped.")
+        click.echo(f"Would upload {len(clips)}; {skipped} skipped.")
         return
+    # No budget applies, nothing is removed, and this command prints its own count.
+    plain = {
+        "key": template,
+        "gallery": _settings.current().gallery,
+        "own_row": True,
+        "quiet": True,
+    }
+    _settings.update({**dict.fromkeys(_settings.KINDS), **plain})
     with _open_run(run_id, project, entity) as run:
-        with click.progressbar(whole, label="Uploading", file=sys.stderr) as bar:
-            sent, known = _send(run, _read(bar), template)
+        session = _runtime.session_of(run)
+        if session is None:
+            raise click.ClickException("This wandb is unsupported. Run `wandb-gym-bridge doctor`.")
+        with click.progressbar(clips, label="Uploading", file=sys.stderr) as bar:
+            known, failed = _send(session, bar)
         run_id = run.id
     click.echo(
-        f"Run {run_id}: {sent} uploaded, {known} already there, {len(paths) - len(whole)} skipped."
+        f"Run {run_id}: {session.delivered} uploaded, {known} already there, {skipped} skipped."
     )
-    if failed := len(whole) - sent - known:
+    if failed:
         raise click.ClickException(f"{failed} failed. To retry them, repeat with --id {run_id}.")
 
 
@@ -59,50 +78,58 @@ def _natural(path: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def _read(paths: Iterable[str]) -> Iterator[Clip]:
+def _whole(paths: Iterable[str]) -> Iterator[Clip]:
     for path in paths:
         try:
-            if not path.lower().endswith(".mp4"):
-                raise _mp4.NotWhole("its name does not end in .mp4")
-            yield Clip.read(path)
-        except (OSError, _mp4.NotWhole) as error:
+            yield Clip.named(path, frames=probe(path).frames, source="folder")
+        except (OSError, Unfit) as error:
             click.echo(f"Skipping {click.format_filename(path)}: {error}.", err=True)
 
 
 def _open_run(run_id: str | None, project: str | None, entity: str | None) -> Any:
     import wandb
 
-    _settings.update({"quiet": True})  # this command prints its own count
     mode = wandb.setup().settings.mode
-    run_id = run_id or os.environ.get("WANDB_RUN_ID") or None
     if mode == "disabled" or (run_id and mode in ("offline", "dryrun")):
         raise click.ClickException(
             f"wandb is {mode}, so it cannot reach the run. Unset WANDB_MODE."
         )
+    settings, is_harmless = wandb_internals.guest_settings() if run_id else ({}, True)
+    if not is_harmless:
+        click.echo(
+            f"wandb {wandb.__version__} cannot add to a run without replacing its exit code and "
+            "state. To keep them, press Ctrl-C now and upgrade wandb.",
+            err=True,
+        )
+        click.pause("Press any other key to go on.", err=True)  # only at a terminal
     try:
-        return wandb.init(entity, project, id=run_id, resume="must" if run_id else None)
+        resume: Any = "must" if run_id else None
+        return wandb.init(entity, project, id=run_id, resume=resume, settings=settings)
     except wandb.Error as error:
         raise click.ClickException(f"Could not open the run: {error}") from None
 
 
-def _send(run: Any, clips: Iterable[Clip], template: str | None) -> tuple[int, int]:
-    """Returns how many were sent, and how many the run had already."""
-    session = bridge.router.session_of(run)
-    if session is None:
-        raise click.ClickException("This wandb is unsupported. Run `wandb-gym-bridge doctor`.")
-    ledger = dict.fromkeys(run.summary.get(LEDGER_KEY, "").split())
-    sent = known = 0
+def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
+    """Returns how many the run had already, and how many failed."""
+    session.catch_up()  # with what a killed job left
+    summary = session.run.summary
+    ledger = dict.fromkeys(summary.get(LEDGER_KEY, "").split())
+    known = failed = 0
     try:
-        for clip in clips:
-            name = os.fsencode(os.path.basename(clip.path))
-            mark = hashlib.sha256(name + clip.data).hexdigest()[:12]
-            if mark in ledger:
-                known += 1
-            elif session.upload(labels.key_for(clip, template), clip, own_row=True):
-                ledger[mark] = None
-                sent += 1
-                if sent % _LEDGER_EVERY == 0:
-                    run.summary[LEDGER_KEY] = " ".join(ledger)
+        for number, clip in enumerate(clips, 1):
+            mark = _files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
+            delivered, missed = session.delivered, session.missed().total()
+            if mark not in ledger:
+                _publish.publish(clip, asked=True)
+                session.catch_up()
+            if session.missed().total() > missed:
+                failed += 1
+                continue
+            ledger[mark] = None
+            known += session.delivered == delivered
+            if number % _LEDGER_EVERY == 0:
+                summary[LEDGER_KEY] = " ".join(ledger)
     finally:
-        run.summary[LEDGER_KEY] = " ".join(ledger)
-    return sent, known
+        if ledger:
+            summary[LEDGER_KEY] = " ".join(ledger)
+    return known, failed

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from pathlib import PurePath
 
@@ -18,6 +19,11 @@ _WINDOWS_DEVICE = re.compile(r"(?<![^/])(con|prn|aux|nul|com\d|lpt\d)(?=[./]|$)"
 
 
 def key_for(clip: Clip, template: str | None) -> str:
+    key = _plain_key(clip, template) if clip.key is None else safe_key(clip.key)
+    return ranked(key, clip.rank) if clip.rank else key
+
+
+def _plain_key(clip: Clip, template: str | None) -> str:
     path = PurePath(clip.path)
     evaluation = is_evaluation(clip)
     if template is not None:
@@ -42,8 +48,22 @@ def ranked(key: str, rank: str) -> str:
 def is_evaluation(clip: Clip) -> bool:
     if clip.evaluation is not None:
         return clip.evaluation
-    words = _WORD.findall(f"{PurePath(clip.path).parent.name} {clip.prefix}")
+    words = _WORD.findall(f"{folder_of(clip)} {clip.prefix}")
     return any(word.lower() in ("eval", "evaluation") for word in words)
+
+
+def folder_of(clip: Clip) -> str:
+    """Its folders below the working directory, or else its last one. Those above say nothing."""
+    folder = PurePath(clip.path).parent
+    below = [folder.relative_to(cwd) for cwd in _working() if cwd in folder.parents]
+    return below[0].as_posix() if below else folder.name
+
+
+def _working() -> list[PurePath]:
+    try:
+        return [PurePath(os.getcwd())]
+    except FileNotFoundError:  # it was removed under the script
+        return []
 
 
 def safe_key(key: str) -> str:
@@ -58,24 +78,31 @@ def safe_key(key: str) -> str:
     return f"{encoded[: MAX_KEY_BYTES - 9].decode(errors='ignore')}-{digest}"
 
 
-def caption_for(clip: Clip) -> str:
-    parts = [_printable(PurePath(clip.path).name)]
+def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
+    parts = [PurePath(clip.path).name]
     if clip.episode is not None:
         parts.append(f"episode {clip.episode}")
     elif clip.first_step is not None and clip.last_step is not None:
         parts.append(f"steps {clip.first_step}-{clip.last_step}")
     elif clip.first_step is not None:
         parts.append(f"from step {clip.first_step}")
+    # An evaluation video of ours has the step as its name.
+    if clip.global_step is not None and clip.path != f"eval-{clip.global_step}.mp4":
+        parts.append(f"training step {clip.global_step}")
     if clip.frames is not None:
         parts.append(f"{clip.frames} frame{'s' * (clip.frames != 1)}")
     if clip.cut_short:
         parts.append("cut short")
-    if clip.worker is not None:
-        parts.append(f"worker {clip.worker}")
+    if clip.note:
+        parts.append(clip.note)
+    places = {"rank": clip.process_rank, "worker": clip.worker, "env": clip.env_index}
+    parts += [f"{name} {index}" for name, index in places.items() if index is not None]
+    if with_folder and clip.worker is None and clip.env_index is None:
+        parts.append(f"folder {folder_of(clip)}")
     if clip.episode_return is not None:
         value = clip.episode_return
         parts.append(f"return {value:.0f}" if abs(value) >= 1e5 else f"return {value:.6g}")
-    return ", ".join(parts)
+    return _printable(", ".join(parts))
 
 
 def _printable(text: str) -> str:

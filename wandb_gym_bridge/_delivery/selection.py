@@ -1,4 +1,4 @@
-"""Decides which clips go up: best and worst first, then the budgets."""
+"""Decides which clips go up: none twice, then best and worst, then `min_interval`."""
 
 from __future__ import annotations
 
@@ -6,68 +6,106 @@ import math
 import time
 from collections import Counter
 
-from .._clip import Clip
+from .. import _settings
+from .._outbox import Entry
 from .._ranking import Extremes
-from .._settings import Settings
-from .labels import ranked
+from .labels import key_for, ranked
 
-Keyed = tuple[str, Clip]
+Keyed = tuple[str, Entry]
+_STUB = "cut off at its first frame"
 
 
 class Selection:
-    """Counts in `skipped`, under the setting's name, each clip that it drops."""
+    """Removes each clip that it drops, and counts it in `skipped` under its reason."""
 
-    def __init__(self, skipped: Counter[str]) -> None:
-        self._skipped = skipped
-        self._windows: dict[str, Extremes[Clip]] = {}
+    def __init__(self, skipped: Counter[str], not_before: int) -> None:
+        self.seen: set[str] = set()
+        self.logged_by_script: set[str] = set()  # digests, as the next two
+        self.from_folders: set[str] = set()
+        self.from_recorders: set[str] = set()
+        self._skipped, self._not_before = skipped, not_before
+        self._windows: dict[str, Extremes[Entry]] = {}
         self._last_upload: dict[str, float] = {}
-        self._too_soon: dict[str, Clip] = {}  # kept, as it may turn out to be the key's last
-        self._bytes = 0
+        self._too_soon: dict[str, Entry] = {}  # kept, as it may turn out to be the key's last
+        self._stub: Keyed | None = None  # kept, as it may turn out to be the run's only clip
 
-    def offer(self, key: str, clip: Clip, settings: Settings) -> list[Keyed]:
+    def offer(self, entry: Entry) -> list[Keyed]:
         """The clips to upload now."""
-        score = clip.episode_return
-        if not settings.best_worst_of or score is None or math.isnan(score):
-            return self.budget([(key, clip)], settings)
-        window = self._windows.setdefault(key, Extremes())
-        window.add(score, clip)
-        if window.seen < settings.best_worst_of:
-            return []
-        return self.budget(self._close_window(key), settings)
+        clip, settings = entry.clip, _settings.current()
+        key = entry.key or key_for(clip, settings.key)
+        if self._is_repeat(entry):
+            entry.remove()
+        elif entry.key:  # an earlier job chose it
+            return [(key, entry)]
+        elif entry.digest in self.logged_by_script:
+            self._skip(entry, "logged by the script")
+        elif clip.began is not None and clip.began < self._not_before:
+            self._skip(entry, "begun in an earlier run")
+        elif clip.stub and clip.frames == 1:
+            self._skip(self._stub[1] if self._stub else None, _STUB)
+            self._stub = key, entry
+        elif settings.best_worst_of and not clip.rank and _is_number(clip.episode_return):
+            return self._space_out(self._rank(key, entry, settings.best_worst_of))
+        else:
+            return self._space_out([(key, entry)])
+        return []
 
-    def budget(self, clips: list[Keyed], settings: Settings) -> list[Keyed]:
-        due = []
-        now = time.monotonic()
-        for key, clip in clips:
-            if self._too_soon.pop(key, None):
-                self._skipped["min_interval"] += 1
-            if now - self._last_upload.get(key, -math.inf) < (settings.min_interval or 0):
-                self._too_soon[key] = clip
-            else:
-                self._last_upload[key] = now
-                due.append((key, clip))
-        return self._affordable(due, settings)
-
-    def close(self, settings: Settings) -> list[Keyed]:
+    def close(self, run_has_videos: bool) -> list[Keyed]:
         """The clips that were held back for the run's end."""
-        winners = [pair for key in list(self._windows) for pair in self._close_window(key)]
-        due = self.budget(winners, settings)
-        last, self._too_soon = list(self._too_soon.items()), {}
-        return due + self._affordable(last, settings)
+        due = self._space_out([p for key in list(self._windows) for p in self._close_window(key)])
+        due += self._too_soon.items()
+        stub, self._stub, self._too_soon = self._stub, None, {}
+        if stub and not (due or self._last_upload or run_has_videos):
+            return [stub]
+        self._skip(stub[1] if stub else None, _STUB)
+        return due
+
+    def _is_repeat(self, entry: Entry) -> bool:
+        """A hooked recorder's file may also lie in a watched folder. Either can come first."""
+        if entry.clip.id in self.seen:
+            return True
+        self.seen.add(entry.clip.id)
+        if entry.clip.source == "folder":
+            self.from_folders.add(entry.digest)
+            return entry.digest in self.from_recorders
+        first = entry.digest not in self.from_recorders  # a recorder may repeat itself exactly
+        self.from_recorders.add(entry.digest)
+        return first and entry.digest in self.from_folders
+
+    def _rank(self, key: str, entry: Entry, size: int) -> list[Keyed]:
+        if any(field in (_settings.current().key or "") for field in ("{name}", "{episode}")):
+            _settings.hint(
+                "best_worst_of ranks the clips of one key, but {name} or {episode} gives each "
+                "clip its own, so all are kept. Take that field out of the key setting."
+            )
+        window = self._windows.setdefault(key, Extremes())
+        contenders = [*window.winners().values(), entry]
+        window.add(entry.clip.episode_return or 0, entry)
+        for loser in set(contenders) - set(window.winners().values()):
+            self._skip(loser, "best_worst_of")
+        return self._close_window(key) if window.seen >= size else []
 
     def _close_window(self, key: str) -> list[Keyed]:
-        window = self._windows.pop(key)
-        winners = window.winners()
-        self._skipped["best_worst_of"] += window.seen - len(winners)
-        return [(ranked(key, rank), clip) for rank, clip in winners.items()]
+        winners = self._windows.pop(key).winners()
+        return [(ranked(key, rank), entry) for rank, entry in winners.items()]
 
-    def _affordable(self, clips: list[Keyed], settings: Settings) -> list[Keyed]:
-        cap = math.inf if settings.max_megabytes is None else settings.max_megabytes * 1e6
-        affordable = []
-        for key, clip in clips:
-            if self._bytes + len(clip.data) > cap:
-                self._skipped["max_megabytes"] += 1
+    def _space_out(self, clips: list[Keyed]) -> list[Keyed]:
+        due = []
+        now, interval = time.monotonic(), _settings.current().min_interval or 0
+        for key, entry in clips:
+            self._skip(self._too_soon.pop(key, None), "min_interval")
+            if now - self._last_upload.get(key, -math.inf) < interval:
+                self._too_soon[key] = entry
             else:
-                self._bytes += len(clip.data)
-                affordable.append((key, clip))
-        return affordable
+                self._last_upload[key] = now
+                due.append((key, entry))
+        return due
+
+    def _skip(self, entry: Entry | None, reason: str) -> None:
+        if entry:
+            entry.remove()
+            self._skipped[reason] += 1
+
+
+def _is_number(score: float | None) -> bool:
+    return score is not None and not math.isnan(score)

@@ -1,117 +1,253 @@
-"""What the bridge holds for one live run."""
+"""Delivery to one live run. `receive` and the private methods run on its courier."""
 
 from __future__ import annotations
 
-import io
-from collections import deque
-from pathlib import Path
+import dataclasses
+import functools
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _settings
-from .._clip import Clip, Origin
-from .._guard import guarded
+from .. import _files, _publish, _settings, _state, _training_step
+from .._clip import Origin
+from .._guard import guarded, say, warn
+from .._outbox import Entry, Outbox
 from .._patching import Function
-from . import labels
-from .report import Tally
-from .rows import Entry, Rows
-from .selection import Keyed, Selection
+from .._publish import LOST, Fact, Target
+from . import report, wandb_internals
+from .calls import Call
+from .courier import Courier
+from .keys import Keys, Upload
+from .outboxes import Outboxes
+from .rows import Rows
+from .selection import Selection
+from .uploader import Uploader
 
-_CURE = "Check the disk and wandb's service; `wandb-gym-bridge upload` can send the file later."
+# wandb sends rows in batches, so a job that is killed may take its latest with it.
+KEEP_SECONDS = 120.0
 
 
 class Session:
-    def __init__(self, run: Any, not_before: int) -> None:
+    def __init__(self, run: Any, each_round: Callable[[], None]) -> None:
         self.run = run
-        self.origin = Origin.here()
-        self.monitored = False
-        self.predates_import = False
-        self.closed = False
-        self.tally = Tally()
-        self.rows = Rows(run)
-        self._not_before = not_before
-        self._selection = Selection(self.tally.skipped)
-        self._postponed: deque[Clip] = deque()
-        self._from_folders: set[int] = set()
-        self._from_recorders: set[int] = set()
+        self.closed = self.preempting = False
+        self.reports: dict[str, dict[str, Any]] = {}  # each worker's latest
+        self._missed: Counter[str] = Counter()  # by reason
+        self.courier = Courier(self.receive)
+        outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
+        self.target = Target(outbox, Origin.here(), wake=self.courier.wake)
+        self._each_round = each_round
+        self._started = time.time()
+        self._keys = Keys(run)
+        self._rows = Rows(run, self._keys)
+        self._outboxes = Outboxes(outbox)
+        self._selection = Selection(self._missed, _publish.desk().last_run_ended)
+        self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)
+        self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
+        self.courier.tell(self._keys.read_summary)
+        self.courier.tell(self._adopt)
+        self.courier.start()
 
-    def postpone(self, clip: Clip) -> None:
-        """Keep a clip for the next call, from a place where wandb must not be called."""
-        self._postponed.append(clip)
+    @property
+    def delivered(self) -> int:
+        return self._uploader.delivered.total()
 
-    def accept(self, clip: Clip) -> None:
-        self.postpone(clip)
-        self._catch_up()
-
-    def accept_winner(self, rank: str, clip: Clip) -> None:
-        """Take a clip that was ranked best or worst elsewhere."""
-        settings = _settings.current()
-        key = labels.ranked(labels.key_for(clip, settings.key), rank)
-        with self.rows.lock:
-            self._upload_all(self._selection.budget([(key, clip)], settings))
+    def missed(self) -> Counter[str]:
+        """The clips that were lost or skipped, in any process, by reason."""
+        missed = self._missed + _publish.desk().counts[self.target.outbox.folder]
+        for worker in self.reports.copy().values():
+            missed.update(worker["counts"])
+        return missed
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any:
-        if self._postponed:
-            with guarded("deliver a video"):
-                self._catch_up()
-        return self.rows.log(original, *args, **kwargs)
+        """Make the script's call, with what waits added to its row."""
+        call = None
+        with guarded("add videos to a logged row"):
+            data, step, commit = wandb_internals.log_arguments(*args, **kwargs)
+            call = Call.of(self.run, data, step, commit)
+        if call is None:
+            return original(self.run, *args, **kwargs)
+        accepted = False
+        try:
+            if self.courier.ask(functools.partial(self._before, call)):
+                result = original(self.run, data, step, False)
+                self.courier.ask(functools.partial(self._rows.join, call))
+                if call.commit:
+                    original(self.run, {}, step, True)
+            else:
+                result = original(self.run, *args, **kwargs)
+            accepted = True
+        finally:
+            self.courier.tell(functools.partial(self._rows.after, call, accepted))
+        _training_step.logged(call.global_step)
+        return result
 
-    def close(self) -> None:
-        with self.rows.lock:
-            self._catch_up()
-            self._upload_all(self._selection.close(_settings.current()))
-            with guarded("log the run's last videos", cure=_CURE):
-                self.rows.flush()
-            self.closed = True
+    def summary_written(self, keys: Iterable[str]) -> None:
+        self.courier.ask(lambda: self._keys.scripts.update(keys))
 
-    def upload(self, key: str, clip: Clip, *, own_row: bool) -> bool:
-        """Send the file now and queue its row. Returns whether that worked."""
-        with guarded("deliver", clip.path, _CURE) as attempt:
-            import wandb
+    def add_metrics(self, values: dict[str, Any]) -> None:
+        def add() -> None:
+            self._prepare_row()
+            self._rows.add_metrics(values)
 
-            # From bytes: given a path, wandb may only link to a file that will be overwritten.
-            caption = labels.caption_for(clip)
-            video = wandb.Video(io.BytesIO(clip.data), caption=caption, format="mp4")
-            self.run.summary[key] = video  # uploads at once; the row reuses the file
-            self.rows.add_video(Entry(key, video, clip.global_step, own_row))
+        self.courier.ask(add)
+
+    def catch_up(self) -> None:
+        """Wait until wandb has all that was published and chosen."""
+
+        def is_busy() -> bool:
+            self.receive()
+            return self._uploader.is_busy
+
+        while self.courier.ask(is_busy):
+            time.sleep(0.01)
+
+    def give_up(self, clip_id: str, path: str, cause: str) -> None:
+        """Count a worker's recording as lost, unless it has come."""
+
+        def lose() -> None:
+            if clip_id not in self._selection.seen:
+                self._selection.seen.add(clip_id)
+                self._missed[LOST] += 1
+                cure = "Look for an error from that worker, and close the env before the run ends."
+                warn(f"{path} is lost: {cause}. {cure}", topic="worker lost")
+
+        self.courier.ask(lose)
+
+    def awaited(self) -> Iterable[tuple[dict[str, Any], str]]:
+        """The report and the id of each recording that workers have open."""
+        reports = self.reports.copy().values()
+        return [
+            (r, id) for r in reports for id in r["recordings"] if id not in self._selection.seen
+        ]
+
+    def close(self, exit_code: int | None) -> None:
+        try:
+            self.courier.ask(self._choose_last)
+            self.catch_up()
+        finally:
+            self.courier.ask(functools.partial(self._close, exit_code))
+            self.courier.stop()
+
+    def release(self) -> None:
+        """For when wandb has sent everything."""
+        while self._rows.committed:
+            self._rows.committed.popleft()[1].remove()
+        self._outboxes.release()
+
+    def receive(self) -> None:
+        if self.closed:
+            return
+        is_on = self.target.monitored and self.target in _publish.live_targets()
+        if is_on or os.path.isdir(self.target.outbox.folder):
+            self._outboxes.claim()
+        self._each_round()
+        for item in self._outboxes.receive():
+            self._accept(item) if isinstance(item, Entry) else self._hear(item)
+        self._uploader.convert()
+        if self._in_doubt and (
+            _settings.current().own_row or wandb_internals.ignores_steps(self.run)
+        ):
+            self._settle_doubts()
+        self._rows.write_own_rows()
+        committed = self._rows.committed
+        while committed and committed[0][0] < time.monotonic() - KEEP_SECONDS:
+            committed.popleft()[1].remove()
+
+    def _adopt(self) -> None:
+        if not _settings.current().disabled:
+            for entry in self._outboxes.adopt():
+                self._accept(entry)
+
+    def _accept(self, entry: Entry) -> None:
+        with guarded("deliver", entry.clip.path) as attempt:
+            entry.digest = entry.digest or _files.sha256(entry.file)
+            if entry.clip.global_step is None and entry.ended is not None:
+                step = _state.of(_training_step.Progress).at(entry.ended)
+                entry.clip = dataclasses.replace(entry.clip, global_step=step)
+            self._uploader.add(self._selection.offer(entry))
         if attempt.failed:
-            self.tally.lost += 1
+            entry.remove()
+            self._missed[LOST] += 1
+        self.courier.progress += 1
+
+    def _hear(self, worker: dict[str, Any]) -> None:
+        if worker["number"] > self.reports.get(worker["sender"], {"number": -1})["number"]:
+            self.reports[worker["sender"]] = worker
+        for topic, message in worker["warnings"].items():
+            warn(message, topic=topic)
+
+    def _uploaded(self, upload: Upload) -> None:
+        if upload.entry.in_row:
+            self._in_doubt.append(upload)
         else:
-            self.tally.delivered[key] += 1
-        return not attempt.failed
+            self._rows.add_video(upload, _settings.current().own_row)
+        self.courier.progress += 1
 
-    def _catch_up(self) -> None:
-        settings = _settings.current()
-        with self.rows.lock:
-            while self._postponed:
-                clip = self._postponed.popleft()
-                if self._came_the_other_way(clip):
-                    continue
-                if clip.began < self._not_before:
-                    self.tally.skipped["begun in an earlier run"] += 1
-                else:
-                    key = labels.key_for(clip, settings.key)
-                    self._upload_all(self._selection.offer(key, clip, settings))
+    def _before(self, call: Call) -> bool:
+        self._keys.scripts |= call.keys
+        self._selection.logged_by_script |= call.video_digests
+        ours = self._selection.from_folders, self._selection.from_recorders
+        if any(digest in digests for digest in call.video_digests for digests in ours):
+            _settings.hint(
+                "Your script, or its logger, logs a video that the bridge also delivers, so it "
+                "shows twice. Remove that call, or monitor_gym=True and any watch(folder)."
+            )
+        self._prepare_row()
+        return self._rows.before(call)
 
-    def _came_the_other_way(self, clip: Clip) -> bool:
-        """A hooked recorder's file may also lie in a watched folder. Either can come first."""
-        content = hash(clip.data)
-        if clip.source == "folder":
-            self._from_folders.add(content)
-            return content in self._from_recorders
-        first = content not in self._from_recorders  # a recorder may repeat itself exactly
-        self._from_recorders.add(content)
-        return first and content in self._from_folders
+    def _prepare_row(self) -> None:
+        with guarded("deliver videos"):
+            self._settle_doubts()  # first, while the run is still at the step where it resumed
+            self.receive()
 
-    def _upload_all(self, clips: list[Keyed]) -> None:
-        settings = _settings.current()
-        for key, clip in clips:
-            if self.upload(key, clip, own_row=settings.own_row) and settings.remove_files:
-                with guarded("remove the delivered", clip.path, "Check its permissions."):
-                    _remove(clip)
+    def _settle_doubts(self) -> None:
+        doubts, self._in_doubt = self._in_doubt, []
+        first_step = None
+        if doubts and self.run.resumed:
+            wandb_internals.write_row(self.run, {}, commit=False)
+            first_step = wandb_internals.current_step(self.run)
+        for upload in doubts:
+            step = upload.entry.step
+            if first_step is None or step is None or step < first_step:
+                self._rows.committed.append((time.monotonic(), upload.entry))
+            else:
+                upload.entry.in_row = False
+                upload.entry.save()
+                self._uploader.count(upload)
+                self._uploaded(upload)
 
+    def _choose_last(self) -> None:
+        self._adopt()  # an earlier job may have died only since we began
+        self.receive()
+        self._uploader.add(self._selection.close(self._keys.had_videos or self.delivered > 0))
 
-def _remove(clip: Clip) -> None:
-    path = Path(clip.path)
-    # A clip that was held back may have lost its name to a later one.
-    if clip.source != "elsewhere" and path.exists() and path.read_bytes() == clip.data:
-        path.unlink()
+    def _close(self, exit_code: int | None) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        may_go_on = bool(self.run.settings.resume) or self.preempting
+        failed = wandb_internals.has_failed(self.run, exit_code) or self.preempting
+        with guarded("log the run's last videos", cure="Check the disk and wandb's service."):
+            if not failed or self._rows.waiting:
+                self._settle_doubts()
+            self._rows.close(may_go_on, failed)
+        kept = len(self._rows.waiting) + len(self._uploader.abandon())
+        if self.target.predates_import and not self.target.monitored:
+            _publish.explain_unmonitored(self.target)
+        elif self.target.monitored and not _settings.current().quiet:
+            say(self._summarize(kept))
+
+    def _summarize(self, kept: int) -> str:
+        facts = dict(_publish.desk().facts)
+        for worker in self.reports.values():
+            facts.update({Fact(name): detail for name, detail in worker["facts"].items()})
+        line = report.summarize(self._uploader.delivered, self.missed(), facts, self._started)
+        if kept:
+            line += (
+                f" The history gets the last {kept} when the run is resumed, "
+                f"or from `wandb-gym-bridge upload --id {self.run.id}`."
+            )
+        return line

@@ -2,22 +2,37 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import inspect
 import os
 import pkgutil
+import shutil
 import sys
 import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from .. import _patching
+from .. import _files, _patching
 from .._guard import guarded
 from .._patching import Function
 
 _INIT_MODULE = "wandb.sdk.wandb_init"
 _ENDING = "deliver the run's last videos"
+_FOLLOW = "follow the run"
 # `wandb.watch` leaves rows of these open, but the script did not ask for them.
 WATCH_PREFIXES = ("gradients/", "parameters/")
+
+
+class RunListener(Protocol):
+    """What the script does with one run."""
+
+    preempting: bool
+
+    def log(self, original: Function, *args: Any, **kwargs: Any) -> Any: ...
+    def summary_written(self, keys: Iterable[str]) -> None: ...
 
 
 class Listener(Protocol):
@@ -25,14 +40,16 @@ class Listener(Protocol):
 
     def monitor(self) -> None: ...
     def run_started(self, run: Any, flagged: bool) -> None: ...
-    def run_ending(self, run: Any) -> None: ...
-    def end_all(self) -> None: ...
-    def log_interceptor(self, run: Any) -> Function | None: ...
+    def run_ending(self, run: Any, exit_code: int | None = None) -> None: ...
+    def run_ended(self, run: Any) -> None: ...
+    def end_all(self, exit_code: int | None = None) -> None: ...
+    def all_ended(self) -> None: ...
+    def session_where(self, matches: Callable[[Any], bool]) -> RunListener | None: ...
 
 
 class _ThisThread(threading.local):
     flagged = False  # the `wandb.init` under way has `monitor_gym=True`
-    writing = False  # the `_log` under way is ours
+    is_courier = False  # so what it logs is not the script's
 
 
 _thread = _ThisThread()
@@ -41,6 +58,7 @@ _thread = _ThisThread()
 def hook(wandb: ModuleType, listener: Listener) -> None:
     init_class = importlib.import_module(_INIT_MODULE)._WandbInit
     run_class = importlib.import_module("wandb.sdk.wandb_run").Run
+    summary_class = importlib.import_module("wandb.sdk.wandb_summary").Summary
 
     def monitor() -> None:
         # Inside init the live run, if any, is the previous one.
@@ -64,32 +82,49 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
 
         return init
 
+    def session_where(matches: Callable[[Any], bool]) -> RunListener | None:
+        return None if _thread.is_courier else listener.session_where(matches)
+
     def wrap_log(original: Function) -> Function:
         def log(run: Any, *args: Any, **kwargs: Any) -> Any:
-            intercept = None if _thread.writing else listener.log_interceptor(run)
-            if intercept is None:
-                return original(run, *args, **kwargs)
-            return intercept(original, *args, **kwargs)
+            if session := session_where(lambda each: each is run):
+                return session.log(original, *args, **kwargs)
+            return original(run, *args, **kwargs)
 
         return log
+
+    def summary_written(summary: Any, record: Any) -> None:
+        if session := session_where(lambda run: run.summary is summary):
+            session.summary_written([item.key[0] for item in record.update])
+
+    def preempting(run: Any) -> None:
+        if session := session_where(lambda each: each is run):
+            session.preempting = True
 
     # `wandb.gym` is a lazy loader with its own copy of the name.
     for owner in (wandb.gym, importlib.import_module("wandb.integration.gym")):
         owner.monitor  # noqa: B018 - loads it
         _patching.replace(owner, "monitor", monitor)
     _patching.wrap(run_class, "_log", wrap_log)
-    _patching.wrap(
-        run_class,
-        "_finish",
-        _patching.before(lambda run, *_, **__: listener.run_ending(run), _ENDING),
-    )
-    _patching.wrap(
-        wandb, "teardown", _patching.before(lambda *_, **__: listener.end_all(), _ENDING)
-    )
+    _patching.wrap(run_class, "mark_preempting", _patching.before(preempting, _FOLLOW))
+    _patching.wrap(summary_class, "_update", _patching.before(summary_written, _FOLLOW))
+    _patching.wrap(run_class, "_finish", _around(listener.run_ending, listener.run_ended, 1))
+    _patching.wrap(wandb, "teardown", _around(listener.end_all, listener.all_ended, 0))
     _patching.wrap(init_class, "__init__", _patching.after(init_begins, "follow wandb.init"))
     _patching.wrap(init_class, "init", wrap_init)
     if hasattr(init_class, "make_disabled_run"):  # before it existed, `init` made those too
         _patching.wrap(init_class, "make_disabled_run", wrap_init)
+
+
+def _around(begin: Function, end: Function, subjects: int) -> Callable[[Function], Function]:
+    """For a function that ends runs, whose `subjects` first arguments precede `exit_code`."""
+
+    def ending(*args: Any, **kwargs: Any) -> None:
+        begin(*args[: subjects + 1], **{k: v for k, v in kwargs.items() if k == "exit_code"})
+
+    before = _patching.before(ending, _ENDING)
+    after = _patching.after(lambda *args, **_: end(*args[:subjects]), _ENDING)
+    return lambda original: after(before(original))
 
 
 def remove_stock_patch() -> bool:
@@ -111,13 +146,74 @@ def is_live_here(run: Any) -> bool:
     return was_started_here(run) and not run.disabled
 
 
-def write_row(run: Any, data: dict[str, Any], **when: Any) -> None:
-    """Log without being taken for the script."""
-    _thread.writing = True
+def become_courier() -> None:
+    _thread.is_courier = True
+
+
+def write_row(run: Any, data: dict[str, Any], step: int | None = None, *, commit: bool) -> None:
+    """Past every wrapper of `log`: to other tools, too, these are not the script's rows."""
+    inspect.unwrap(type(run)._log)(run, data, step, commit)
+
+
+def current_step(run: Any) -> int | None:
+    """After a resume or a fork, some versions know it only once something is logged."""
+    return None if run._settings._shared else int(run.step)
+
+
+def upload(run: Any, file: Path, suffix: str, key: str, caption: str) -> Any:
+    """Send a file now, and return the `wandb.Video` that stands for it in rows."""
+    import wandb
+
+    # wandb reads a whole file to hash it, so it is shown an empty one, and told the truth after.
+    empty, handed = _files.draft_in(file.parent, ".mp4"), _files.draft_in(file.parent, suffix)
     try:
-        run._log(data, **when)
+        empty.touch()
+        video = wandb.Video(str(empty), caption=caption, format="mp4")
+        try:
+            os.link(file, handed)
+        except OSError:
+            shutil.copyfile(file, handed)
+        video._path, video._is_tmp = str(handed), True  # so it is moved, and never symlinked
+        video._sha256, video._size = _files.sha256(file), file.stat().st_size
+        video.bind_to_run(run, key, "summary")
+        return video
     finally:
-        _thread.writing = False
+        for path in (empty, handed):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+def as_list(run: Any, videos: list[Any], key: str) -> Any:
+    """Given the list itself, wandb would upload each file again."""
+    return type(videos[0]).seq_to_json(videos, run, key, 0)
+
+
+def digests_of_videos(values: Iterable[Any]) -> set[str]:
+    video_class = sys.modules["wandb"].Video
+    return {vars(value).get("_sha256", "") for value in values if isinstance(value, video_class)}
+
+
+def read_summary(run: Any) -> dict[str, Any]:
+    return dict(run.summary._as_dict())
+
+
+def guest_settings() -> tuple[dict[str, Any], bool]:
+    """For adding to a run, and whether they leave its exit code, log and metadata as they are."""
+    known = sys.modules["wandb"].Settings.model_fields
+    guest = {"x_primary": False, "x_update_finish_state": False}
+    silent = {
+        "console": "off",
+        "save_code": False,
+        "disable_git": True,
+        "disable_job_creation": True,
+    }
+    silent.update(x_disable_meta=True, x_disable_stats=True, x_save_requirements=False)
+    settings = {name: value for name, value in {**guest, **silent}.items() if name in known}
+    return settings, guest.keys() <= known.keys()
+
+
+def has_failed(run: Any, exit_code: int | None) -> bool:
+    return bool(exit_code or (run._hooks and run._hooks.exit_code))
 
 
 def log_arguments(data: Any, step: Any = None, commit: Any = None) -> tuple[Any, Any, Any]:

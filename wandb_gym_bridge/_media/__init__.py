@@ -1,1 +1,1 @@
-"""From frames to an mp4, as they come. Imports numpy, so it is loaded only when needed."""
+"""Video files: making them from frames, telling whole from cut off, and making them play."""

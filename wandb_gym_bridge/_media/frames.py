@@ -10,6 +10,18 @@ from numpy.typing import NDArray
 from .._guard import warn
 
 Frame = NDArray[np.uint8]
+CHANNELS = (1, 3, 4)
+
+
+def as_array(image: Any) -> NDArray[Any]:
+    if hasattr(image, "detach"):  # a tensor, perhaps on a GPU, or in a type that numpy lacks
+        image = image.detach().cpu()
+        image = (image.float() if image.is_floating_point() else image).numpy()
+    return np.asarray(image)
+
+
+def is_channel_first(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[0] in CHANNELS and shape[2] not in CHANNELS
 
 
 class FrameConverter:
@@ -22,10 +34,12 @@ class FrameConverter:
 
     def __call__(self, image: Any) -> Frame:
         """Always a copy, as the env may draw its next frame into the same buffer."""
-        frame = np.asarray(image)
+        frame = as_array(image)
         if frame.ndim == 2:
             frame = frame[:, :, None]
-        if frame.ndim != 3 or frame.shape[2] not in (1, 3, 4) or not frame.size:
+        if is_channel_first(frame.shape):
+            frame = frame.transpose(1, 2, 0)
+        if frame.ndim != 3 or frame.shape[2] not in CHANNELS or not frame.size:
             raise ValueError(f"a frame must be a grey, RGB or RGBA image, not {frame.shape}")
         frame = self._to_bytes(frame[:, :, :3])
         if frame.shape[2] == 1:

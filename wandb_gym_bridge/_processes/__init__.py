@@ -1,1 +1,1 @@
-"""Carries clips from worker processes to the process that owns the run."""
+"""How other processes learn where the outbox is, and how the end of a run reaches them."""

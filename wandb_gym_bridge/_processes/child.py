@@ -1,96 +1,161 @@
-"""The worker's side of the hand-over."""
+"""The side of a process that publishes to another's run."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import itertools
+import json
 import os
+import sys
 import threading
 import time
-import uuid
-from collections.abc import Callable
+from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
-from .. import _settings
-from .._clip import Clip, Origin
-from .._guard import guarded
-from .._outlet import Fact
-from . import messages
-from .messages import Control, Uplink
+from .. import _exit, _publish, _settings, _state
+from .._clip import Origin, clock, new_id
+from .._guard import Warnings, guarded, retried_later
+from .._outbox import Outbox
+from .._publish import Target
+from .board import Notice
+
+_GRACE_SECONDS = 1.0  # for a notice that was removed by accident to be put back
 
 
-class ParentOutlet:
-    """The `Outlet` of a worker."""
+@dataclasses.dataclass(frozen=True)
+class Link:
+    """All that a child is given."""
 
-    def __init__(
-        self, uplink: Uplink, worker: int | None, finish_before: Callable[[int], None]
-    ) -> None:
-        self._uplink = uplink
-        self._worker = worker
-        self._finish_before = finish_before
-        self._sender = f"{os.getpid()}-{uuid.uuid4().hex[:8]}"
-        self._open: set[str] = set()
-        self._noted: set[Fact] = set()
-        self._listener: threading.Thread | None = None
+    addresses: tuple[str, ...]  # of the notices that it may follow, nearest first
+    origin: Origin
+    settings: dict[str, Any]
+    worker: int | None = None
+    rank: int | None = None
+
+
+def join(link: Link) -> None:
+    with guarded("connect to the parent process"):
+        Child(link).install()
+
+
+class Child:
+    poll_seconds = 0.1
+    is_remote = False
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.worker, self.rank = link, link.worker, link.rank
+        self._sender, self._numbers = new_id(), itertools.count()
+        self._settings: dict[str, Any] = {}
+        self._last_read: tuple[str, float] = "", 0.0
+        self._warnings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by outbox
+        self._finishing: list[str] = []
+        self._sent: tuple[str, dict[str, Any]] | None = None
+        self._is_listening = False
+
+    def install(self) -> None:
+        _publish.desk().parent = self
+        _state.of(Warnings).forward = self._forward
+        self._adopt(self.link.settings)
+
+    def target(self) -> Target | None:
+        return self._target(self._refresh())
 
     def now(self) -> int:
-        return self._refresh()["now"]
+        self._refresh()
+        return clock()
 
-    def wants(self, origin: Origin) -> bool:
-        with contextlib.suppress(Exception):  # the parent is gone, and wants nothing
-            return self._refresh()["monitored"]
-        return False
+    def report(self) -> None:
+        if not self._is_listening:
+            self._is_listening = True
+            self._begin_listening()
+        self._report(self.target())
 
-    def note(self, fact: Fact, detail: str = "") -> None:
-        if fact not in self._noted:
-            self._noted.add(fact)
-            self._send("note", fact=fact.value, detail=detail)
+    def _read(self) -> Notice | None:
+        last, seen = self._last_read
+        while time.monotonic() < seen + _GRACE_SECONDS and last and not os.path.exists(last):
+            time.sleep(0.02)
+        for address in self.link.addresses:
+            with contextlib.suppress(OSError):
+                notice: Notice = json.loads(Path(address).read_bytes())
+                self._last_read = address, time.monotonic()
+                return notice
+        return None
 
-    def opened(self, token: str, path: str) -> None:
-        self._send("opened", token=token, path=path)
-        self._open.add(token)
-        if self._listener is None:
-            self._listener = threading.Thread(
-                target=self._listen, name="wandb-gym-bridge-worker", daemon=True
-            )
-            self._listener.start()
+    def _outbox(self, folder: str, run: str) -> Outbox:
+        return Outbox(folder, run)
 
-    def closed(self, token: str) -> None:
-        self._open.discard(token)
-        self._send("closed", token=token)
+    def _refresh(self) -> Notice | None:
+        with retried_later():
+            notice = self._read()
+            if notice:
+                self._adopt(notice["settings"])
+            return notice
+        return None
 
-    def deliver(self, clip: Clip) -> None:
-        if clip.worker is None:
-            clip = dataclasses.replace(clip, worker=self._worker)
-        cure = "The file is still there; `wandb-gym-bridge upload` can send it later."
-        with guarded("hand the parent process", clip.path, cure) as attempt:
-            self._send("clip", clip.data, clip=messages.describe(clip))
-        if attempt.failed:
-            self.lose(clip.origin)
+    def _adopt(self, settings: dict[str, Any]) -> None:
+        changed = {k: v for k, v in settings.items() if self._settings.get(k, ...) != v}
+        self._settings = settings
+        _state.of(_settings.Configured).update(changed)
 
-    def lose(self, origin: Origin) -> None:
-        self._send("lost")
+    def _target(self, notice: Notice | None) -> Target | None:
+        targets = [
+            Target(self._outbox(run["folder"], run["run"]), Origin(*run["origin"]), monitored=True)
+            for run in (notice["runs"] if notice else ())
+        ]
+        return _publish.choose(targets, self.link.origin)
 
-    def warn(self, message: str, topic: str) -> None:
-        self._send("warning", message=message, topic=topic)
+    def _report(self, target: Target | None) -> None:
+        """It holds totals, so one that cannot be written is made good by the next."""
+        if target is None:
+            return
+        number, folder, desk = next(self._numbers), target.outbox.folder, _publish.desk()
+        report = {
+            "recordings": {key: each.path for key, each in desk.recordings.copy().items()},
+            "finishing": self._finishing,
+            "counts": dict(desk.counts[folder]),
+            "facts": {fact.value: detail for fact, detail in desk.facts.copy().items()},
+            "warnings": dict(self._warnings[folder]),
+        }
+        if self._sent != (folder, report):
+            sender = {"sender": self._sender, "pid": os.getpid(), "remote": self.is_remote}
+            with retried_later():
+                target.outbox.put({"report": {**report, **sender, "number": number}})
+                self._sent = folder, report
 
-    def _send(self, kind: str, payload: bytes = b"", **fields: Any) -> None:
-        self._uplink.send(messages.encode(kind, payload, sender=self._sender, **fields))
+    def _forward(self, message: str, topic: str) -> bool:
+        target = self.target() if _publish.parent() is self else None
+        if target:
+            self._warnings[target.outbox.folder].setdefault(topic, message)
+            self.report()
+        return target is not None
 
-    def _refresh(self) -> Control:
-        control = self._uplink.read_control()
-        _settings.update(control["settings"])
-        return control
+    def _begin_listening(self) -> None:
+        """Only now, so that a child which records nothing pays for none of it."""
+        _exit.call_first(self._leave)
+        # multiprocessing's children skip atexit, and on Ctrl-C SB3's leave their env open.
+        sys.modules["multiprocessing.util"].Finalize(None, self._leave, exitpriority=0)
+        # A thread, because a worker's own loop is blocked on its next command.
+        threading.Thread(target=self._listen, name="wandb-gym-bridge-worker", daemon=True).start()
 
     def _listen(self) -> None:
-        """A thread, because the worker's own loop is blocked on its next command."""
-        answered = 0
-        while True:
-            time.sleep(self._uplink.poll_seconds)
-            # If the parent cannot be reached, it is gone or will report the clip as lost.
-            with contextlib.suppress(Exception):
-                due = self._uplink.read_control()["finish_before"] if self._open else 0
-                if due > answered:
-                    answered = due
-                    self._send("finishing")
-                    self._finish_before(due)
+        while _publish.parent() is self:
+            time.sleep(self.poll_seconds)
+            notice = self._refresh()
+            due = (
+                [key for key in notice["finish"] if key in _publish.desk().recordings]
+                if notice
+                else []
+            )
+            self._finishing = due
+            self._report(self._target(notice))
+            _publish.finish_recordings(lambda key, _: key in self._finishing)
+
+    def _leave(self) -> None:
+        with guarded("hand over a worker's last videos"):
+            if _publish.parent() is self and self.target():
+                self._finishing = list(_publish.desk().recordings)
+                self.report()
+                _publish.finish_recordings(lambda _key, _recording: True)
+                self.report()

@@ -1,16 +1,17 @@
-"""Finds the mp4s that any other code writes. It polls, as network file systems send no events."""
+"""Finds the videos that any other code writes. It polls, as network file systems send no events."""
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
 import time
 
-from .. import _outlet
-from .._clip import Clip, Origin
-from .._guard import guarded, warn
-from .._media import mp4 as _mp4
-from .._outlet import Fact
+from .. import _files, _publish
+from .._clip import Clip, Origin, new_id
+from .._guard import guarded
+from .._media.probe import Unfit, probe
+from .._publish import Fact, Recording
 
 POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
@@ -22,7 +23,7 @@ Signature = tuple[int, int, int]
 class Watcher:
     def __init__(self) -> None:
         self.folders: list[str] = []
-        self.origin = Origin.here()
+        self._id, self._origin = new_id(), Origin.here()
         self._lock = threading.RLock()
         self._done: set[Signature] = set()
         self._seen_once: set[Signature] = set()
@@ -30,6 +31,8 @@ class Watcher:
         self._stopped: threading.Event | None = None
 
     def add(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(os.fspath(folder), str):
+            raise TypeError(f"folder must be a string or a path, not {folder!r}")
         path = os.path.realpath(os.path.expanduser(folder))
         if os.path.exists(path) and not os.path.isdir(path):
             raise NotADirectoryError(f"{os.fspath(folder)} is a file. Pass the folder to watch.")
@@ -46,21 +49,24 @@ class Watcher:
         with self._lock:
             if not self.folders:
                 return
-            _outlet.current().note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
+            _publish.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
             if self._stopped:
                 return
-            self.origin = Origin.here()
+            self._id, self._origin = new_id(), Origin.here()
             self._done = set(self._list(self.folders))
             self._stopped = threading.Event()
+            _publish.opened(self._id, Recording(self.folders[0], self._origin, self._end, True))
             threading.Thread(
                 target=self._poll, args=(self._stopped,), name="wandb-gym-bridge-watch", daemon=True
             ).start()
 
-    def stop(self) -> None:
+    def _end(self) -> None:
         with self._lock:
-            if self._stopped:
-                self._stopped.set()
-            self._stopped = None
+            self.scan(last=True)
+            stopped, self._stopped = self._stopped, None
+            if stopped:
+                stopped.set()
+            _publish.closed(self._id)
 
     def scan(self, *, last: bool = False) -> float:
         """Deliver each whole file that has not changed since the scan before, or all if `last`.
@@ -85,24 +91,23 @@ class Watcher:
 
     def _deliver(self, path: str, signature: Signature, last: bool) -> None:
         try:
-            clip = Clip.read(path, origin=self.origin, source="folder")
-            if _signature(path) != signature:
-                return
+            is_whole = probe(path).finished
+        except Unfit:
+            is_whole = False
         except FileNotFoundError:
             return
-        except (OSError, _mp4.NotWhole) as error:
-            if last:
-                self._done.add(signature)
-                _outlet.current().lose(self.origin)
-                warn(
-                    f"{path} is lost: {error}. Close its writer before the run ends.",
-                    topic="watched file",
-                )
-            elif isinstance(error, _mp4.NotWhole):
-                self._not_whole.add(signature)
-            return
+        except OSError:  # on Windows, while its writer has it open
+            is_whole = False
+        if not (is_whole or last):
+            return self._not_whole.add(signature)
+        clip = Clip.named(path, source="folder", id=f"{self._id}{signature}")
+        staged = _publish.stage(clip, self._origin)
+        with contextlib.suppress(FileNotFoundError):
+            if staged and not last and _signature(path) != signature:
+                return staged.cancel()
+        if staged:
+            staged.send()
         self._done.add(signature)
-        _outlet.current().deliver(clip)
 
     def _poll(self, stopped: threading.Event) -> None:
         seconds = 0.0
@@ -113,11 +118,10 @@ class Watcher:
     @staticmethod
     def _list(folders: list[str]) -> dict[Signature, str]:
         files = {}
-        for path in (path for folder in folders for path in _mp4.find_files(folder)):
-            try:
-                files[_signature(path)] = path
-            except OSError:  # it vanished
-                continue
+        for entry in (entry for folder in folders for entry in _files.walk(folder)):
+            if _files.is_video(entry):
+                with contextlib.suppress(OSError):  # it vanished
+                    files[_signature(entry.path)] = entry.path
         return files
 
 

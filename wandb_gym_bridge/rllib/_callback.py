@@ -9,13 +9,12 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from .. import _settings
+from .. import _files, _publish, _settings
 from .._clip import Clip, Origin
 from .._delivery import labels
 from .._guard import guarded, warn
-from .._outlet import Fact
+from .._publish import Fact
 from .._ranking import Extremes
-from .._runtime import bridge
 from ._runner import Options, Report, call_camera, camera_of
 
 _ACTION = "collect RLlib's videos"
@@ -78,7 +77,7 @@ class VideoCallback(RLlibCallback):
     # On the algorithm.
 
     def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
-        bridge.router.note(Fact.RLLIB_CALLBACK)
+        _publish.note(Fact.RLLIB_CALLBACK)
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
 
@@ -133,10 +132,11 @@ class VideoCallback(RLlibCallback):
         clips = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         for rank, winner in winners.items():
             if winner in clips:
-                clip = dataclasses.replace(clips[winner], evaluation=evaluation)
-                self._deliver(algorithm, rank, clip)
+                clip, mp4 = clips[winner]
+                clip = dataclasses.replace(clip, evaluation=evaluation, rank=rank)
+                self._deliver(algorithm, clip, mp4)
             else:
-                bridge.router.lose(self._origin)
+                _publish.count(_publish.target_for(self._origin))
         return True
 
     def _ask(
@@ -160,17 +160,22 @@ class VideoCallback(RLlibCallback):
         for report in reports:
             if report.problem:
                 warn(report.problem, topic="rllib filming")
-                bridge.router.note(Fact.CANNOT_RENDER)
+                _publish.note(Fact.CANNOT_RENDER)
         return reports
 
-    def _deliver(self, algorithm: Any, rank: str, clip: Clip) -> None:
-        if session := bridge.router.session_for(self._origin):
-            session.accept_winner(rank, clip)
+    def _deliver(self, algorithm: Any, clip: Clip, mp4: bytes) -> None:
+        if target := _publish.target_for(self._origin):
+            file = _files.draft_in(target.outbox.scratch())
+            try:
+                file.write_bytes(mp4)
+                _publish.publish(clip, self._origin, file=str(file))
+            finally:
+                file.unlink(missing_ok=True)
         elif algorithm._storage:  # only Tune sets it, and there a logging actor owns the run
             from ._portable import PortableVideo
 
-            key = labels.ranked(labels.key_for(clip, _settings.current().key), rank)
-            self._for_result[key] = PortableVideo(clip.data, labels.caption_for(clip))
+            key = labels.key_for(clip, _settings.current().key)
+            self._for_result[key] = PortableVideo(mp4, labels.caption_for(clip))
         else:
             _settings.hint(
                 "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "

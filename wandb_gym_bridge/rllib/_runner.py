@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import math
+import tempfile
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .. import _settings
 from .._clip import Clip
-from .._media.mp4 import count_frames
+from .._media.film import Film
+from .._media.probe import probe
 from .._ranking import Extremes
-from ._film import Film
 
+# Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
+HELD_BYTES = 16_000_000
 _CANNOT_RENDER = (
     "The env rendered no image, so RLlib's episodes have no videos. Use "
     'config.environment(..., env_config={"render_mode": "rgb_array"}), and have the env honour it.'
@@ -33,8 +37,12 @@ class Options:
 class Report(NamedTuple):
     runner: int
     returns: dict[str, float]  # by rank
-    clips: dict[str, Clip]
+    clips: dict[str, tuple[Clip, bytes]]
     problem: str | None
+
+
+class _Episode(Film):
+    cut_short = False
 
 
 class Camera:
@@ -46,9 +54,9 @@ class Camera:
         chosen = options.env_runner_indices
         self._able = (chosen is None or self._index in chosen) and not _settings.current().disabled
         self._on = options.every_n_iterations == 1
-        self._films: dict[int, Film] = {}  # by sub-env
-        self._extremes: Extremes[tuple[float, Film]] = Extremes()
-        self._reported: dict[str, tuple[float, Film]] = {}
+        self._films: dict[int, _Episode] = {}  # by sub-env
+        self._extremes: Extremes[tuple[float, _Episode]] = Extremes()
+        self._reported: dict[str, tuple[float, _Episode]] = {}
         self._problem: str | None = None
 
     def start(self, env: Any, index: int) -> None:
@@ -59,7 +67,9 @@ class Camera:
         with self._noting_errors(index):
             sub_env = env.envs[index] if hasattr(env, "envs") else env
             fps = (sub_env.metadata or {}).get("render_fps") or 30
-            self._films[index] = Film(fps, self._options.max_height)
+            self._films[index] = _Episode(
+                tempfile.gettempdir(), "an RLlib episode", fps, self._options.max_height, HELD_BYTES
+            )
         self.step(env, index)
 
     def step(self, env: Any, index: int) -> None:
@@ -82,7 +92,8 @@ class Camera:
             with self._noting_errors(index):
                 score = float(sum(chunk.get_return() for chunk in chunks))
                 if not math.isnan(score) and self._extremes.would_keep(score):
-                    film.end()
+                    if film.is_encoding:
+                        film.finish()  # which lets its ffmpeg process go
                     self._extremes.add(score, (score, self._films.pop(index)))
             self._drop(index)
 
@@ -104,18 +115,19 @@ class Camera:
         for rank in (rank for runner, rank in wanted if runner == self._index):
             with self._noting_errors(None):
                 score, film = self._reported.pop(rank)
-                clips[rank] = Clip(
-                    film.mp4(),
+                clip = Clip(
                     f"{name}.mp4",
-                    count_frames(film.mp4()),
+                    probe(film.finish()).frames,
                     episode_return=score,
                     cut_short=film.cut_short,
                     worker=self._index,
                     source="elsewhere",
                 )
+                with film:
+                    clips[rank] = clip, Path(film.finish()).read_bytes()
         return self._report({}, clips)
 
-    def _report(self, returns: dict[str, float], clips: dict[str, Clip]) -> Report:
+    def _report(self, returns: dict[str, float], clips: dict[str, tuple[Clip, bytes]]) -> Report:
         problem, self._problem = self._problem, None
         return Report(self._index, returns, clips, problem)
 

@@ -10,9 +10,8 @@ import wandb
 from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
-from .. import _settings
+from .. import _publish, _runtime, _settings
 from .._guard import guarded
-from .._runtime import bridge
 from . import _normalization
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
@@ -61,8 +60,8 @@ class WandbCallback(_StockCallback):
         if self._evaluation:
             self._evaluation.start(self.model)
         self._metrics = None
-        session = bridge.router.session_of(wandb.run)
-        if session and not _settings.current().disabled:
+        session = _runtime.session_of(wandb.run)
+        if session and session.target in _publish.live_targets():
             with guarded(_METRICS):
                 self._episodes.start(self.model)
                 log_interval = self.locals.get("log_interval")
@@ -100,9 +99,8 @@ class WandbCallback(_StockCallback):
             wandb.save(path, base_path=self.model_save_path)
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
-        session = bridge.router.session_of(wandb.run)
-        if session and not _settings.current().disabled:
+        if target := _publish.target_for(asked=True):
             cure = "Check that eval_env has the training env's spaces and wrappers."
             with guarded("film an evaluation episode", cure=cure) as attempt:
-                session.accept(evaluation.film(self.model))
-            session.tally.lost += attempt.failed
+                evaluation.film(self.model, target)
+            _publish.count(target, number=attempt.failed)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import os
 import random
-import tempfile
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,10 +14,9 @@ import torch
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
 
-from .. import _settings
+from .. import _publish, _settings
 from .._clip import Clip
-from .._media.encoder import Encoder
-from .._media.frames import FrameConverter
+from .._media.film import Film
 
 Env = gym.Env[Any, Any] | VecEnv
 
@@ -51,19 +48,16 @@ class Evaluation:
     def _schedule_after(self, timesteps: int) -> None:
         self._next = (timesteps // self._every + 1) * self._every
 
-    def film(self, model: BaseAlgorithm) -> Clip:
+    def film(self, model: BaseAlgorithm, target: _publish.Target) -> None:
         name = f"eval-{model.num_timesteps}.mp4"
-        convert = FrameConverter(name)
         with contextlib.ExitStack() as stack:
             stack.enter_context(_training_untouched(model))
-            folder = stack.enter_context(tempfile.TemporaryDirectory())
             normalize = stack.enter_context(self._normalization(model))
             observation = self._reset()
             fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
-            encoder = Encoder(
-                folder, convert(self._env.render()), fps, _settings.current().max_height
-            )
-            stack.callback(encoder.discard)
+            height = _settings.current().max_height
+            film = stack.enter_context(Film(target.outbox.scratch(), name, fps, height))
+            film.add(self._env.render())
             state, total, done = None, 0.0, False
             for step in range(self._max_steps):
                 first = np.array([step == 0])
@@ -71,13 +65,11 @@ class Evaluation:
                 observation, reward, done = self._step(action)
                 total += reward
                 if not (done and isinstance(self._env, VecEnv)):  # which has reset by now
-                    encoder.write(convert(self._env.render()))
+                    film.add(self._env.render())
                 if done:
                     break
-            path = os.path.join(folder, name)
-            encoder.save(path)
-            return Clip.read(
-                path,
+            clip = Clip(
+                name,
                 prefix="eval",
                 episode_return=total,
                 cut_short=not done,
@@ -85,6 +77,7 @@ class Evaluation:
                 global_step=model.num_timesteps,
                 source="elsewhere",
             )
+            _publish.publish(clip, file=film.finish(), asked=True)
 
     def _reset(self) -> Any:
         return self._env.reset() if isinstance(self._env, VecEnv) else self._env.reset()[0]

@@ -53,7 +53,7 @@ class Metrics(KVWriter):
                     and (key.startswith("time/") or "tensorboard" not in (key_excluded[key] or ()))
                 }
                 if row:
-                    self._session.rows.add_metrics({**row, "global_step": step})
+                    self._session.add_metrics({**row, "global_step": step})
 
     def close(self) -> None:
         pass

@@ -34,7 +34,8 @@ def test_each_episode_arrives_once_with_its_frames_and_return(runs, run, said, e
     assert first.caption == "rl-video-episode-0.mp4, episode 0, 4 frames, return 7.5"
     assert second.caption == "rl-video-episode-1.mp4, episode 1, 4 frames, return -3"
     assert (first.shades, second.shades) == ([0, 1, 2, 3], [4, 5, 6, 7])
-    assert first.data == Path("videos/rl-video-episode-0.mp4").read_bytes()
+    assert video.same_pictures(first.data, Path("videos/rl-video-episode-0.mp4").read_bytes())
+    assert video.is_playable(first.data)
     assert video.decode(first.data)[0]["fps"] == FPS
     assert said.lines == ["2 videos delivered (videos: 2)."]
 

@@ -14,6 +14,7 @@ import pytest
 
 from wandb_gym_bridge import configure
 from wandb_gym_bridge._media import encoder
+from wandb_gym_bridge._media import ffmpeg as ffmpeg_module
 
 from ...support import video
 from ...support.envs import FPS, Tiny, play, record, recorded, start
@@ -147,7 +148,7 @@ def test_reading_the_frames_names_the_setting(read):
 
 def test_without_streaming_a_large_recording_gets_one_hint(said, monkeypatch):
     configure(stream=False)
-    monkeypatch.setattr("wandb_gym_bridge._sources.recorders.takes.HINT_BYTES", 2000)
+    monkeypatch.setattr("wandb_gym_bridge._sources.recorders.advice.HINT_BYTES", 2000)
     start(recorded()).close()
     assert said.warnings == []
     record(episodes=2)
@@ -155,14 +156,14 @@ def test_without_streaming_a_large_recording_gets_one_hint(said, monkeypatch):
 
 
 def test_if_ffmpeg_cannot_start_the_recorder_encodes(runs, run, said, mocker):
-    mocker.patch.object(encoder, "ffmpeg_path", return_value="/no/such/ffmpeg")
+    mocker.patch.object(ffmpeg_module, "path", return_value="/no/such/ffmpeg")
     record(episodes=2)
     assert "/no/such/ffmpeg" in said.one_warning()
     assert [upload.shades for upload in runs.finish(run).videos] == [[0, 1, 2, 3], [4, 5, 6, 7]]
 
 
 def test_if_ffmpeg_dies_training_goes_on(runs, run, said, mocker):
-    fault = mocker.patch.object(encoder, "_X264", ["-preset", "nonsense"])
+    fault = mocker.patch.object(ffmpeg_module, "X264", ["-preset", "nonsense"])
     Path("videos").mkdir()
     CLIP.write_bytes(video.mp4())  # an older file must not pass for the clip
     env = recorded()

@@ -15,6 +15,7 @@ class Episode:
     steps: int = 0
     reward: float | None = 0.0
     ended: bool = False
+    shows_more: bool = False  # the clip goes on into another episode
 
     def add_step(self, reward: Any, done: Any) -> None:
         if self.ended:
@@ -23,7 +24,7 @@ class Episode:
         self.ended = bool(done)
         try:
             self.reward = None if self.reward is None else self.reward + float(reward)
-        except (TypeError, ValueError):  # a vector of rewards has no one return
+        except (TypeError, ValueError, RuntimeError):  # a vector of rewards has no one return
             self.reward = None
 
     def confirm(self, monitored: Mapping[str, Any] | None) -> None:
@@ -31,7 +32,8 @@ class Episode:
         self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
         self.reward = float(monitored["r"]) if monitored else None
 
-    def return_of_clip(self, frames: int) -> float | None:
-        """A whole episode has a frame for its reset, one for each step, and no other."""
-        whole = self.seen_from_reset and self.ended and frames == self.steps + 1
+    @property
+    def whole_return(self) -> float | None:
+        """It goes by steps, not frames, as a recorder may capture more often or less."""
+        whole = self.seen_from_reset and self.ended and not self.shows_more
         return self.reward if whole else None

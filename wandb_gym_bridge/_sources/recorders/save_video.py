@@ -9,11 +9,9 @@ import os
 from types import ModuleType
 from typing import Any
 
-from ... import _outlet, _patching
-from ..._clip import Origin
+from ... import _patching, _publish
+from ..._clip import Clip
 from ..._guard import guarded
-from ..._outlet import Fact
-from .takes import read_clip
 
 
 def hook(module: ModuleType) -> None:
@@ -22,10 +20,8 @@ def hook(module: ModuleType) -> None:
             result = super().write_videofile(filename, *args, **kwargs)
             if _patching.active:
                 with guarded("deliver", filename):
-                    outlet = _outlet.current()
-                    outlet.note(Fact.RECORDER_MADE)
-                    if clip := read_clip(os.path.abspath(filename), Origin.here(), outlet.now()):
-                        outlet.deliver(clip)
+                    _publish.note(_publish.Fact.RECORDER_MADE)
+                    _publish.publish(Clip.named(os.path.abspath(filename), began=_publish.now()))
             return result
 
     _patching.replace(module, "ImageSequenceClip", ImageSequenceClip)

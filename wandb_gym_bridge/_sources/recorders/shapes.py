@@ -6,8 +6,11 @@ They are one object, except where the writer is a `VideoRecorder`.
 
 from __future__ import annotations
 
+import inspect
+import math
 import os
 import types
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 from .episode import Episode
@@ -19,6 +22,7 @@ class Shape:
     capture = "_capture_frame"
     stop = "stop_recording"
     step = "step"
+    destination, suffix = "_video_name", ""  # the attribute that says where the stop writes
     attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_folder", "_video_name"}
 
     def writer(self, wrapper: Any) -> Any:
@@ -49,7 +53,14 @@ class Shape:
 
     def score(self, episode: Episode, result: Any) -> None:
         _, reward, terminated, truncated, _ = result
-        episode.add_step(reward, terminated or truncated)
+        if any(math.prod(getattr(value, "shape", ())) != 1 for value in (terminated, truncated)):
+            episode.reward = None  # many envs in one, as a GPU simulator has them
+        else:
+            episode.add_step(reward, terminated or truncated)
+
+    def is_reset(self, *_args: Any, **_kwargs: Any) -> bool:
+        """Whether a call of `reset` begins an episode of the env that the clip follows."""
+        return True
 
 
 class VectorShape(Shape):
@@ -62,6 +73,9 @@ class VectorShape(Shape):
         _, rewards, terminated, truncated, _ = result
         episode.add_step(rewards[0], terminated[0] or truncated[0])
 
+    def is_reset(self, *_args: Any, options: Any = None, **_kwargs: Any) -> bool:
+        return bool((options or {}).get("reset_mask", [True])[0])
+
 
 class PettingZooShape(Shape):
     def score(self, episode: Episode, result: Any) -> None:
@@ -73,6 +87,7 @@ class Sb3Shape(Shape):
 
     stop = "_stop_recording"
     step = "step_wait"
+    destination, suffix = "video_path", ".mp4"
     attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_path"}
 
     def path(self, writer: Any) -> str:
@@ -95,6 +110,7 @@ class LegacyShape(Shape):
 
     capture = "capture_frame"
     stop = "close"
+    destination, suffix = "path", ".mp4"
     attributes: ClassVar[set[str]] = {"enabled", "path", "_closed"}
 
     def writer(self, wrapper: Any) -> Any:
@@ -140,3 +156,13 @@ class LegacySb3Shape(LegacyShape):
 
     def score(self, episode: Episode, result: Any) -> None:
         Sb3Shape().score(episode, result)
+
+
+def names_used(classes: Iterable[type]) -> set[str]:
+    """Instance attributes do not exist yet, but the methods that set or read them name them."""
+    members = [getattr(member, "fget", member) for cls in classes for member in vars(cls).values()]
+    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
+    codes = [function.__code__ for function in functions if inspect.isfunction(function)]
+    for code in codes:  # and what is nested in them
+        codes += filter(inspect.iscode, code.co_consts)
+    return {name for code in codes for name in code.co_names}

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from ..._guard import guarded
-from ..._media.encoder import Encoder
-from ..._media.frames import FrameConverter
+from ..._media.film import Film
 
 _CURE = "That clip is lost. If this repeats, turn the `stream` setting off."
 
@@ -19,23 +18,19 @@ class FrameStream:
     def __init__(self, frames: list[Any], path: str, fps: float, max_height: int | None) -> None:
         """Raises if ffmpeg cannot start, and leaves `frames` as they were."""
         self._path = path
-        self._convert = FrameConverter(path)
-        first = self._convert(frames[0])
-        self._encoder: Encoder | None = Encoder(os.path.dirname(path), first, fps, max_height)
+        self._length = len(frames)
         self._pid = os.getpid()
-        self._length = 1
-        self.extend(frames[1:])
-
-    @property
-    def inherited(self) -> bool:
-        """Whether this is a forked child's copy, whose ffmpeg belongs to the parent."""
-        return os.getpid() != self._pid
+        film = Film(os.path.dirname(path), path, fps, max_height)
+        for frame in frames:
+            film.add(frame)
+        self._film: Film | None = film
 
     def append(self, frame: Any) -> None:
         self._length += 1
-        if self._encoder and not self.inherited:
+        film = self._film
+        if film and os.getpid() == self._pid:  # else its ffmpeg belongs to the parent process
             with guarded("encode", self._path, _CURE) as attempt:
-                self._encoder.write(self._convert(frame))
+                film.add(frame)
             if attempt.failed:
                 self.discard()
 
@@ -50,19 +45,17 @@ class FrameStream:
     def __len__(self) -> int:
         return self._length
 
-    def save(self, path: str) -> bool:
-        """Returns whether the file is whole. If not, a warning has said why."""
-        if not self._encoder or self.inherited:
-            return False
-        with guarded("encode", path, _CURE) as attempt:
-            self._encoder.save(path)
-        self.discard()
-        return not attempt.failed
+    def finish(self) -> str | None:
+        """The whole file, under a hidden name. If there is none, a warning has said why."""
+        if film := self._film:
+            with guarded("encode", self._path, _CURE):
+                return film.finish()
+        return None
 
     def discard(self) -> None:
-        if self._encoder:
-            self._encoder.discard()
-        self._encoder = None
+        film, self._film = self._film, None
+        if film:
+            film.discard()
 
     def __reduce__(self) -> tuple[type[list[Any]], tuple[()]]:
         return list, ()  # a copied or pickled env cannot share the ffmpeg process

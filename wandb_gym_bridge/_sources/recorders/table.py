@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import importlib
-import inspect
-import re
 import sys
 from collections.abc import Iterator
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from ... import _outlet, _patching
+from ... import _patching, _publish
 from ..._guard import guarded, warn
-from ..._outlet import Fact
-from . import save_video, shapes, wrappers, writers
+from ..._publish import Fact
+from . import census, save_video, shapes, wrappers, writers
 
 Version = tuple[int, ...]
 
@@ -71,12 +69,17 @@ def hook() -> None:
         _patching.when_imported(library, _hook_library)
     for module in _SAVE_VIDEO_MODULES:
         _patching.when_imported(module, save_video.hook)
+    census.hook()
 
 
 def survey(library: ModuleType) -> Iterator[tuple[Target, type | str]]:
     """Each target for this version, with its class or with why it does not fit."""
-    release = re.match(r"\d+(\.\d+)*", library.__version__)
-    version = tuple(map(int, release.group().split("."))) if release else (sys.maxsize,)
+    from packaging import version as versions
+
+    try:
+        version = versions.Version(library.__version__).release
+    except versions.InvalidVersion:  # a build from source, so most likely a new one
+        version = (sys.maxsize,)
     for target in TARGETS:
         in_range = target.since <= version and (not target.before or version < target.before)
         if target.library == library.__name__ and in_range:
@@ -100,7 +103,7 @@ def _hook_library(library: ModuleType) -> None:
             "or call wandb_gym_bridge.watch(folder)."
         )
         warn(message)
-        _outlet.current().note(Fact.UNSUPPORTED, message)
+        _publish.note(Fact.UNSUPPORTED, message)
     for target, cls in found:
         if not isinstance(cls, str):
             with guarded("hook", target.full_name):
@@ -130,12 +133,5 @@ def _resolve(target: Target) -> type | str:
     if not target.role.writes:
         methods |= {"start_video_recorder", "close_video_recorder"}
     missing = {name for name in methods if not callable(getattr(cls, name, None))}
-    missing |= attributes - _names_used(cls)
+    missing |= attributes - shapes.names_used(cls.__mro__)
     return f"has no {', '.join(sorted(missing))}" if missing else cls
-
-
-def _names_used(cls: type) -> set[str]:
-    """Instance attributes do not exist yet, but the methods that set them name them."""
-    members: list[Any] = [member for base in cls.__mro__ for member in vars(base).values()]
-    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-    return {name for f in functions if inspect.isfunction(f) for name in f.__code__.co_names}

@@ -10,7 +10,7 @@ from typing import Any
 from ... import _patching
 from ..._guard import guarded
 from ..._patching import Function
-from . import takes, writers
+from . import census, takes, writers
 from .episode import Episode
 from .shapes import Shape
 from .takes import Take
@@ -27,9 +27,13 @@ def hook_legacy(cls: type, shape: Shape) -> None:
     """For a wrapper that makes a new `VideoRecorder` for each clip."""
 
     def started(wrapper: Any) -> None:
+        _share_identity(shape, wrapper)
         if take := takes.existing(wrapper.video_recorder):
-            take.belongs_to(wrapper)
+            if census.know(wrapper).is_copy:
+                with take.held():
+                    return take.release()
             take.shape = shape
+            take.belongs_to(wrapper)
 
     _patching.wrap(cls, "__init__", writers.wrap_init)
     _patching.wrap(cls, "start_video_recorder", _patching.after(started, FOLLOW))
@@ -38,9 +42,19 @@ def hook_legacy(cls: type, shape: Shape) -> None:
 
 def _take_of(shape: Shape, wrapper: Any) -> Take | None:
     with guarded(FOLLOW):
-        if vars(wrapper).get("recording"):
+        if _patching.active and census.know(wrapper) and vars(wrapper).get("recording"):
+            _share_identity(shape, wrapper)
             return writers.find_take(shape, shape.writer(wrapper))
     return None
+
+
+def _share_identity(shape: Shape, wrapper: Any) -> None:
+    """The writer of a copy is a copy too."""
+    known, writer = census.know(wrapper), shape.writer(wrapper)
+    if writer is not wrapper:
+        known.inherited = False  # that is said of one recording, and so of its writer
+        if known.is_copy:
+            census.know(writer).original = known.original
 
 
 def _held(take: Take | None) -> contextlib.AbstractContextManager[None]:
@@ -53,8 +67,10 @@ def _wrap_step(shape: Shape, original: Function) -> Function:
             return original(wrapper, *args, **kwargs)
         take = _take_of(shape, wrapper)
         with _held(take):
+            frames = take.frames if take else 0
             result = original(wrapper, *args, **kwargs)
             if take:
+                take.episode.shows_more |= take.episode.ended and take.frames > frames
                 with guarded("count a clip's return") as attempt:
                     shape.score(take.episode, result)
                 if attempt.failed:
@@ -72,13 +88,13 @@ def _wrap_step(shape: Shape, original: Function) -> Function:
 
 def _wrap_reset(shape: Shape, original: Function) -> Function:
     def reset(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        if wrapper.recording:
-            with _held(_take_of(shape, wrapper)):
-                result = original(wrapper, *args, **kwargs)
-        else:
+        with _held(_take_of(shape, wrapper)):
             result = original(wrapper, *args, **kwargs)
-        if wrapper.recording and (take := _take_of(shape, wrapper)) and take.frames == 1:
-            take.episode = Episode(seen_from_reset=True)
+        if wrapper.recording and (take := _take_of(shape, wrapper)):
+            with guarded("count a clip's return"):
+                if shape.is_reset(*args, **kwargs):
+                    is_fresh = take.frames == 1 or not take.episode.steps
+                    take.episode = Episode(seen_from_reset=is_fresh)
         return result
 
     return reset
@@ -86,7 +102,10 @@ def _wrap_reset(shape: Shape, original: Function) -> Function:
 
 def _wrap_close(shape: Shape, original: Function) -> Function:
     def close(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        with _held(_take_of(shape, wrapper)):
+        take = _take_of(shape, wrapper)
+        with _held(take):
+            if take:
+                take.is_cut_off = True
             return original(wrapper, *args, **kwargs)
 
     return close

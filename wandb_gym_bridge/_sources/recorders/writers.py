@@ -8,13 +8,13 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ... import _outlet, _patching
+from ... import _files, _patching, _publish, _settings
 from ..._guard import guarded
-from ..._outlet import Fact
 from ..._patching import Function
-from . import takes
+from ..._publish import Fact
+from . import advice, census, takes
 from .shapes import Shape
-from .takes import Take
+from .takes import Phase, Take
 
 FOLLOW = "follow a recorder"
 
@@ -39,8 +39,8 @@ def wrap_init(original: Function, base: type | None = None, shape: Shape | None 
         if not _patching.active:
             return
         with guarded(FOLLOW):
-            takes.origin_of(recorder)
             _forget(recorder)  # a dead recorder's id can come back
+            census.know(recorder, is_new=True)
             state = vars(recorder)
             if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
                 _note(Fact.CANNOT_RENDER)
@@ -53,7 +53,7 @@ def wrap_init(original: Function, base: type | None = None, shape: Shape | None 
 def _note(fact: Fact) -> None:
     if _patching.active:
         with guarded(FOLLOW):
-            _outlet.current().note(fact)
+            _publish.note(fact)
 
 
 def _hook_overrides(subclass: type, base: type, shape: Shape) -> None:
@@ -67,19 +67,8 @@ def _hook_overrides(subclass: type, base: type, shape: Shape) -> None:
 
 def find_take(shape: Shape, writer: Any) -> Take | None:
     with guarded(FOLLOW):
-        known = takes.existing(writer)
-        take = takes.find(shape, writer)
-        if take and take is not known:
-            _leave_inherited_stream(writer)
-            if hasattr(type(writer), shape.step):
-                take.belongs_to(writer)
-        return take
+        return takes.find(shape, writer)
     return None
-
-
-def _leave_inherited_stream(writer: Any) -> None:
-    if getattr(vars(writer).get("recorded_frames"), "inherited", False):
-        writer.recorded_frames = []
 
 
 def _wrap_capture(shape: Shape, original: Function) -> Function:
@@ -89,7 +78,7 @@ def _wrap_capture(shape: Shape, original: Function) -> Function:
             return original(writer, *args, **kwargs)
         with take.held():
             result = original(writer, *args, **kwargs)
-            if not take.stopped:
+            if take.phase is Phase.RECORDING:
                 with guarded(FOLLOW):
                     take.captured(writer)
         return result
@@ -97,43 +86,58 @@ def _wrap_capture(shape: Shape, original: Function) -> Function:
     return capture
 
 
-def _stopped_for_the_script(shape: Shape, writer: Any) -> bool:
-    """A second stop would raise, in a script that did nothing wrong."""
+def _stops_without_writing(shape: Shape, writer: Any) -> bool:
+    """For a recorder that has no take."""
+    if not _patching.active:
+        return False
     with guarded(FOLLOW):
-        return id(writer) in takes.finished_early and not shape.is_recording(writer)
+        known = census.know(writer)
+        if not shape.is_recording(writer):
+            return known.finished_early  # a second stop would raise, in a blameless script
+        is_copy, known.inherited = known.is_copy, False
+        # A copy's file would replace the real one.
+        if is_copy and (_publish.target_for(known.origin) or _settings.current().stream):
+            shape.mark_stopped(writer)
+            return True
     return False
 
 
 def _wrap_stop(shape: Shape, original: Function) -> Function:
     def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        if _stopped_for_the_script(shape, writer):
-            return None
-        take = find_take(shape, writer)
+        take, result = find_take(shape, writer), None
         frames = vars(writer).get("recorded_frames")
+        if take is None and _stops_without_writing(shape, writer):
+            return None
         if take is None:
             return original(writer, *args, **kwargs)
-        path = None
-        with guarded("locate the video of", type(writer).__name__):
-            take.frames = take.frames if frames is None else len(frames)
-            path = shape.path(writer) if shape.has_frames(writer) else ""
-        with _stopping(take):
-            if path and frames is not None and hasattr(frames, "inherited"):  # a FrameStream
-                result, written = None, frames.save(path)
-                shape.mark_stopped(writer)
+        with take.held():
+            has_frames = _begin_stop(take, writer)
+            if hasattr(frames, "finish"):  # a FrameStream
+                with guarded("deliver", take.path):
+                    take.save_stream()
+                    shape.mark_stopped(writer)
             else:
-                with _lent_frames(writer):
-                    result, written = original(writer, *args, **kwargs), True
-            with guarded("deliver", take.path):
-                take.close()
-                if path and written:
-                    take.collect(path)
-                elif path == "":
-                    _note(Fact.CANNOT_RENDER)
-                else:
-                    _outlet.current().lose(take.origin)
+                with _lent_frames(writer), _own_file(take, writer) as file:
+                    result = original(writer, *args, **kwargs)
+                    if has_frames:
+                        with guarded("deliver", take.path):
+                            take.collect(file)
+            take.release()
         return result
 
     return stop
+
+
+def _begin_stop(take: Take, writer: Any) -> bool:
+    """Returns whether a file will be written."""
+    with guarded("locate the video of", type(writer).__name__):
+        take.begin_stop(writer)
+        if not take.shape.has_frames(writer):
+            advice.note_no_image(take.shape, writer)
+            return False
+        if type(frames := vars(writer).get("recorded_frames")) is list and take.target:
+            advice.check_frames(take.path, frames)
+    return True
 
 
 def _wrap_overriding_stop(shape: Shape, original: Function) -> Function:
@@ -142,13 +146,15 @@ def _wrap_overriding_stop(shape: Shape, original: Function) -> Function:
         if take is None:
             return original(writer, *args, **kwargs)
         before = _modified(take.path)
-        with _stopping(take):
+        with take.held():
+            with guarded(FOLLOW):
+                take.begin_stop(writer)
             result = original(writer, *args, **kwargs)
             with guarded("deliver", take.path):
-                if not take.stopped and not shape.is_recording(writer):
-                    take.close()
+                if not shape.is_recording(writer):
                     if _modified(take.path) != before:  # else it chose to drop the clip
                         take.collect(take.path)
+                    take.release()
         return result
 
     return stop
@@ -162,13 +168,22 @@ def _modified(path: str) -> int | None:
 
 
 @contextlib.contextmanager
-def _stopping(take: Take) -> Iterator[None]:
-    with take.held():
-        take.stopping = True
-        try:
-            yield
-        finally:
-            take.stopping = False
+def _own_file(take: Take, writer: Any) -> Iterator[str]:
+    """Where other processes may write under the same name, write under another, and rename."""
+    desk, state, name = _publish.desk(), vars(writer), take.shape.destination
+    is_shared = (desk.parent or desk.has_children) and "recorded_frames" in state
+    if not (is_shared and take.target):
+        yield take.path
+        return
+    draft = _files.draft_in(os.path.dirname(take.path), "")
+    real, state[name] = state[name], f"{draft}{take.shape.suffix}"
+    try:
+        yield f"{draft}.mp4"
+    finally:
+        if state[name]:
+            state[name] = real
+        with guarded("save", take.path), contextlib.suppress(FileNotFoundError):
+            _files.replace(f"{draft}.mp4", take.path)
 
 
 @contextlib.contextmanager
@@ -196,7 +211,7 @@ def _wrap_del(original: Function) -> Function:
         # An env that is dropped without `close` would take its last clip with it.
         with guarded("finish the video of a dropped recorder"):
             take = takes.existing(writer)
-            if take and _outlet.current().wants(take.origin):
+            if take and take.target:
                 take.finish(writer)
         try:
             original(writer)
@@ -208,7 +223,6 @@ def _wrap_del(original: Function) -> Function:
 
 
 def _forget(writer: Any) -> None:
-    takes.finished_early.discard(id(writer))
     if take := takes.existing(writer):
         with take.held():
-            take.close()
+            take.release()

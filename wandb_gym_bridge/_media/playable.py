@@ -1,0 +1,51 @@
+"""Converts our copy of a video to what every browser plays."""
+
+from __future__ import annotations
+
+import contextlib
+import subprocess
+import time
+from pathlib import Path
+
+from .. import _files
+from . import ffmpeg
+from .probe import Probe, probe
+
+MAX_SECONDS = 600.0
+# How long a `log` call waits, so that a short clip is in the row where it happened.
+COPY_PATIENCE, ENCODE_PATIENCE = 10.0, 1.0
+_EVEN = "scale=out_range=tv,format=yuv444p,pad=ceil(iw/2)*2:ceil(ih/2)*2"
+
+
+class Conversion:
+    def __init__(self, file: Path, found: Probe) -> None:
+        self._file = file
+        self._start = time.monotonic()
+        self._patience = COPY_PATIENCE if found.playable_pictures else ENCODE_PATIENCE
+        video = ["-c:v", "copy"] if found.playable_pictures else ["-vf", _EVEN, *ffmpeg.h264()]
+        # Left to guess, ffmpeg would take a playlist for one, and read what that points to.
+        source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
+        streams = ["-map", "0:v:0", "-map", "0:a:0?", "-map_metadata", "-1", "-c:a", "aac"]
+        self._ffmpeg = ffmpeg.Ffmpeg([*source, *streams, *video], _files.draft_in(file.parent))
+
+    def is_over(self) -> bool:
+        age = time.monotonic() - self._start
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._ffmpeg.process.wait(max(self._patience - age, 0))
+        return self._ffmpeg.process.returncode is not None or age > MAX_SECONDS
+
+    def apply(self) -> Probe:
+        """Put the result in the file's place, or raise and leave the file as it was."""
+        try:
+            if self._ffmpeg.process.returncode is None:
+                raise ffmpeg.FfmpegError(f"ffmpeg took over {MAX_SECONDS:g} s")
+            if self._ffmpeg.process.returncode:
+                raise self._ffmpeg.failure()
+            found = probe(self._ffmpeg.output)
+            _files.replace(self._ffmpeg.output, self._file)
+            return found
+        finally:
+            self.cancel()
+
+    def cancel(self) -> None:
+        self._ffmpeg.release()

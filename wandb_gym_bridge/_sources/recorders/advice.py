@@ -1,0 +1,62 @@
+"""What a recorder's frames and class show to be wrong."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from ... import _publish, _settings
+from ..._guard import warn
+from . import shapes
+
+HINT_BYTES = 500_000_000
+_STREAM = "wandb_gym_bridge.configure(stream=True)"
+_LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "pettingzoo.")
+
+
+def may_stream(cls: type) -> bool:
+    own = [each for each in cls.__mro__ if not each.__module__.startswith(_LIBRARIES)]
+    if "recorded_frames" not in shapes.names_used(own):
+        return True
+    _settings.hint(
+        f"{cls.__name__} uses recorded_frames, so its clips are not streamed. "
+        "To stream them, change the frames in the env's render() instead.",
+        topic="not streamed",
+    )
+    return False
+
+
+def check_memory(path: str, frames: list[Any]) -> None:
+    if len(frames) * getattr(frames[-1], "nbytes", 0) > HINT_BYTES:
+        _settings.hint(
+            f"The recording of {path} holds over {HINT_BYTES // 10**6} MB of frames. "
+            f"{_STREAM} encodes them as they come.",
+            topic="memory",
+        )
+
+
+def check_frames(path: str, frames: list[Any]) -> None:
+    """For frames that moviepy is about to write, and would take for bytes in RGB."""
+    import numpy as np
+
+    from ..._media.frames import is_channel_first
+
+    ends = [frame for frame in (frames[0], frames[-1]) if isinstance(frame, np.ndarray)]
+    if ends and is_channel_first(ends[0].shape):
+        fault, cure = "their channels first, so the video is a strip", "frame.transpose(1, 2, 0)"
+    elif ends and ends[0].dtype.kind == "f" and 0 < max(frame.max() for frame in ends) <= 1:
+        fault, cure = "floats from 0 to 1, so the video is black", '(frame * 255).astype("uint8")'
+    else:
+        return
+    message = f"The frames of {path} have {fault}. Have render() return {cure}, or call {_STREAM}."
+    warn(message, topic="frame format")
+
+
+def note_no_image(shape: shapes.Shape, writer: Any) -> None:
+    """A recorder stops, with no frames, when `render` gives it no array. Find what it gave."""
+    frame = inspect.currentframe()
+    while frame and not (frame.f_code.co_name == shape.capture and "frame" in frame.f_locals):
+        frame = frame.f_back
+    if frame or vars(writer).get("broken"):
+        image = frame.f_locals["frame"] if frame else None
+        _publish.note(_publish.Fact.NO_IMAGE, "None" if image is None else type(image).__name__)
