@@ -49,7 +49,6 @@ def test_importing_last_after_wandbs_own_patch(scripts):
 
 
 def test_importing_after_a_monitored_init_takes_the_run_over(scripts):
-    """In a process of its own, as wandb's patch replaces the recorder's `__del__` for good."""
     scripts.run(
         """
         import wandb

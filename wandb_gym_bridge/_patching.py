@@ -33,6 +33,18 @@ def wrap(owner: object, name: str, make_wrapper: Callable[[Function], Function])
         replace(owner, name, functools.wraps(original)(make_wrapper(original)))
 
 
+def replacement(owner: object, name: str) -> object:
+    """What we set the attribute to, whatever it is now."""
+    return _patches.get((owner, name), (None, None))[1]
+
+
+def wrap_outermost(owner: object, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+    """Wrap again if someone has wrapped us since. For a wrapper that may run twice in a call."""
+    if replacement(owner, name) is not vars(owner).get(name):
+        _patches.pop((owner, name), None)
+    wrap(owner, name, make_wrapper)
+
+
 def before(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
     """For `wrap`: call `observe`, guarded, with the arguments of each call, and then make it."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import _ending, _exit, _patching, _publish, _settings, _state, _training_step
 from ._clip import clock
-from ._delivery import wandb_internals
+from ._delivery import stock_patch, wandb_internals
 from ._delivery.session import Session
 from ._guard import Warnings, guarded, warn
 from ._processes import children, vector_envs
@@ -92,6 +92,11 @@ def session_where(matches: Callable[[Any], bool]) -> Session | None:
 
 def session_of(run: Any) -> Session | None:
     return session_where(lambda each: each is run)
+
+
+def run_starting() -> None:
+    if stock_patch.remove():  # while wandb knows of a patch, it ignores `monitor_gym`
+        monitor()
 
 
 def run_started(run: Any, flagged: bool) -> None:
@@ -191,7 +196,7 @@ def _release(sessions: list[Session]) -> None:
 def _hook_wandb(wandb: ModuleType) -> None:
     cure = f"wandb {wandb.__version__} is unsupported; install a version that the README lists."
     with guarded("hook", "wandb", cure):
-        stock_was_monitoring = wandb_internals.remove_stock_patch()
+        stock_was_monitoring = stock_patch.remove()
         listener: Any = sys.modules[__name__]
         wandb_internals.hook(wandb, listener)
         if wandb_internals.is_live_here(wandb.run):

@@ -6,7 +6,6 @@ import contextlib
 import importlib
 import inspect
 import os
-import pkgutil
 import shutil
 import sys
 import threading
@@ -39,6 +38,7 @@ class Listener(Protocol):
     """What happens in wandb."""
 
     def monitor(self) -> None: ...
+    def run_starting(self) -> None: ...
     def run_started(self, run: Any, flagged: bool) -> None: ...
     def run_ending(self, run: Any, exit_code: int | None = None) -> None: ...
     def run_ended(self, run: Any) -> None: ...
@@ -69,8 +69,7 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
 
     def init_begins(*_args: Any, **_kwargs: Any) -> None:
         _thread.flagged = False  # an init that failed may have left it set
-        if remove_stock_patch():
-            listener.monitor()
+        listener.run_starting()
 
     def wrap_init(original: Function) -> Function:
         def init(*args: Any, **kwargs: Any) -> Any:
@@ -125,16 +124,6 @@ def _around(begin: Function, end: Function, subjects: int) -> Callable[[Function
     before = _patching.before(ending, _ENDING)
     after = _patching.after(lambda *args, **_: end(*args[:subjects]), _ENDING)
     return lambda original: after(before(original))
-
-
-def remove_stock_patch() -> bool:
-    """Undo wandb's own gym patch, for good. Returns whether it had run."""
-    patched = _patched("gym")
-    had_run = bool(patched)
-    while patched:
-        recorder = pkgutil.resolve_name(patched.pop()[0])
-        recorder.close = recorder.orig_close
-    return had_run
 
 
 def was_started_here(run: Any) -> bool:
@@ -222,7 +211,7 @@ def log_arguments(data: Any, step: Any = None, commit: Any = None) -> tuple[Any,
 
 
 def tensorboard_is_patched() -> bool:
-    return bool(_patched("tensorboard"))
+    return bool(patched("tensorboard"))
 
 
 def ignores_steps(run: Any) -> bool:
@@ -235,5 +224,5 @@ def is_synced(summary_writer: Any) -> bool:
     return type(event_writer).__module__.startswith("wandb.")
 
 
-def _patched(integration: str) -> list[list[str]]:
+def patched(integration: str) -> list[list[str]]:
     return sys.modules["wandb"].patched[integration]  # type: ignore[no-any-return]

@@ -18,9 +18,17 @@ from .writers import FOLLOW
 
 
 def hook(cls: type, shape: Shape) -> None:
+    def stay_outermost(*_args: Any, **_kwargs: Any) -> None:
+        # A pasted patch logs the file after `close`, and we must see that before we send it.
+        _patching.wrap_outermost(cls, "close", wrap_close)
+
+    def wrap_reset(original: Function) -> Function:
+        return _patching.after(stay_outermost, FOLLOW)(_wrap_reset(shape, original))
+
+    wrap_close = functools.partial(_wrap_close, shape)
     _patching.wrap(cls, shape.step, functools.partial(_wrap_step, shape))
-    _patching.wrap(cls, "reset", functools.partial(_wrap_reset, shape))
-    _patching.wrap(cls, "close", functools.partial(_wrap_close, shape))
+    _patching.wrap(cls, "reset", wrap_reset)
+    _patching.wrap(cls, "close", wrap_close)
 
 
 def hook_legacy(cls: type, shape: Shape) -> None:
