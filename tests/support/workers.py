@@ -6,13 +6,17 @@ from pathlib import Path
 
 import gymnasium as gym
 
-from .envs import Tiny, always, recorded
+from .envs import Tiny, always, record, recorded
 from .video import mp4
 
 
 def make_env(worker, **options):
     """Its frames are numbered from ten times `worker`."""
     return recorded(f"videos{worker}", Tiny(first=10 * worker, **options))
+
+
+def record_from(first):
+    record(f"videos{first}", Tiny(first=first))
 
 
 def make_vector(kind, method="fork", env_fns=None, count=2, reset=True):
