@@ -1,3 +1,5 @@
+import hashlib
+import json
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,7 @@ from click.testing import CliRunner
 
 from wandb_gym_bridge._cli import main
 
+from ..conftest import is_installed
 from ..support.video import mp4
 
 GOOD = ["a b-step-5-to-step-9.MP4", "rl-episode-2.mp4", "rl-episode-10.mp4", "видео.mp4"]
@@ -77,3 +80,31 @@ def test_a_failure_is_counted_and_can_be_retried(said, mocker):
     mocker.patch("wandb.Video", side_effect=OSError("No space left"))
     assert "4 failed. To retry them, repeat with --id" in upload("old", status=1)
     said.one_warning()
+
+
+def test_adding_to_a_run_that_failed_adds_only_videos(scripts):
+    env = {"WANDB_CONSOLE": "wrap", "WANDB_X_DISABLE_META": None}
+    code = "import sys; wandb.init(config={'rate': 3}).log({'n': 0}); print('mine'); sys.exit(7)"
+    scripts.run(code, status=7, env=env)
+    stored = scripts.stored
+    log, files = list(stored.log), dict(stored.files)
+    done = scripts.python("-m", "wandb_gym_bridge", "upload", "old", env=env)
+    assert len(stored.videos) == 4
+    assert json.loads(stored.config)["rate"] == {"value": 3}
+    if is_installed("wandb>=0.19.11"):
+        assert "cannot add to a run" not in done.stderr
+        assert (stored.exit_code, stored.log) == (7, log)
+        assert stored.files["wandb-metadata.json"] == files["wandb-metadata.json"]
+    else:
+        assert done.stderr.index("cannot add to a run without") < done.stderr.index("Resuming")
+
+
+@pytest.mark.once
+def test_the_list_that_an_earlier_release_kept_still_matches(runs):
+    Path("was").mkdir()
+    Path("was/a.mp4").write_bytes(unfit := mp4(1, options=()))
+    run = runs.init()
+    run.summary["wandb_gym_bridge/uploaded"] = hashlib.sha256(b"a.mp4" + unfit).hexdigest()[:12]
+    run_id = run.id
+    runs.finish(run)
+    assert "0 uploaded, 1 already there" in upload("was", "--id", run_id)

@@ -120,6 +120,10 @@ class Server(ThreadingHTTPServer):
         if "RunResumeStatus" in query:
             name = variables["name"]
             return {"model": {**_PROJECT, "bucket": self._resumable(name)}}
+        if "rewindRun" in query:
+            run = self.runs[variables["runName"]]
+            run.rows = [row for row in run.rows if row["_step"] <= variables["metricValue"]]
+            return {"rewindRun": {"rewoundRun": self._bucket(variables["runName"])}}
         if "createAgent" in query:
             return {"createAgent": {"agent": {"id": "agent"}}}
         if "agentHeartbeat" in query:
