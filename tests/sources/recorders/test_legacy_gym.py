@@ -42,7 +42,7 @@ def legacy_env(folder="videos", render_mode="rgb_array", **options):
         def close(self):
             self.tiny.close()
 
-    return gym.wrappers.RecordVideo(Legacy(), folder, episode_trigger=always, **options)
+    return gym.wrappers.RecordVideo(Legacy(), folder, **{"episode_trigger": always, **options})
 
 
 def play(env, steps=3):
@@ -99,3 +99,12 @@ def test_alone_and_after_wandbs_own_patch(scripts):
         header="",
     )
     assert [upload.shades for upload in scripts.stored.videos] == [[0, 1, 2, 3]]
+
+
+def test_every_second_episode_has_its_return(runs, run):
+    env = legacy_env(episode_trigger=lambda episode: episode % 2 == 0)
+    for _ in range(4):
+        play(env)
+    env.close()
+    whole = [upload.caption for upload in runs.finish(run).videos if len(upload.shades) > 2]
+    assert [caption.rpartition(", ")[2] for caption in whole] == ["return 7.5"] * 2
