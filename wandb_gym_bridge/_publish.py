@@ -35,6 +35,7 @@ class Fact(str, enum.Enum):
     UNSUPPORTED = "unsupported"
     RLLIB_CALLBACK = "RLlib callback"
     FOLDER_WATCHED = "folder watched"
+    REPLAY = "replay"
 
 
 @dataclasses.dataclass
@@ -156,7 +157,8 @@ class Staged:
     def send(self, **learned: Any) -> None:
         with _losing(self.clip, self.target):
             clip = dataclasses.asdict(dataclasses.replace(self.clip, **learned))
-            state = {"ended": clock()} if self.clip.source != "folder" else {}
+            is_late = self.clip.source == "folder" or "global_step" in learned
+            state = {} if is_late else {"ended": clock()}
             self.target.outbox.put({"file": self.name, "clip": clip, "state": state})
             self.target.wake()
 

@@ -19,6 +19,8 @@ from ._processes.board import Board
 from ._publish import Fact, Recording
 from ._sources.folders import Watcher
 from ._sources.recorders import table, takes
+from ._sources.replay import crew
+from ._sources.replay import hooks as replay_hooks
 
 
 class Runs:
@@ -44,6 +46,7 @@ def install() -> None:
         # First, so that wandb's own patch is off a recorder before ours goes on.
         _patching.when_imported("wandb", _hook_wandb)
         table.hook()
+        replay_hooks.hook()
         _training_step.hook()
         children.hook()
         _vector_hooks.install()
@@ -75,6 +78,9 @@ def configure(changes: Mapping[str, Any]) -> None:
         session.courier.ask(session.receive)
     _settings.update(changes)
     _state.of(Board).post()
+    if changes.get("record"):
+        for session in runs().live:
+            _monitor(session)
 
 
 def monitor() -> None:
@@ -100,7 +106,8 @@ def run_starting() -> None:
 
 
 def run_started(run: Any, flagged: bool) -> None:
-    flagged = flagged or runs().monitor_next or _settings.current().monitor_all
+    settings = _settings.current()
+    flagged = flagged or runs().monitor_next or settings.monitor_all or settings.record
     runs().monitor_next = False
     if wandb_internals.is_live_here(run):
         session = session_of(run) or _start(run)  # init can return the live run again
@@ -163,6 +170,7 @@ def _monitor(session: Session) -> None:
     session.courier.wake()
     _state.of(Board).post()
     _state.of(Watcher).start()
+    crew.start()
 
 
 def _forget(session: Session) -> None:

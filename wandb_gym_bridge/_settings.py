@@ -75,6 +75,7 @@ SWITCH = Kind(
     lambda v: isinstance(v, bool),
     lambda text: _BOOLEANS.get(text.lower()),
 )
+_TEXT = Kind("text", lambda v: isinstance(v, str), str)
 _TEMPLATE = Kind(
     "text whose only fields are " + ", ".join(f"{{{name}}}" for name in KEY_FIELDS),
     _is_template,
@@ -122,6 +123,19 @@ class Settings:
         whole_number(2),
         "Of every N whole-episode clips per key, keep the highest and the lowest return, "
         "as `videos/best` and `videos/worst`.",
+    )
+    record: bool = _setting(
+        SWITCH,
+        "With no recorder, film the best, worst and failing episodes by replay. "
+        "Implies `monitor_all`.",
+    )
+    record_every: float = _setting(
+        AMOUNT, "With `record`, the seconds from one best and worst to the next.", 300
+    )
+    record_envs: str | None = _setting(
+        _TEXT,
+        "With `record`, the ids of more envs that are safe to make twice, with commas between "
+        "them. `*` matches any text.",
     )
 
 

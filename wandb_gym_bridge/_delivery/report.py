@@ -57,6 +57,11 @@ def _why_none(facts: Mapping[Fact, str], started: float) -> str:
             f"No new mp4 appeared under {facts[Fact.FOLDER_WATCHED]}. "
             "Check that the program records, and that it writes there."
         )
+    if Fact.REPLAY in facts:
+        return (
+            "No episode was taped. Switch record on before the env is made, make it with "
+            'gymnasium.make, and give make_vec vectorization_mode="sync" or "async".'
+        )
     if Fact.RECORDER_MADE in facts:
         return (
             "A recorder was made, but its trigger never fired during the run. "

@@ -1,0 +1,125 @@
+"""The tapes that may yet be filmed, in a folder that all of the job's processes share.
+
+A process files a tape only while it is that process's best or worst, which is seldom. It files it
+at once, so a worker that dies loses nothing. The director ends a window by taking the files away.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import zlib
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ... import _files, _publish, _state
+from ..._clip import Origin, clock
+from ..._guard import warn
+from ..._outbox import Outbox
+from ..._ranking import Extremes
+from ..._training_step import Progress
+
+if TYPE_CHECKING:
+    from .tape import Tape
+
+_SUFFIX = ".tape"
+
+
+class Entry(NamedTuple):
+    """A tape's file name, which says enough to choose without opening it."""
+
+    time: int
+    pid: int
+    kind: str  # "first", or how the episode ended
+    score: float  # the return, or for a failure a number for its cause
+
+    @property
+    def name(self) -> str:
+        return "_".join(map(str, self)) + _SUFFIX
+
+    @classmethod
+    def parse(cls, name: str) -> Entry:
+        when, pid, kind, score = name.removesuffix(_SUFFIX).split("_")
+        return cls(int(when), int(pid), kind, float(score))
+
+
+def folder_in(outbox: Outbox) -> Path:
+    return Path(outbox.folder, "tapes")
+
+
+def entries(outbox: Outbox) -> list[Entry]:
+    """Oldest first."""
+    return sorted(Entry.parse(path.name) for path in folder_in(outbox).glob(f"*{_SUFFIX}"))
+
+
+class Shortlist:
+    """One process's share. It takes no lock: a race can only leave a file too many."""
+
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        # By ending. A ranking stands while its oldest file is there.
+        self._rankings: dict[str, tuple[Extremes[Entry], str]] = {}
+        self._has_first = False
+
+    def is_beaten(self, tape: Tape) -> bool:
+        ranking = self._ranking(tape.ending)
+        return ranking is not None and not ranking.would_keep(tape.episode_return)
+
+    def add(self, tape: Tape) -> None:
+        entry = Entry(clock(), os.getpid(), tape.ending, tape.episode_return)
+        data = pickle.dumps(tape)
+        if tape.failure:
+            return self._file(entry._replace(score=float(zlib.crc32(tape.failure.encode()))), data)
+        if not self._has_first:
+            self._has_first = True
+            self._file(entry._replace(kind="first"), data)
+        self._file(entry, data)
+        ranking, folder = self._ranking(entry.kind) or Extremes(), folder_in(self._outbox)
+        contenders = {entry, *ranking.winners().values()}
+        ranking.add(entry.score, entry)
+        kept = set(ranking.winners().values())
+        self._rankings[entry.kind] = ranking, str(folder / min(kept).name)
+        for loser in contenders - kept:
+            with contextlib.suppress(FileNotFoundError):
+                (folder / loser.name).unlink()
+
+    def _ranking(self, kind: str) -> Extremes[Entry] | None:
+        found = self._rankings.get(kind)
+        return found[0] if found and os.access(found[1], os.F_OK) else None
+
+    def _file(self, entry: Entry, data: bytes) -> None:
+        draft, folder = _files.draft_in(self._outbox.scratch()), folder_in(self._outbox)
+        folder.mkdir(exist_ok=True)
+        draft.write_bytes(data)
+        _files.replace(draft, folder / entry.name)
+
+
+class _Shortlists(dict[str, Shortlist]):
+    """By the outbox's folder."""
+
+
+class Nominator:
+    """Takes one env's tapes to its run's shortlist."""
+
+    def __init__(self) -> None:
+        self._origin = Origin.here()
+        self._last: Shortlist | None = None  # to find the run costs as much as a short episode
+
+    def __call__(self, tape: Tape) -> None:
+        if self._last and self._last.is_beaten(tape):
+            return
+        if (target := _publish.target_for(self._origin)) is None:
+            return
+        outbox = target.outbox
+        if outbox.scratch() != outbox.folder:
+            return warn(
+                "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
+                "else give those envs a recorder such as RecordVideo."
+            )
+        self._last = _state.of(_Shortlists).setdefault(outbox.folder, Shortlist(outbox))
+        if not self._last.is_beaten(tape):
+            if way := _publish.desk().parent:
+                tape.process_rank, tape.worker = way.rank, way.worker if _publish.parent() else None
+            _state.of(Progress).mark()
+            self._last.add(tape)
