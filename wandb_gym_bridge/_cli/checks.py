@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import importlib.util
 import json
+import pickle
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .. import _settings
 from .._sources.recorders import table
+from .._sources.replay import hooks, studio
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
 
@@ -39,6 +43,9 @@ def main(results: Path) -> None:
                     cure = "Mend any failure above. Else reinstall wandb and moviepy, or report it."
                     trial = functools.partial(_record, target, cls, results.parent)
                     check(f"a clip from {target.full_name}", cure, trial)
+    for library, env_id in (("pygame", "CartPole"), ("mujoco", "InvertedPendulum")):
+        trial = functools.partial(_replay, library, env_id, results.parent)
+        check(f"replay with {library}", "Do as it says, or switch record off.", trial)
 
 
 def _describe_ffmpeg() -> str:
@@ -73,6 +80,34 @@ def _record(target: table.Target, recorder_class: Any, scratch: Path) -> str:
     if frames != trial_envs.STEPS + 1:
         raise RuntimeError(f"it decodes to {frames} frames, not {trial_envs.STEPS + 1}")
     return f"arrived and decodes{', streamed' * _settings.current().stream}"
+
+
+def _replay(library: str, env_id: str, scratch: Path) -> str:
+    if importlib.util.find_spec(library) is None:
+        return "not installed, so record cannot film the envs that draw with it"
+    try:
+        _film_a_step(env_id, scratch)
+    except Exception as error:
+        if _settings.current().record:
+            raise
+        return f"cannot render, which only record needs: {error}"
+    return "renders"
+
+
+def _film_a_step(env_id: str, scratch: Path) -> None:
+    import gymnasium
+
+    tapes: list[Any] = []
+    with gymnasium.make(env_id) as env:
+        hooks.tape(env, tapes.append)
+        env.reset()
+        env.step(env.action_space.sample())
+    order = studio.Order(pickle.dumps(tapes[0]))
+    with contextlib.closing(studio.Shoot(order, str(scratch), idle=False)) as shoot:
+        while not shoot.is_over():
+            time.sleep(0.02)
+        if problem := shoot.result().get("problem"):
+            raise RuntimeError(problem)
 
 
 if __name__ == "__main__":

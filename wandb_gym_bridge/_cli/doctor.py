@@ -54,7 +54,8 @@ def _run_checks() -> list[dict[str, Any]]:
     """In a process of their own, which sees no W&B variable and so no key."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
     environment.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-    environment[_settings.variable("stream")] = str(_settings.current().stream)
+    for name in ("stream", "record"):
+        environment[_settings.variable(name)] = str(getattr(_settings.current(), name))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
             environment[f"WANDB_{name}"] = folder
