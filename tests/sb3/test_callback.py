@@ -1,11 +1,8 @@
 """`wandb_gym_bridge.sb3.WandbCallback`: metrics and evaluation videos."""
 
 import inspect
-import os
 import random
-import tempfile
 
-import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -20,33 +17,10 @@ from wandb.integration.sb3 import WandbCallback as StockCallback
 from wandb_gym_bridge.sb3 import WandbCallback
 
 from ..support.envs import Tiny
+from .models import Continuous, make, make_synced, steps_of
 
 pytestmark = pytest.mark.needs("stable-baselines3")
 ENDLESS = 10**6
-
-
-class Continuous(Tiny):
-    action_space = gym.spaces.Box(-1, 1, (1,), np.float32)
-
-
-def make(algorithm, env=None, n_envs=1, length=3, **options):
-    if env is None:
-        base = Continuous if algorithm is SAC else Tiny
-        env = DummyVecEnv([lambda: Monitor(base(length=length))] * n_envs)
-    if algorithm in (DQN, SAC):
-        options.update(buffer_size=100, learning_starts=4, batch_size=4, train_freq=2)
-    else:
-        options.update(n_steps=8, batch_size=8, n_epochs=1)
-    policy = options.pop("policy", "MlpPolicy")
-    return algorithm(policy, env, seed=0, policy_kwargs={"net_arch": [4]}, **options)
-
-
-def steps_of(stored, prefix):
-    """The steps at which such values arrived. Old wandb gives each value a row of its own."""
-    rows = [row for row in stored.rows if any(key.startswith(prefix) for key in row)]
-    pairs = [(row["global_step"], key) for row in rows for key in row if key.startswith(prefix)]
-    assert len(pairs) == len(set(pairs)), "a value arrived twice"
-    return sorted({step for step, _ in pairs})
 
 
 def weights(model):
@@ -59,15 +33,6 @@ def test_it_takes_wandbs_arguments():
     assert [(p.name, p.default) for p in stock.values()] == [
         (p.name, p.default) for p in ours.values() if p.kind is not p.KEYWORD_ONLY
     ]
-
-
-def make_synced(runs, algorithm, **options):
-    """A run, and a model whose TensorBoard folder it syncs."""
-    root = tempfile.mkdtemp(dir=os.getcwd())
-    # Unless it is told this folder, wandb spends 10 seconds guessing it.
-    wandb.tensorboard.patch(root_logdir=os.path.join(root, f"{algorithm.__name__}_1"))
-    run = runs.init(monitor_gym=False, sync_tensorboard=True)
-    return run, make(algorithm, tensorboard_log=root, **options)
 
 
 @pytest.mark.parametrize(
@@ -194,13 +159,19 @@ class Noisy(Tiny):
         return observation, noise, *rest
 
 
-@pytest.mark.parametrize("algorithm", [PPO, DQN])
+class NoisyContinuous(Noisy, Continuous):
+    pass
+
+
+@pytest.mark.parametrize("algorithm", [PPO, DQN, SAC])
 def test_the_weights_are_the_same_without_the_callback(run, said, algorithm):
+    env = NoisyContinuous if algorithm is SAC else Noisy
+
     def train(callback):
-        model = make(algorithm, VecNormalize(DummyVecEnv([lambda: Monitor(Noisy(length=9))])))
+        model = make(algorithm, VecNormalize(DummyVecEnv([lambda: Monitor(env(length=9))])))
         return weights(model.learn(32, callback=callback, log_interval=50))
 
-    callback = WandbCallback(max_silent_steps=8, eval_env=Noisy(), eval_every=12)
+    callback = WandbCallback(0, "model", 10, max_silent_steps=8, eval_env=env(), eval_every=12)
     assert train(callback) == train(None)
     said.one_warning()
 

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from stable_baselines3 import PPO
+from stable_baselines3.common.callbacks import CheckpointCallback, EvalCallback
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -15,6 +16,7 @@ from wandb_gym_bridge.sb3 import WandbCallback, load_vec_normalize
 from wandb_gym_bridge.sb3._normalization import save
 
 from ..support.envs import Tiny
+from .models import AtStep, make
 
 pytestmark = pytest.mark.needs("stable-baselines3")
 VERSION_1 = Path(__file__).with_name("vec_normalize_v1.json")  # never rewrite it
@@ -99,6 +101,9 @@ DAMAGE = {
         "obs_rms", "var", 0, to=np.nan
     ),
     "gamma holds a value that is not finite": lambda: edited("settings", "gamma", to=10**400),
+    r"var has the shape \(1, 1,": lambda: edited(
+        "obs_rms", "var", to=json.loads("[" * 40 + "1" + "]" * 40)
+    ),
     "negative": lambda: edited("ret_rms", "var", to=-1),
     "not a number": lambda: edited("obs_rms", "mean", 0, to="1.5"),
     "norm_obs has the wrong type": lambda: edited("settings", "norm_obs", to="false"),
@@ -137,3 +142,53 @@ def test_the_statistics_travel_with_the_model(runs, run, said):
     assert "model.zip" in files
     PATH.write_bytes(files[PATH.name])
     assert load_vec_normalize(PATH, venv()).obs_rms.mean.tolist() == env.obs_rms.mean.tolist()
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["ours first", "ours last"])
+def test_other_callbacks_models_get_the_statistics_of_their_moment(runs, run, order):
+    def normalized(**options):
+        return VecNormalize(venv(lambda: Monitor(Tiny(**options))))
+
+    means = {}
+
+    def note(model):
+        means[model.num_timesteps] = model.get_vec_normalize_env().obs_rms.mean.tolist()
+
+    def loaded(path):
+        return load_vec_normalize(path, venv()).obs_rms.mean.tolist()
+
+    # An evaluation takes two resets, so the second of the four is the best.
+    judge = normalized(rewards=(1, 0, 9, 0, 2, 0, 3, 0))
+    theirs = [
+        EvalCallback(judge, n_eval_episodes=1, eval_freq=4, best_model_save_path="logs", verbose=0),
+        CheckpointCallback(6, "logs"),
+        *(AtStep(step, note) for step in (6, 8, 12, 16)),
+    ]
+    callbacks = [WandbCallback(model_save_path="logs"), *theirs][::order]
+    make(PPO, normalized()).learn(16, callbacks)
+    assert len(set(map(tuple, means.values()))) == 4
+    steps = {"rl_model_6_steps.zip": 6, "best_model.zip": 8, "rl_model_12_steps": 12, "model": 16}
+    assert {name: loaded(f"logs/{name}") for name in steps} == {
+        name: means[step] for name, step in steps.items()
+    }
+
+    files = runs.finish(run).files
+    assert not [name for name in files if name.startswith("rl_model")]
+    for name in ("best_model.zip", "best_model_vec_normalize.json"):
+        Path(name).write_bytes(files[name])
+    assert (PPO.load("best_model.zip").num_timesteps, loaded("best_model.zip")) == (8, means[8])
+
+
+def test_without_model_save_path_statistics_are_written_but_nothing_is_uploaded(runs, run):
+    model = make(PPO, VecNormalize(venv(lambda: Monitor(Tiny()))))
+    judge = VecNormalize(venv(lambda: Monitor(Tiny())))
+    model.learn(8, [WandbCallback(), EvalCallback(judge, eval_freq=4, best_model_save_path=".")])
+    assert load_vec_normalize("best_model.zip", venv()).obs_rms.count == pytest.approx(5.0001)
+    assert not [name for name in runs.finish(run).files if "model" in name]
+
+
+def test_a_model_is_never_given_the_statistics_of_another():
+    PATH.write_bytes(VERSION_1.read_bytes())
+    make(PPO).save("best_model")
+    with pytest.raises(FileNotFoundError, match="best_model_vec_normalize"):
+        load_vec_normalize("best_model.zip", venv())

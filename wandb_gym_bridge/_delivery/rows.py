@@ -19,11 +19,11 @@ from .keys import Keys, Upload
 class Rows:
     """Mirrors the row that wandb holds open, from the calls that the script makes."""
 
-    def __init__(self, run: Any, keys: Keys) -> None:
+    def __init__(self, run: Any, keys: Keys, tensorboard: dict[str, str]) -> None:
         self.waiting: list[Upload] = []
         self.committed: deque[tuple[float, Entry]] = deque()
         self.script_has_logged = False
-        self._run, self._keys = run, keys
+        self._run, self._keys, self._tensorboard = run, keys, tensorboard
         self._step: int | None = None
         self._calls: set[Call] = set()  # under way
         self._script_counts_steps = False
@@ -151,7 +151,8 @@ class Rows:
 
     def _commit_clips(self, uploads: list[Upload]) -> None:
         step = uploads[-1].entry.clip.global_step
-        self._commit({} if step is None else {"global_step": step}, uploads)
+        keys = () if step is None else wandb_internals.step_keys(self._tensorboard.copy())
+        self._commit(dict.fromkeys(keys, step), uploads)
 
     def _commit(self, row: dict[str, Any], uploads: list[Upload], step: int | None = None) -> None:
         if not self._open_keys.isdisjoint(row):

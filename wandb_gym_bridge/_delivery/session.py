@@ -33,6 +33,7 @@ class Session:
     def __init__(self, run: Any, each_round: Callable[[], None]) -> None:
         self.run = run
         self.closed = self.preempting = False
+        self.tensorboard: dict[str, str] = {}
         self.reports: dict[str, dict[str, Any]] = {}  # each worker's latest
         self._missed: Counter[str] = Counter()  # by reason
         self.courier = Courier(self.receive)
@@ -41,7 +42,7 @@ class Session:
         self._each_round = each_round
         self._started = time.time()
         self._keys = Keys(run)
-        self._rows = Rows(run, self._keys)
+        self._rows = Rows(run, self._keys, self.tensorboard)
         self._outboxes = Outboxes(outbox)
         self._selection = Selection(self._missed, _publish.desk().last_run_ended)
         self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)

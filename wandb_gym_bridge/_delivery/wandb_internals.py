@@ -14,6 +14,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
+from packaging.version import Version
+
 from .. import _files, _patching
 from .._guard import guarded
 from .._patching import Function
@@ -29,6 +31,7 @@ class RunListener(Protocol):
     """What the script does with one run."""
 
     preempting: bool
+    tensorboard: dict[str, str]  # each folder that the run syncs, and its `root_logdir`
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any: ...
     def summary_written(self, keys: Iterable[str]) -> None: ...
@@ -100,12 +103,17 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         if session := session_where(lambda each: each is run):
             session.preempting = True
 
+    def syncing(run: Any, logdir: str, save: bool = True, root_logdir: str = "") -> None:
+        if session := session_where(lambda each: each is run):
+            session.tensorboard[logdir] = root_logdir
+
     # `wandb.gym` is a lazy loader with its own copy of the name.
     for owner in (wandb.gym, importlib.import_module("wandb.integration.gym")):
         owner.monitor  # noqa: B018 - loads it
         _patching.replace(owner, "monitor", monitor)
     _patching.wrap(run_class, "_log", wrap_log)
     _patching.wrap(run_class, "mark_preempting", _patching.before(preempting, _FOLLOW))
+    _patching.wrap(run_class, "_tensorboard_callback", _patching.before(syncing, _FOLLOW))
     _patching.wrap(summary_class, "_update", _patching.before(summary_written, _FOLLOW))
     _patching.wrap(run_class, "_finish", _around(listener.run_ending, listener.run_ended, 1))
     _patching.wrap(wandb, "teardown", _around(listener.end_all, listener.all_ended, 0))
@@ -218,8 +226,17 @@ def ignores_steps(run: Any) -> bool:
     return tensorboard_is_patched() or bool(run._settings._shared)
 
 
-def is_synced(summary_writer: Any) -> bool:
-    """Whether wandb reads what this TensorBoard writer writes."""
+def step_keys(tensorboard: dict[str, str]) -> set[str]:
+    """Before 0.28.2, wandb puts a folder's path below its root before `global_step` too."""
+    if not tensorboard or Version(sys.modules["wandb"].__version__) >= Version("0.28.2"):
+        return {"global_step"}
+    folder, root = list(tensorboard.items())[-1]
+    root = root or os.path.commonpath([os.path.abspath(each) for each in tensorboard])
+    return {"global_step", Path(os.path.relpath(folder, root), "global_step").as_posix()}
+
+
+def is_patched(summary_writer: Any) -> bool:
+    """Whether this TensorBoard writer told the run that was live, if any, of its folder."""
     event_writer = getattr(summary_writer.file_writer, "event_writer", None)
     return type(event_writer).__module__.startswith("wandb.")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import os
+from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
@@ -12,22 +12,38 @@ from wandb.integration.sb3 import WandbCallback as _StockCallback
 
 from .. import _publish, _runtime, _settings
 from .._guard import guarded
-from . import _normalization
+from . import _normalization, _saves
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
 from ._metrics import Metrics
 
 _METRICS = "keep SB3's metrics coming"
+_BEST_MODEL = "best_model.zip"  # as `EvalCallback` names it
 
 
 class WandbCallback(_StockCallback):
     """A drop-in for `wandb.integration.sb3.WandbCallback`, whose arguments come first.
 
     Args:
+        verbose: 2 to log each save of the model.
+        model_save_path: The folder in which to save the model, which is also uploaded. So is
+            the best model of an `EvalCallback` beside this one.
+        model_save_freq: Calls of the callback between two saves. With 0, only at the end.
+        gradient_save_freq: Batches between two logs of the gradients. With 0, never.
+        log: What `gradient_save_freq` logs: "gradients", "parameters", "all" or None.
         max_silent_steps: Timesteps without metrics after which the callback logs them itself.
-        eval_env: An env with `render_mode="rgb_array"`, in which to film one episode.
+        eval_env: An env with `render_mode="rgb_array"`, in which to film the episode that
+            `evaluate_policy` would play.
         eval_every: Timesteps between two such episodes.
-        eval_max_steps: The most steps in one of them.
+        eval_max_steps: The most steps in one of them. By default it is whole, but ends after
+            1,000 steps if the env has no `TimeLimit` and is no Atari game.
+
+    Raises:
+        ValueError: For a bad count, or an `eval_env` that cannot render or holds several envs.
+
+    Example:
+        eval_env = gymnasium.make("CartPole-v1", render_mode="rgb_array")
+        model.learn(100_000, WandbCallback(model_save_path="model", eval_env=eval_env))
     """
 
     def __init__(
@@ -41,12 +57,13 @@ class WandbCallback(_StockCallback):
         max_silent_steps: int = 10_000,
         eval_env: gym.Env[Any, Any] | VecEnv | None = None,
         eval_every: int = 10_000,
-        eval_max_steps: int = 1_000,
+        eval_max_steps: int | None = None,
     ) -> None:
         count = _settings.whole_number(1)
         count.check("max_silent_steps", max_silent_steps)
         count.check("eval_every", eval_every)
-        count.check("eval_max_steps", eval_max_steps)
+        if eval_max_steps is not None:
+            count.check("eval_max_steps", eval_max_steps)
         self._evaluation = None
         if eval_env is not None:
             self._evaluation = Evaluation(eval_env, eval_every, eval_max_steps)
@@ -58,7 +75,8 @@ class WandbCallback(_StockCallback):
     def _on_training_start(self) -> None:
         super()._on_training_start()
         if self._evaluation:
-            self._evaluation.start(self.model)
+            self._evaluation.start(self.model, masked=bool(self.locals.get("use_masking")))
+        _saves.follow(self.model, self._on_save)
         self._metrics = None
         session = _runtime.session_of(wandb.run)
         if session and session.target in _publish.live_targets():
@@ -86,17 +104,32 @@ class WandbCallback(_StockCallback):
         if self._metrics:
             with guarded(_METRICS):
                 self._metrics.on_end(incomplete=self._episodes.supplied)
+        _saves.leave(self.model)
         super()._on_training_end()
 
     def save_model(self) -> None:
+        """Save and upload the model, with its statistics if it has a `VecNormalize`."""
         super().save_model()
-        normalizer = self.model.get_vec_normalize_env()
-        if normalizer is None:
-            return
-        path = os.path.join(os.path.dirname(self.path), _normalization.FILE_NAME)
-        with guarded("save", path, "The model will not work without these statistics."):
-            _normalization.save(normalizer, path)
-            wandb.save(path, base_path=self.model_save_path)
+        self._upload(self._save_statistics(Path(self.path)))
+
+    def _on_save(self, model: Path) -> None:
+        if self.model_save_path is None or model != Path(self.path):
+            statistics = self._save_statistics(model)
+            if self.model_save_path is not None and model.name == _BEST_MODEL:
+                self._upload([model, *statistics])
+
+    def _save_statistics(self, model: Path) -> list[Path]:
+        if normalizer := self.model.get_vec_normalize_env():
+            path = _normalization.beside(model)
+            with guarded("save", str(path), "The model will not work without these statistics."):
+                _normalization.save(normalizer, path)
+                return [path]
+        return []
+
+    def _upload(self, paths: list[Path]) -> None:
+        for path in map(Path.resolve, paths):
+            with guarded("upload", str(path), "Check that the run has not been finished."):
+                wandb.save(str(path), base_path=str(path.parent))
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
         if target := _publish.target_for(asked=True):

@@ -1,9 +1,10 @@
-"""Films one deterministic episode, leaving the training as it was."""
+"""Films the episode that `evaluate_policy` would play, leaving the training as it was."""
 
 from __future__ import annotations
 
 import contextlib
 import copy
+import itertools
 import random
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,18 +12,40 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.wrappers import AtariPreprocessing, TimeLimit
+from stable_baselines3.common.atari_wrappers import AtariWrapper, EpisodicLifeEnv
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.vec_env import VecEnv, unwrap_vec_normalize
+from stable_baselines3.common.env_util import unwrap_wrapper
+from stable_baselines3.common.monitor import Monitor
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    VecEnv,
+    VecMonitor,
+    is_vecenv_wrapped,
+    unwrap_vec_normalize,
+)
 
 from .. import _publish, _settings
 from .._clip import Clip
 from .._media.film import Film
 
 Env = gym.Env[Any, Any] | VecEnv
+ENDLESS_STEPS = 1_000  # for an env that shows no time limit
+
+
+class _LastFrame(gym.Wrapper[Any, Any, Any, Any]):
+    """Sees an episode's end, which a VecEnv resets at once."""
+
+    frame: Any = None
+
+    def step(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.frame = self.env.render() if result[2] or result[3] else None
+        return result
 
 
 class Evaluation:
-    def __init__(self, env: Env, every: int, max_steps: int) -> None:
+    def __init__(self, env: Env, every: int, max_steps: int | None) -> None:
         if getattr(env, "render_mode", None) != "rgb_array":
             raise ValueError(
                 f"eval_env cannot render images (render_mode={getattr(env, 'render_mode', None)!r})"
@@ -30,13 +53,21 @@ class Evaluation:
             )
         if getattr(env, "num_envs", 1) != 1:
             raise ValueError("eval_env must hold one env. Make it with n_envs=1.")
-        self._env, self._every, self._max_steps = env, every, max_steps
+        self._given, self._every, self._max_steps = env, every, max_steps
         self._next = every
+        self._masked = False
+        self._last: _LastFrame | None = None
+        if isinstance(env, VecEnv):
+            self._env = env
+        else:
+            self._env = vectorized = DummyVecEnv([lambda: env])
+            self._last = vectorized.envs[0] = _LastFrame(vectorized.envs[0])
 
-    def start(self, model: BaseAlgorithm) -> None:
+    def start(self, model: BaseAlgorithm, masked: bool) -> None:
         assert model.env is not None
         if not _bases(self._env).isdisjoint(_bases(model.env)):
             raise ValueError("eval_env is the training env, which it would reset. Make another.")
+        self._masked = masked
         self._schedule_after(model.num_timesteps)
 
     def is_due(self, timesteps: int) -> bool:
@@ -50,52 +81,65 @@ class Evaluation:
 
     def film(self, model: BaseAlgorithm, target: _publish.Target) -> None:
         name = f"eval-{model.num_timesteps}.mp4"
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(_training_untouched(model))
-            normalize = stack.enter_context(self._normalization(model))
-            observation = self._reset()
-            fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
-            height = _settings.current().max_height
-            film = stack.enter_context(Film(target.outbox.scratch(), name, fps, height))
-            film.add(self._env.render())
-            state, total, done = None, 0.0, False
-            for step in range(self._max_steps):
-                first = np.array([step == 0])
-                action, state = model.predict(normalize(observation), state, first, True)
-                observation, reward, done = self._step(action)
-                total += reward
-                if not (done and isinstance(self._env, VecEnv)):  # which has reset by now
-                    film.add(self._env.render())
-                if done:
-                    break
+        fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
+        with (
+            _training_untouched(model),
+            self._normalization(model) as normalize,
+            Film(target.outbox.scratch(), name, fps, _settings.current().max_height) as film,
+        ):
+            score, is_whole = self._play(model, normalize, film)
             clip = Clip(
                 name,
                 prefix="eval",
-                episode_return=total,
-                cut_short=not done,
+                episode_return=score,
+                cut_short=not is_whole,
                 evaluation=True,
                 global_step=model.num_timesteps,
                 source="elsewhere",
             )
             _publish.publish(clip, file=film.finish(), asked=True)
 
-    def _reset(self) -> Any:
-        return self._env.reset() if isinstance(self._env, VecEnv) else self._env.reset()[0]
+    def _play(
+        self, model: BaseAlgorithm, normalize: Callable[[Any], Any], film: Film
+    ) -> tuple[float | None, bool]:
+        """The episode's return, and whether it ended."""
+        env, own = self._env, unwrap_vec_normalize(self._env)
+        # A monitor knows the true score, and that a lost life does not end an Atari game.
+        is_monitored = is_vecenv_wrapped(env, VecMonitor) or self._has(Monitor)
+        is_limited = self._has(TimeLimit, AtariWrapper, AtariPreprocessing, EpisodicLifeEnv)
+        limit = self._max_steps or (None if is_limited else ENDLESS_STEPS)
+        observation, state, total, dones = env.reset(), None, 0.0, np.ones(1, bool)
+        film.add(self._given.render())
+        for _ in itertools.islice(itertools.count(), limit):
+            masks = (
+                {"action_masks": np.stack(env.env_method("action_masks"))} if self._masked else {}
+            )
+            action, state = model.predict(normalize(observation), state, dones, True, **masks)
+            observation, rewards, dones, infos = env.step(action)
+            total += float((own.get_original_reward() if own else rewards)[0])
+            if dones[0] and (not is_monitored or "episode" in infos[0]):
+                if self._last:
+                    film.add(self._last.frame)
+                return float(infos[0]["episode"]["r"]) if is_monitored else total, True
+            film.add(self._given.render())
+        return self._abandon(total), False
 
-    def _step(self, action: Any) -> tuple[Any, float, bool]:
-        if isinstance(self._env, VecEnv):
-            observation, rewards, dones, _ = self._env.step(action)
-            if own := unwrap_vec_normalize(self._env):
-                rewards = own.get_original_reward()
-            return observation, float(rewards[0]), bool(dones[0])
-        observation, reward, terminated, truncated, _ = self._env.step(action)
-        return observation, float(reward), terminated or truncated
+    def _abandon(self, total: float) -> float | None:
+        """Have the next reset start a new game. Returns the score so far, if it can be known."""
+        for env in getattr(self._env.unwrapped, "envs", ()):
+            if lives := unwrap_wrapper(env, EpisodicLifeEnv):
+                lives.was_real_done = True  # type: ignore[attr-defined]
+            if monitor := unwrap_wrapper(env, Monitor):
+                return float(sum(monitor.rewards))  # type: ignore[attr-defined]
+        return None if self._has(Monitor) else total
+
+    def _has(self, *wrappers: Any) -> bool:
+        return any(self._env.env_is_wrapped(wrapper)[0] for wrapper in wrappers)
 
     @contextlib.contextmanager
     def _normalization(self, model: BaseAlgorithm) -> Iterator[Callable[[Any], Any]]:
         """What to apply to observations, so that they are scaled as in training."""
-        source = model.get_vec_normalize_env()
-        own = unwrap_vec_normalize(self._env) if isinstance(self._env, VecEnv) else None
+        source, own = model.get_vec_normalize_env(), unwrap_vec_normalize(self._env)
         if own is None:
             yield source.normalize_obs if source else lambda observation: observation
             return
@@ -108,7 +152,7 @@ class Evaluation:
             own.training = was_training
 
 
-def _bases(env: Env) -> set[int]:
+def _bases(env: VecEnv) -> set[int]:
     """The identities of what lies under an env's wrappers."""
     return {id(each.unwrapped) for each in [env, *getattr(env.unwrapped, "envs", ())]}
 

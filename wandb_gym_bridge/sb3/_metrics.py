@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
@@ -13,6 +12,7 @@ from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from .._delivery import wandb_internals
 from .._delivery.session import Session
 from .._guard import guarded, warn
+from . import _values
 
 _MEANWHILE = "The callback logs them in the meantime."
 
@@ -46,14 +46,17 @@ class Metrics(KVWriter):
                 self._episodes_at_dump = self._model._episode_num
                 self._keys_at_dump = set(key_values)
             if self._direct and not self._session.closed:
-                row = {
-                    key: value
-                    for key, value in key_values.items()
-                    if isinstance(value, numbers.Real)
-                    and (key.startswith("time/") or "tensorboard" not in (key_excluded[key] or ()))
-                }
-                if row:
-                    self._session.add_metrics({**row, "global_step": step})
+                self._log(key_values, key_excluded, step)
+
+    def _log(self, values: dict[str, Any], excluded: dict[str, Any], step: int) -> None:
+        row = {}
+        for key, value in values.items():
+            if key.startswith("time/") or "tensorboard" not in (excluded[key] or ()):
+                with guarded("log SB3's value", key, "Check its type and its shape."):
+                    row[key] = _values.for_row(self._session.run, key, value)
+        if row:  # even if it has only a video, which joins it on the way
+            plain = {key: value for key, value in row.items() if value is not None}
+            self._session.add_metrics({**plain, "global_step": step})
 
     def close(self) -> None:
         pass
@@ -128,9 +131,15 @@ class Metrics(KVWriter):
     def _is_synced(self) -> bool:
         outputs = self._model.logger.output_formats
         writers = [out.writer for out in outputs if isinstance(out, TensorBoardOutputFormat)]
-        if any(map(wandb_internals.is_synced, writers)):
+        session = self._session
+        # A writer is synced only by the run that was live when it was made.
+        if any(
+            wandb_internals.is_patched(writer)
+            and (writer.log_dir in session.tensorboard or session.target.predates_import)
+            for writer in writers
+        ):
             return True
-        if self._session.run.settings.sync_tensorboard:
+        if session.run.settings.sync_tensorboard:
             cause = (
                 "SB3's logger was made before wandb.init, so its writer is not synced. "
                 "Call wandb.init first."

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
+from .. import _files
+
 FILE_NAME = "vec_normalize.json"
 VERSION = 1
 _SWITCHES = ("norm_obs", "norm_reward")
@@ -19,7 +22,13 @@ _NUMBERS = ("clip_obs", "clip_reward", "gamma", "epsilon")
 _NO_CLIP = ("clip_obs", "clip_reward")  # may be infinite, which JSON spells as null
 
 
-def save(normalizer: VecNormalize, path: str) -> None:
+def beside(model: Path) -> Path:
+    """Where a model's statistics are."""
+    stem = model.name.removesuffix(".zip")
+    return model.with_name(FILE_NAME if model.name == "model.zip" else f"{stem}_{FILE_NAME}")
+
+
+def save(normalizer: VecNormalize, path: Path) -> None:
     """Replace the file atomically. Statistics that are not finite raise `ValueError`."""
     settings: dict[str, Any] = {name: bool(getattr(normalizer, name)) for name in _SWITCHES}
     for name in _NUMBERS:
@@ -39,10 +48,10 @@ def save(normalizer: VecNormalize, path: str) -> None:
         "ret_rms": _to_json(normalizer.ret_rms),
     }
     text = json.dumps(document, allow_nan=False)
-    draft = Path(f"{path}.{os.getpid()}.part")
+    draft = _files.draft_in(path.parent)  # not `write_whole`: whoever may read the model needs this
     try:
         draft.write_text(text + "\n", encoding="utf-8")
-        draft.replace(path)
+        _files.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -52,13 +61,31 @@ def load_vec_normalize(
 ) -> VecNormalize:
     """Wrap `venv` in the `VecNormalize` that `WandbCallback` saved beside a model.
 
-    It is frozen for evaluation, with rewards left as they are, unless `training` is true.
-    Raises `ValueError`, naming the cause, for a file that is damaged or does not fit.
+    Args:
+        path: The model, as given to `load`, or the file of its statistics.
+        venv: A `VecEnv` with the training's spaces, and no `VecNormalize`.
+        training: Go on updating the statistics, and normalize rewards as the training did.
+            By default they are frozen, and rewards are left as they are.
+
+    Returns:
+        The `VecNormalize` around `venv`.
+
+    Raises:
+        FileNotFoundError: If there is no such file, or the model has no statistics beside it.
+        TypeError: If `venv` is not a `VecEnv`.
+        ValueError: For a file that is damaged or does not fit. It names the cause.
+
+    Example:
+        env = load_vec_normalize("logs/best_model.zip", make_vec_env("Pendulum-v1"))
+        model = PPO.load("logs/best_model.zip", env)
     """
     if not isinstance(venv, VecEnv):
         raise TypeError("venv must be a VecEnv. Wrap a single env: DummyVecEnv([lambda: env]).")
     if unwrap_vec_normalize(venv):
         raise ValueError("venv already has a VecNormalize. Pass the env without it.")
+    model = Path(path if os.path.isfile(path) else f"{os.fspath(path)}.zip")
+    if zipfile.is_zipfile(model):
+        path = beside(model)
     content = Path(path).read_bytes()
     try:
         return _restore(_parse(content), venv, training)
@@ -128,10 +155,10 @@ def _moments(parent: Any, name: str, shape: Any) -> RunningMeanStd:
 
 def _array(parent: Any, name: str, shape: Any, *, signed: bool) -> Any:
     values = np.array(_field(parent, name, list, int, float), dtype=object)
+    if values.shape != shape:  # first, as numpy cannot walk an array that is nested deeply
+        raise ValueError(f"{name} has the shape {values.shape}, but the env needs {shape}.")
     if not all(type(value) in (int, float) for value in values.flat):
         raise ValueError(f"{name} holds something that is not a number.")
-    if values.shape != shape:
-        raise ValueError(f"{name} has the shape {values.shape}, but the env needs {shape}.")
     if not all(abs(value) <= np.finfo(np.float64).max.item() for value in values.flat):
         raise ValueError(f"{name} holds a value that is not finite.")
     numbers = values.astype(np.float64)

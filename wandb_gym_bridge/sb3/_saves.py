@@ -1,0 +1,34 @@
+"""Tells our callback whenever its model is saved, by whichever callback."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from stable_baselines3.common.base_class import BaseAlgorithm
+
+from .. import _patching, _state
+
+
+class _Listeners(dict[int, "weakref.WeakMethod[Callable[[Path], None]]"]):
+    """By the model's id. Nothing is put on the model, as SB3 would save that too."""
+
+
+def follow(model: BaseAlgorithm, listener: Callable[[Path], None]) -> None:
+    _state.of(_Listeners)[id(model)] = weakref.WeakMethod(listener)
+    if _patching.active:
+        _patching.wrap(BaseAlgorithm, "save", _patching.after(_saved, "follow a saved model"))
+
+
+def leave(model: BaseAlgorithm) -> None:
+    _state.of(_Listeners).pop(id(model), None)
+
+
+def _saved(model: BaseAlgorithm, path: Any, *_args: Any, **_kwargs: Any) -> None:
+    reference = _state.of(_Listeners).get(id(model))
+    listener = reference() if reference else None
+    if listener and isinstance(path, str | os.PathLike):  # else it is an open file
+        listener(Path(path if Path(path).suffix else f"{path}.zip"))  # as SB3 names it
