@@ -6,10 +6,13 @@ import contextlib
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from ._clip import new_id
+
+T = TypeVar("T")
 
 PREFIX = ".wandb-gym-bridge"  # starts the name of all that we put among the user's files
 VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".gif")
@@ -20,14 +23,18 @@ def draft_in(folder: str | Path, suffix: str = ".part") -> Path:
     return Path(folder, f"{PREFIX}-{new_id()}{suffix}").absolute()
 
 
-def replace(source: str | Path, target: str | Path) -> None:
-    """An atomic rename. Windows refuses it while another process has either file open."""
+def patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to rename or remove an open file, and to open one that is being replaced."""
     deadline = time.monotonic() + _BUSY_SECONDS
     while time.monotonic() < deadline:
         with contextlib.suppress(PermissionError):
-            return os.replace(source, target)
+            return action()
         time.sleep(0.02)
-    os.replace(source, target)
+    return action()
+
+
+def replace(source: str | Path, target: str | Path) -> None:
+    patiently(lambda: os.replace(source, target))
 
 
 def write_whole(path: Path, text: str, draft_folder: str | Path | None = None) -> None:

@@ -79,7 +79,7 @@ class Board:
         self._is_posted[path] = False
         if not notice["runs"]:
             with contextlib.suppress(OSError):
-                os.unlink(path)
+                _files.patiently(Path(path).unlink)
             return
         with guarded("tell the worker processes of the run, in", path, _CURE):
             Path(path).parent.mkdir(parents=True, exist_ok=True)

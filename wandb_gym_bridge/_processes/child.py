@@ -14,7 +14,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from .. import _exit, _publish, _settings, _state
+from .. import _exit, _files, _publish, _settings, _state
 from .._clip import Origin, clock, new_id
 from .._guard import Warnings, guarded, retried_later
 from .._outbox import Outbox
@@ -78,7 +78,7 @@ class Child:
             time.sleep(0.02)
         for address in self.link.addresses:
             with contextlib.suppress(OSError):
-                notice: Notice = json.loads(Path(address).read_bytes())
+                notice: Notice = json.loads(_files.patiently(Path(address).read_bytes))
                 self._last_read = address, time.monotonic()
                 return notice
         return None
