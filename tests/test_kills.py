@@ -1,31 +1,14 @@
 """A finished clip survives SIGKILL, and the next job of its run delivers it, once."""
 
-import signal
 from pathlib import Path
 
-import psutil
 import pytest
 
 from .support.clips import placed, traces
+from .support.jobs import kill_job, waiting_job
 from .support.scripts import wait_until
 
 UPLOAD = ("-m", "wandb_gym_bridge", "upload", "--id")
-
-
-def kill_job(process):
-    """As a scheduler does: wandb's service dies too, with what it has not sent."""
-    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
-    for member in family:
-        member.kill()
-    assert process.wait() == -signal.SIGKILL
-
-
-def waiting_job(scripts, code):
-    header = "import time, wandb_gym_bridge, wandb\nfrom tests.support.clips import deliver\n"
-    ending = "\nprint('ready', flush=True)\ntime.sleep(200)"
-    process = scripts.start(scripts.write(code + ending, header))
-    assert process.stdout.readline() == "ready\n"
-    return process
 
 
 def test_the_next_job_delivers_what_a_killed_one_had_finished(scripts, runs):

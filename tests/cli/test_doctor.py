@@ -1,9 +1,15 @@
 import json
+import os
+import shlex
 from pathlib import Path
 
+import imageio_ffmpeg
 import pytest
 
 from ..conftest import is_installed
+from ..support.clips import placed, traces
+from ..support.jobs import kill_job, waiting_job
+from ..support.scripts import ROOT
 
 DOCTOR = ("-m", "wandb_gym_bridge", "doctor")
 
@@ -34,3 +40,50 @@ def test_each_failure_comes_with_its_cure(scripts):
     assert "point IMAGEIO_FFMPEG_EXE at a working ffmpeg" in done.stdout
     assert "FAIL  a clip from gymnasium.wrappers.RecordVideo" in done.stdout
     assert "version 99.0 is unsupported (common.vec_env.VecVideoRecorder is gone)" in done.stdout
+
+
+@pytest.fixture
+def failures(scripts):
+    """Of a doctor that has no library to try but gymnasium, which is much quicker."""
+    hidden = "stable_baselines3", "pettingzoo", "pygame", "mujoco"
+    code = f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
+    Path("hidden").mkdir()
+    Path("hidden/sitecustomize.py").write_text(code)
+
+    def run(warnings=(), **env):
+        env["PYTHONPATH"] = f"hidden{os.pathsep}{ROOT}"
+        done = scripts.python(*DOCTOR, "--json", env=env, status=1, warnings=warnings)
+        checks = json.loads(done.stdout)["checks"]
+        run.details = {check["name"]: check["detail"] for check in checks}
+        return {check["name"]: check for check in checks if not check["ok"]}
+
+    return run
+
+
+@pytest.mark.once
+def test_a_misspelt_variable_an_unwritable_outbox_and_the_ffmpeg_in_use(failures):
+    Path("a file").touch()
+    ffmpeg = Path("my ffmpeg").absolute()
+    ffmpeg.symlink_to(imageio_ffmpeg.get_ffmpeg_exe())
+    failed = failures(
+        ["Did you mean"],
+        WANDB_GYM_BRIDGE_STREM="1",
+        WANDB_DIR="a file/runs",
+        FFMPEG_BINARY=str(ffmpeg),
+    )
+    assert failed.keys() == {"variables", "outbox"}
+    assert "Did you mean WANDB_GYM_BRIDGE_STREAM?" in failed["variables"]["detail"]
+    assert "a file/runs: Not a directory" in failed["outbox"]["detail"]
+    assert failures.details["ffmpeg"].endswith(f" at {ffmpeg}")
+
+
+@pytest.mark.once
+def test_a_killed_jobs_clips_come_with_the_command_that_sends_them(scripts, failures):
+    code = "wandb.init(monitor_gym=True, project='a; b')\ndeliver(0); deliver(1)"
+    kill_job(waiting_job(scripts, code))
+    (check,) = failures().values()
+    assert check["detail"].endswith("left 2 clips")
+    _, *arguments = shlex.split(check["cure"].partition("run: ")[2])
+    scripts.python("-m", "wandb_gym_bridge", *arguments)
+    assert [number for *_, number in placed(scripts.stored)] == [0, 1]
+    assert not traces()

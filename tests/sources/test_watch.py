@@ -113,3 +113,9 @@ def test_of_10000_files_only_the_new_one_is_read(runs, run, mocker):
 def test_a_file_is_no_folder():
     with pytest.raises(NotADirectoryError, match="Pass the folder"):
         watch(write("a.mp4", b""))
+
+
+@pytest.mark.parametrize("folder", [b"x", None, 3])
+def test_a_folder_is_text_or_a_path(folder):
+    with pytest.raises(TypeError):
+        watch(folder)

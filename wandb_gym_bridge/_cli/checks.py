@@ -8,6 +8,8 @@ import importlib
 import importlib.util
 import json
 import pickle
+import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,10 +18,15 @@ from pathlib import Path
 from typing import Any
 
 from .. import _settings
+from .._media import ffmpeg
 from .._sources.recorders import table
 from .._sources.replay import hooks, studio
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
+_FFMPEG_CURE = (
+    "Reinstall imageio-ffmpeg, or point IMAGEIO_FFMPEG_EXE at a working ffmpeg. "
+    "If FFMPEG_BINARY is set, it wins over both."
+)
 
 
 def main(results: Path) -> None:
@@ -32,8 +39,7 @@ def main(results: Path) -> None:
             print(json.dumps({"name": name, **result}), file=file)
         return bool(result["ok"])
 
-    ffmpeg_cure = "Reinstall imageio-ffmpeg, or point IMAGEIO_FFMPEG_EXE at a working ffmpeg."
-    check("ffmpeg", ffmpeg_cure, _describe_ffmpeg)
+    check("ffmpeg", _FFMPEG_CURE, _describe_ffmpeg)
     for library in table.LIBRARIES:
         if importlib.util.find_spec(library) is None and library != "gymnasium":
             check(library, "", lambda: "not installed, so nothing to hook")
@@ -49,9 +55,11 @@ def main(results: Path) -> None:
 
 
 def _describe_ffmpeg() -> str:
-    import imageio_ffmpeg
-
-    return f"{imageio_ffmpeg.get_ffmpeg_version()} at {imageio_ffmpeg.get_ffmpeg_exe()}"
+    command = [ffmpeg.path(), "-encoders"]
+    done = subprocess.run(command, capture_output=True, check=True, text=True, errors="replace")
+    if "libx264" not in done.stdout:
+        raise RuntimeError(f"{command[0]} cannot encode H.264, as it lacks libx264")
+    return f"{done.stderr.split()[2]} at {shutil.which(command[0])}"
 
 
 def _describe_targets(name: str) -> str:

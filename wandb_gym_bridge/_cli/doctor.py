@@ -16,6 +16,7 @@ from typing import Any
 import click
 
 from .. import _settings
+from . import surroundings
 
 _TIMEOUT_SECONDS = 300
 _DISTRIBUTIONS = (
@@ -28,7 +29,7 @@ _DISTRIBUTIONS = (
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for a bug report.")
 def doctor(as_json: bool) -> None:
     """Check the installation, with no account or network. Exits with 1 if a check fails."""
-    checks = _run_checks()
+    checks = [*surroundings.checks(), *_run_checks()]
     report: dict[str, Any] = {
         "ok": all(check["ok"] for check in checks),
         "versions": {

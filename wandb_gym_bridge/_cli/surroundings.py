@@ -1,0 +1,43 @@
+"""The doctor's checks of the user's own variables and folder, which its trial runs do not see."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from .. import _files, _settings
+from .._delivery.outboxes import leftovers
+
+
+def checks() -> Iterator[dict[str, Any]]:
+    misspelt = " ".join(_settings.unknown_variables())
+    yield _result("variables", misspelt or "none is misspelt", misspelt and "Rename or unset it.")
+    root = Path(os.environ.get("WANDB_DIR") or os.curdir).absolute()
+    try:
+        _write_under(root)
+    except OSError as error:
+        cure = "Make room there, or point WANDB_DIR at a folder that you can write."
+        yield _result("outbox", f"cannot be written in {root}: {error.strerror}", cure)
+        return
+    yield _result("outbox", f"can be written in {root}")
+    left = list(leftovers(root))
+    for run, clips in left:
+        project, _, run_id = run.rpartition("/")
+        command = shlex.join(["wandb-gym-bridge", "upload", "--project", project, "--id", run_id])
+        yield _result("killed jobs", f"{run} left {clips} clips", f"Resume it, or run: {command}")
+    if not left:
+        yield _result("killed jobs", "none left clips there")
+
+
+def _write_under(root: Path) -> None:
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    with tempfile.TemporaryDirectory(prefix=_files.PREFIX, dir=nearest) as folder:
+        Path(folder, "trial").write_text("trial")
+
+
+def _result(name: str, detail: str, cure: str = "") -> dict[str, Any]:
+    return {"name": name, "ok": not cure, "detail": detail, **({"cure": cure} if cure else {})}
