@@ -1,11 +1,15 @@
 """Benchmarks run offline, in a temporary folder, and print Markdown."""
 
 import contextlib
+import io
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+import time
+from pathlib import Path
 
 os.environ.update(
     WANDB_MODE="offline",
@@ -36,6 +40,28 @@ def in_new_process(script, *arguments):
     command = [sys.executable, script, "--measure", *map(str, arguments)]
     output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
     return json.loads(output.splitlines()[-1])
+
+
+def seconds(work):
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+
+def ratios(measure, rounds):
+    """Of with to without. Rounds are short and many, so that the machine's noise cancels."""
+    found = []
+    for number in range(rounds + 1):
+        times = {ours: measure(ours) for ours in (bool(number % 2), not number % 2)}
+        found.append(times[True] / times[False])
+    return found[1:]  # the first warms up
+
+
+def peak_megabytes(pid):
+    """Linux only. `ru_maxrss` will not do, as a new process inherits its parent's."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def print_table(header, rows):

@@ -1,14 +1,15 @@
 """What the bridge costs. Each pair runs side by side in one process, in alternating order."""
 
 import contextlib
-import io
+import functools
 import os
 import statistics
 import time
+from pathlib import Path
 
 import gymnasium as gym
 import wandb
-from common import print_table, scratch_folder
+from common import print_table, ratios, scratch_folder, seconds
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import configure
@@ -17,27 +18,11 @@ from torch import set_num_threads
 from wandb.integration.sb3 import WandbCallback as StockCallback
 
 import wandb_gym_bridge
-from wandb_gym_bridge._clip import Clip
-from wandb_gym_bridge._runtime import bridge
+from wandb_gym_bridge._clip import Clip, Origin
+from wandb_gym_bridge._publish import publish
 from wandb_gym_bridge.sb3 import WandbCallback
 
 ROLLOUT = 256
-
-
-def seconds(work):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-
-def ratios(measure, rounds):
-    """Of with to without. Rounds are short and many, so that the machine's noise cancels."""
-    found = []
-    for number in range(rounds + 1):
-        times = {ours: measure(ours) for ours in (bool(number % 2), not number % 2)}
-        found.append(times[True] / times[False])
-    return found[1:]  # the first warms up
 
 
 def switch(bridged):
@@ -59,6 +44,31 @@ def idle_recorder():
         return seconds(play)
 
     return ratios(measure, 400)
+
+
+def idle_workers():
+    def make():
+        env = gym.make("CartPole-v1", render_mode="rgb_array")
+        return gym.wrappers.RecordVideo(env, "idle", lambda _: False)
+
+    def play(envs):
+        envs.reset(seed=0)
+        for step in range(200):
+            envs.step([step % 2] * 2)
+
+    def several_rounds():
+        """With new workers each time, as some are slower than others for as long as they live."""
+        envs = {}
+        for bridged in (False, True):
+            switch(bridged)
+            envs[bridged] = gym.vector.AsyncVectorEnv([make] * 2)
+        with wandb.init():
+            found = ratios(lambda bridged: seconds(lambda: play(envs[bridged])), 20)
+        for each in envs.values():
+            each.close()
+        return found
+
+    return [ratio for _ in range(20) for ratio in several_rounds()]
 
 
 def one_rollout(model, callback=None):
@@ -96,24 +106,26 @@ def ppo_with_callback():
 
 def thousandth_against_tenth():
     """Two live runs take turns: one that has had 1,000 clips, and one that has had 5 to 15."""
-    data = Clip.read("ppo/rl-video-step-1-to-step-21.mp4").data
+    data = Path("ppo/rl-video-step-1-to-step-21.mp4").read_bytes()
 
-    def deliver(run):
+    def deliver(run, origin):
         time.sleep(0.005)  # lets wandb's service keep up, as a training step would
-        clip = Clip(data + os.urandom(8), "clip.mp4")
-        return seconds(lambda: (bridge.router.session_of(run).accept(clip), run.log({"a": 1})))
+        Path("clip.mp4").write_bytes(data + b"\0\0\0\x10free" + os.urandom(8))
+        return seconds(lambda: (publish(Clip("clip.mp4"), origin), run.log({"a": 1})))
 
+    @contextlib.contextmanager
     def run_with(clips):
-        run = wandb.init(monitor_gym=True, reinit="create_new")
-        for _ in range(clips):
-            deliver(run)
-        return run
+        with wandb.init(monitor_gym=True, reinit="create_new") as run:
+            deliver_one = functools.partial(deliver, run, Origin.here())
+            for _ in range(clips):
+                deliver_one()
+            yield deliver_one
 
     found = []
     with run_with(1000) as old:
         for _ in range(20):
             with run_with(4) as young:
-                found += ratios(lambda is_old, young=young: deliver(old if is_old else young), 10)
+                found += ratios(lambda is_old, young=young: (old if is_old else young)(), 10)
     return found
 
 
@@ -128,6 +140,7 @@ if __name__ == "__main__":
     with scratch_folder():
         rows = [
             row("CartPole steps through an idle recorder", idle_recorder()),
+            row("An idle AsyncVectorEnv", idle_workers()),
             row("PPO with videos", ppo_with_videos()),
             row("PPO, our callback against wandb's", ppo_with_callback()),
             row("The 1,000th clip against the 10th", thousandth_against_tenth()),

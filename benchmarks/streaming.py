@@ -2,9 +2,12 @@
 
 import argparse
 import collections
+import contextlib
 import json
-import re
+import os
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -12,7 +15,7 @@ import gymnasium as gym
 import imageio_ffmpeg
 import numpy as np
 import psutil
-from common import in_new_process, print_table, scratch_folder
+from common import in_new_process, peak_megabytes, print_table, scratch_folder
 
 SCENES = {"Pendulum 500x500": None, "Sprites 160x210": (210, 160), "Sprites 1280x720": (720, 1280)}
 MODES = ("floor", "stock", "stream")
@@ -45,12 +48,6 @@ def make(scene):
     env = gym.make("Pendulum-v1", render_mode="rgb_array", max_episode_steps=10**9)
     env.action_space.seed(0)
     return Sprites(env, SCENES[scene]) if SCENES[scene] else env
-
-
-def peak_megabytes(pid):
-    """Linux only. `ru_maxrss` will not do, as a new process inherits its parent's."""
-    status = Path(f"/proc/{pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
 
 def measure(scene, mode, frames):
@@ -160,11 +157,23 @@ def draw(medians, frames, path):
     figure.savefig(path, dpi=110)
 
 
+@contextlib.contextmanager
+def busy_cores(count):
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--scene", choices=SCENES, action="append")
+    parser.add_argument("--busy", action="store_true", help="keep every core busy meanwhile")
     parser.add_argument("--chart", type=lambda text: Path(text).absolute(), help="a PNG to write")
     parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -172,7 +181,7 @@ def main():
         scene, mode, frames = options.measure
         return print(json.dumps(measure(scene, mode, int(frames))))
     pendulum = next(iter(SCENES))
-    with scratch_folder():
+    with scratch_folder(), busy_cores(os.cpu_count() * options.busy):
         for scene in options.scene or SCENES:
             medians = compare(scene, options.frames, options.rounds)
             if scene == pendulum and options.chart:

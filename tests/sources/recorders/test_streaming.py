@@ -238,3 +238,14 @@ def test_no_ffmpeg_outlives_the_script(scripts, killed):
     scripts.finish(process, status=-signal.SIGKILL * killed, stdin="\n")
     wait_until(lambda: not ffmpeg.is_running() or ffmpeg.status() == psutil.STATUS_ZOMBIE)
     assert not list(Path("unfinished").glob("*.mp4" if killed else ".*"))
+
+
+@pytest.mark.once
+def test_moviepys_choice_of_ffmpeg_is_honoured(monkeypatch):
+    chosen = Path("chosen ffmpeg").absolute()
+    chosen.symlink_to(ffmpeg_module.path())
+    monkeypatch.setenv("FFMPEG_BINARY", str(chosen))
+    env = start(recorded())
+    assert [process.cmdline()[0] for process in ffmpegs()] == [str(chosen)]
+    env.close()
+    assert video.shades(CLIP.read_bytes()) == [0, 1]
