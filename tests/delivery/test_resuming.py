@@ -82,6 +82,7 @@ def test_a_clip_that_is_open_at_the_end_takes_no_step_from_the_next_job(runs, sa
     assert [upload.row["_step"] for upload in stored.videos] == [5 if commit else 4]
 
 
+@pytest.mark.needs("wandb>0.19.1")  # whose own init raises at either option
 @pytest.mark.parametrize("option", ["fork_from", "resume_from"])
 def test_a_run_that_branches_at_a_step(runs, option):
     run = runs.init()

@@ -158,8 +158,9 @@ def test_the_hand_over_is_private_and_holds_no_pickle(runs, run):
     env_fns = [functools.partial(make_env, 0)]
     envs = gym.vector.AsyncVectorEnv(env_fns, context="fork")
     assert envs.env_fns is env_fns
-    for _ in range(2):
-        envs.reset()
+    envs.reset()
+    for _ in range(4):
+        step(envs)
     caught_up()
     notice, outbox = traces()
     assert [stat.S_IMODE(path.stat().st_mode) for path in (notice, outbox)] == [0o600, 0o700]

@@ -6,7 +6,7 @@ import pytest
 
 from wandb_gym_bridge import set_step
 
-from ...support.clips import deliver
+from ...support.clips import caught_up, deliver
 from ...support.envs import Tiny, always, play, record, recorded
 
 
@@ -112,6 +112,7 @@ def test_other_recorders_are_told_apart_by_their_folder(runs, run):
 
 def test_any_folder_below_the_working_one_marks_an_evaluation(runs, run, monkeypatch, tmp_path):
     record("eval/videos")
+    caught_up()
     monkeypatch.chdir("eval")
     record("videos/deeper")
     assert [upload.key for upload in runs.finish(run).videos] == ["eval/videos", "videos"]
@@ -129,7 +130,7 @@ def test_a_clip_cut_off_at_its_first_frame_goes_only_if_it_is_the_only_one(
     assert ("1 skipped (cut off at its first frame: 1)" in said.lines[0]) == bool(episodes)
 
 
-@pytest.mark.needs("stable-baselines3")
+@pytest.mark.needs("stable-baselines3>=2.4")
 def test_sb3s_recorder_names_the_training_step_and_leaves_no_stub(runs, run, said):
     from stable_baselines3 import PPO
     from stable_baselines3.common.vec_env import DummyVecEnv, VecVideoRecorder

@@ -8,6 +8,7 @@ import pytest
 
 from wandb_gym_bridge import configure
 
+from ...conftest import is_installed
 from ...support.clips import caught_up
 from ...support.envs import Tiny, always, play, recorded
 from ...support.video import shades
@@ -20,10 +21,9 @@ both_ways = pytest.mark.parametrize("stream", [False, True], ids=["stock", "stre
 def test_workers_that_share_a_file_name_each_deliver_their_own(runs, run, stream):
     """ml-agents #3312."""
     configure(stream=stream)
-    env_fns = [lambda n=n: recorded("videos", Tiny(first=8 * n, length=9)) for n in range(3)]
-    envs = make_vector("async", env_fns=env_fns, reset=False)
-    for _ in range(4):
-        envs.reset()
+    env_fns = [lambda n=n: recorded("videos", Tiny(first=8 * n, length=1)) for n in range(3)]
+    envs = make_vector("async", env_fns=env_fns)
+    for _ in range(7 if is_installed("gymnasium>=1") else 4):  # from 1.0, a reset takes a step
         step(envs)
     envs.close()
     found = [(int(v.caption.split("worker ")[1][0]), v.shades) for v in runs.finish(run).videos]

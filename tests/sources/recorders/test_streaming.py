@@ -158,8 +158,8 @@ def test_without_streaming_a_large_recording_gets_one_hint(said, monkeypatch):
 def test_if_ffmpeg_cannot_start_the_recorder_encodes(runs, run, said, mocker):
     mocker.patch.object(ffmpeg_module, "path", return_value="/no/such/ffmpeg")
     record(episodes=2)
-    assert "/no/such/ffmpeg" in said.one_warning()
     assert [upload.shades for upload in runs.finish(run).videos] == [[0, 1, 2, 3], [4, 5, 6, 7]]
+    assert "/no/such/ffmpeg" in said.one_warning()
 
 
 def test_if_ffmpeg_dies_training_goes_on(runs, run, said, mocker):
