@@ -1,5 +1,6 @@
-"""The examples run, and the docs agree with the code. Ray's examples are in tests/ray."""
+"""The examples run, and the docs agree with the code. Ray and long jobs have their own tests."""
 
+import dataclasses
 import re
 from pathlib import Path
 
@@ -21,6 +22,7 @@ sb3 = pytest.mark.needs("stable-baselines3")
         pytest.param("README.md", 1, marks=pygame),
         pytest.param("docs/sb3.md", 1, marks=[pygame, sb3]),
         ("docs/reference.md", 0),
+        ("docs/videos.md", 1),
     ],
 )
 def test_a_pages_examples(scripts, page, videos):
@@ -30,7 +32,8 @@ def test_a_pages_examples(scripts, page, videos):
 
 def test_no_page_has_examples_that_nothing_runs():
     with_examples = {page.name for page in PAGES if examples(page)}
-    assert with_examples == {"README.md", "sb3.md", "reference.md", "ray.md"}
+    run_here = {"README.md", "sb3.md", "reference.md", "videos.md"}
+    assert with_examples == {*run_here, "ray.md", "long-jobs.md"}
 
 
 @pygame
@@ -51,10 +54,14 @@ def test_the_ppo_example(scripts):
     assert {"model.zip", "vec_normalize.json"} <= scripts.stored.files.keys()
 
 
-def test_the_reference_lists_every_setting():
+def test_the_table_of_settings_follows_from_their_declarations():
+    defaults = {None: "none", False: "off"}
+    table = "\n".join(
+        f"| `{each.name}` | {defaults.get(each.default, each.default)} | {each.metadata['help']} |"
+        for each in dataclasses.fields(_settings.Settings)
+    )
     text = (ROOT / "docs/reference.md").read_text()
-    table = text[text.index("| Setting |") : text.index("## Keys")]
-    assert re.findall(r"^\| `(\w+)`", table, re.MULTILINE) == list(_settings.KINDS)
+    assert f"| Meaning |\n|---|---|---|\n{table}\n\n" in text, f"It should be:\n{table}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -64,4 +71,6 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings
+            ]
