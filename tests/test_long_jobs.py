@@ -59,4 +59,5 @@ def test_an_offline_job_that_is_killed(scripts):
     upload = ("upload", "--project", "project", "--id", scripts.run_id)
     scripts.python("-m", "wandb_gym_bridge", *upload)
     assert [number for *_, number in placed(scripts.stored)] == [0, 1, 2]
+    assert scripts.stored.summary["videos"]["caption"].startswith("2.mp4")
     assert not traces()

@@ -57,7 +57,8 @@ class Keys:
 
     def show(self, upload: Upload) -> None:
         """Put the key's newest clip in the summary."""
-        self._newest[upload.key] = upload
+        rivals = upload, self._newest.get(upload.key, upload)
+        upload = self._newest[upload.key] = max(rivals, key=lambda each: each.entry.path.name)
         name, as_list = self.place(upload.key)
         self._run.summary[name] = self.value(name, [upload], as_list)
 

@@ -37,6 +37,9 @@ class Rows:
     def add_video(self, upload: Upload, own_row: bool) -> None:
         (self._own_rows if own_row else self.waiting).append(upload)
 
+    def add_earlier_video(self, upload: Upload, own_row: bool) -> None:
+        (self._own_rows if own_row else self.waiting).insert(0, upload)
+
     def add_metrics(self, values: dict[str, Any]) -> None:
         """A row at once, unless that could take a step which the script means to use."""
         (self._metrics if self._script_counts_steps else self._own_rows).append(values)

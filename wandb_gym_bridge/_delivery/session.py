@@ -210,7 +210,7 @@ class Session:
         if doubts and self.run.resumed:
             wandb_internals.write_row(self.run, {}, commit=False)
             first_step = wandb_internals.current_step(self.run)
-        for upload in doubts:
+        for upload in reversed(doubts):
             step = upload.entry.step
             if first_step is None or step is None or step < first_step:
                 self._rows.committed.append((time.monotonic(), upload.entry))
@@ -218,7 +218,7 @@ class Session:
                 upload.entry.in_row = False
                 upload.entry.save()
                 self._uploader.count(upload)
-                self._uploaded(upload)
+                self._rows.add_earlier_video(upload, _settings.current().own_row)
 
     def _choose_last(self) -> None:
         self._adopt()  # an earlier job may have died only since we began
