@@ -1,15 +1,44 @@
-"""Runs the given example without its import of the bridge, through the installed command."""
+"""Runs the README's examples on the installed package, from outside the checkout."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
+import tempfile
 from importlib import resources
 from pathlib import Path
+
+ROOT = Path(__file__).absolute().parents[1]
+NO_RECORDER = """
+import gymnasium as gym, wandb
+wandb.init()
+env = gym.make("CartPole-v1")
+for seed in range(5):
+    env.reset(seed=seed)
+    while not any(env.step(env.action_space.sample())[2:4]):
+        pass
+"""
+
+
+def videos_from(script, *command):
+    """The folder, which is the key, of each video that reached the run."""
+    Path("train.py").write_text(script)
+    shutil.rmtree("wandb", ignore_errors=True)
+    subprocess.run([*command, "train.py"], check=True)
+    (media,) = Path("wandb").glob("offline-run-*/files/media/videos")
+    return sorted(str(path.relative_to(media)).split("_")[0] for path in media.rglob("*.mp4"))
+
 
 package = resources.files("wandb_gym_bridge")
 assert Path(str(package)).is_relative_to(sys.prefix), f"{package} is not the installed copy"
 assert (package / "py.typed").is_file()
 
-lines = Path(sys.argv[1]).read_text().splitlines(keepends=True)
-Path("train.py").write_text("".join(line for line in lines if "wandb_gym_bridge" not in line))
-subprocess.run(["wandb-gym-bridge", "run", "--stream", "train.py"], check=True)
-assert len(list(Path("wandb").glob("offline-run-*/files/media/videos/*.mp4"))) == 3
+(fix,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+unedited = re.sub(r".*wandb_gym_bridge.*", "", (ROOT / "examples/cartpole.py").read_text())
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    assert videos_from(fix, sys.executable) == ["videos"]
+    assert videos_from(unedited, "wandb-gym-bridge", "run", "--stream") == ["videos"] * 3
+    filmed = videos_from(NO_RECORDER, "wandb-gym-bridge", "run", "--record")
+    assert filmed[0] == "videos" and len(filmed) > 1, filmed

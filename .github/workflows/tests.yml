@@ -1,0 +1,51 @@
+name: tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  schedule:
+    - cron: "17 4 * * 1"
+
+permissions:
+  contents: read
+
+env:
+  WANDB_ERROR_REPORTING: "false"
+  RAY_USAGE_STATS_ENABLED: "0"
+  UV_TORCH_BACKEND: cpu
+
+jobs:
+  rows:
+    runs-on: ubuntu-latest
+    outputs:
+      names: ${{ steps.list.outputs.names }}
+    steps:
+      - uses: actions/checkout@v4
+      # `newest` is the whole suite, with no version pinned.
+      - id: list
+        run: |
+          pipx install tox && pipx inject tox tox-uv
+          { tox list -d --no-desc; echo git; echo newest; } | jq -Rrsc '"names=\(split("\n")[:-1])"' >>"$GITHUB_OUTPUT"
+
+  tox:
+    needs: rows
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        row: ${{ fromJSON(needs.rows.outputs.names) }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: |
+            3.10
+            3.13
+            3.11
+      - run: sudo apt-get update -q && sudo apt-get install -qy libosmesa6 swig
+      - run: pip install tox tox-uv
+      - run: tox run -e "$ROW"
+        env:
+          ROW: ${{ matrix.row }}
