@@ -1,0 +1,85 @@
+"""Everything public. Programs depend on each line here, so none may go or change."""
+
+import importlib
+import inspect
+import pkgutil
+from importlib import metadata
+
+import pytest
+
+import wandb_gym_bridge
+from wandb_gym_bridge import _settings
+from wandb_gym_bridge._cli import main
+
+SETTINGS = {
+    *("key", "monitor_all", "own_row", "gallery", "quiet", "disabled", "stream", "max_height"),
+    *("min_interval", "max_megabytes", "remove_files", "best_worst_of"),
+    *("record", "record_every", "record_envs"),
+}
+
+
+def calls(module_name):
+    module = importlib.import_module(module_name)
+    found = []
+    for name in module.__all__:
+        parameters = inspect.signature(getattr(module, name)).parameters.values()
+        bare = [each.replace(annotation=each.empty) for each in parameters]
+        found.append(f"{name}{inspect.Signature(bare)}")
+    return found
+
+
+def test_modules():
+    names = {module.name for module in pkgutil.iter_modules(wandb_gym_bridge.__path__)}
+    assert {name for name in names if not name.startswith("_")} == {"ray", "rllib", "sb3"}
+
+
+def test_functions():
+    assert calls("wandb_gym_bridge") == [
+        "configure(**settings)",
+        "install()",
+        "log_video(video, *, key=None, fps=30, episode_return=None)",
+        "monitor()",
+        "set_step(n)",
+        "uninstall()",
+        "watch(folder)",
+    ]
+    assert wandb_gym_bridge.__version__ == metadata.version("wandb-gym-bridge")
+
+
+@pytest.mark.needs("stable-baselines3")
+def test_sb3():
+    assert calls("wandb_gym_bridge.sb3") == [
+        "WandbCallback(verbose=0, model_save_path=None, model_save_freq=0, gradient_save_freq=0, "
+        "log='all', *, max_silent_steps=10000, eval_env=None, eval_every=10000, "
+        "eval_max_steps=None)",
+        "load_vec_normalize(path, venv, *, training=False)",
+    ]
+
+
+@pytest.mark.needs("ray")
+def test_ray():
+    assert calls("wandb_gym_bridge.ray") + calls("wandb_gym_bridge.rllib") == [
+        "init(*args, runtime_env=None, **kwargs)",
+        "VideoCallback(*, every_n_iterations=1, env_runner_indices=None, env_indices=None, "
+        "max_height=None, max_frames=10000, timeout_s=30.0, replay=False)",
+    ]
+
+
+def test_settings():
+    assert set(_settings.KINDS) == SETTINGS
+    assert {_settings.variable(name) for name in SETTINGS} == {
+        f"WANDB_GYM_BRIDGE_{name.upper()}" for name in SETTINGS
+    }
+
+
+def test_commands():
+    flags = {
+        name: {flag for parameter in command.params for flag in parameter.opts}
+        for name, command in main.commands.items()
+    }
+    options = {f"--{name.replace('_', '-')}" for name in SETTINGS}
+    assert flags == {
+        "run": {"program", "arguments", "-m", "--watch", *options},
+        "upload": {"folder", "--id", "--project", "--entity", "--dry-run"},
+        "doctor": {"--json"},
+    }
