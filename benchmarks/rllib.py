@@ -1,10 +1,15 @@
-"""`VideoCallback` beside a callback that sends raw frames to the driver, as RLlib's example does.
+"""What `VideoCallback` costs. Usage: rllib.py replay|bytes RUNNERS...
+
+replay: an iteration's time with `replay=True`, against one with no callback.
+bytes: rendering in the runners, against sending raw frames to the driver as RLlib's example does.
 
 Ray listens on 127.0.0.1 only, with its dashboard and usage statistics off.
 """
 
+import functools
 import pickle
 import statistics
+import sys
 import time
 from pathlib import Path
 
@@ -21,7 +26,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback
 
-ITERATIONS = 30
+ITERATIONS = 8
+ROUNDS = 16
 
 
 class SmallFrames(gym.Wrapper):
@@ -71,38 +77,68 @@ class Counted(VideoCallback):
         return reports
 
 
-def compare(runners):
-    """The two algorithms take turns, an iteration each, in alternating order."""
-    config = PPOConfig().environment(SmallFrames).env_runners(num_env_runners=runners)
+def build(env, runners, *callbacks):
+    config = PPOConfig().environment(env).env_runners(num_env_runners=runners)
     config.training(train_batch_size_per_learner=1000, num_epochs=4).debugging(seed=0)
-    algorithms = [config.copy().callbacks(cls).build_algo() for cls in (RawFrames, Counted)]
+    return [config.copy().callbacks(callback).build_algo() for callback in callbacks]
+
+
+def turns(rounds):
+    """The two algorithms take turns, in alternating order."""
+    return [index for number in range(rounds) for index in (number % 2, 1 - number % 2)]
+
+
+def iterate(algorithm):
+    start = time.perf_counter()
+    algorithm.train()
+    wandb.log({})
+    return time.perf_counter() - start
+
+
+def summarize(pairs, unit, scale=1):
+    theirs, ours = (values[1:] for values in pairs)  # the first round warms up
+    low, ratio, high = statistics.quantiles(b / a for a, b in zip(theirs, ours, strict=True))
+    medians = [f"{statistics.median(values) / scale:,.2f} {unit}" for values in (theirs, ours)]
+    return *medians, f"{ratio:.3g}x ({low:.3g} to {high:.3g})"
+
+
+def compare_bytes(runners):
     sizes, times = ([], []), ([], [])
-    for number in range(ITERATIONS + 1):
-        for index in (number % 2, 1 - number % 2):
-            algorithm = algorithms[index]
-            start = time.perf_counter()
-            algorithm.train()
-            wandb.log({})
-            times[index].append(time.perf_counter() - start)
-            sizes[index].append(algorithm.callbacks[0].received)
+    with wandb.init(monitor_gym=True):
+        algorithms = build(SmallFrames, runners, RawFrames, Counted)
+        for index in turns(ITERATIONS + 1):
+            times[index].append(iterate(algorithms[index]))
+            sizes[index].append(algorithms[index].callbacks[0].received)
     for algorithm in algorithms:
         algorithm.stop()
+    return runners, *summarize(sizes, "kB", 1000), *summarize(times, "s")
 
-    def summarize(pairs, unit, scale):
-        raw, ours = (values[1:] for values in pairs)  # the first iteration warms up
-        low, ratio, high = statistics.quantiles(b / a for a, b in zip(raw, ours, strict=True))
-        medians = [f"{statistics.median(values) / scale:,.1f} {unit}" for values in (raw, ours)]
-        return *medians, f"{ratio:.3g}x ({low:.3g} to {high:.3g})"
 
-    return runners, *summarize(sizes, "kB", 1000), *summarize(times, "s", 1)
+def compare_replay(runners):
+    """Each turn has a run of its own, so that no filming spills into the other's turn."""
+    replay = functools.partial(VideoCallback, replay=True)
+    algorithms = build("CartPole-v1", runners, RLlibCallback, replay)
+    times, videos = ([], []), 0
+    for index in turns(ROUNDS + 1):
+        with wandb.init(monitor_gym=True) as run:
+            iterate(algorithms[index])  # so that there is something to film during the next two
+            times[index].append(statistics.mean(iterate(algorithms[index]) for _ in range(2)))
+            videos += len(list(Path(run.dir).rglob("*.mp4")))
+    for algorithm in algorithms:
+        algorithm.stop()
+    return runners, *summarize(times, "s"), f"{videos} of {4 * (ROUNDS + 1)}"
 
 
 if __name__ == "__main__":
+    columns = ["raw frames", "VideoCallback", "ratio"]
+    compare, header = {
+        "replay": (compare_replay, ["no callback", "replay", "ratio", "filmed meanwhile"]),
+        "bytes": (compare_bytes, [f"{x}: {h}" for x in ("bytes", "time") for h in columns]),
+    }[sys.argv[1]]
     environment = {"env_vars": {"PYTHONPATH": str(Path(__file__).parent.absolute())}}
     ray.init(
         num_cpus=8, include_dashboard=False, _node_ip_address="127.0.0.1", runtime_env=environment
     )
-    with scratch_folder(), wandb.init(monitor_gym=True):
-        rows = [compare(runners) for runners in (1, 2, 4)]
-    header = ["raw frames", "VideoCallback", "ratio"]
-    print_table(["runners", *(f"{x}: {h}" for x in ("bytes", "time") for h in header)], rows)
+    with scratch_folder():
+        rows = [compare(int(runners)) for runners in sys.argv[2:]]
+    print_table(["runners", *header], rows)

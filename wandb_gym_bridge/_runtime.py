@@ -14,7 +14,7 @@ from ._clip import clock
 from ._delivery import stock_patch, wandb_internals
 from ._delivery.session import Session
 from ._guard import Warnings, guarded, warn
-from ._processes import children, vector_envs
+from ._processes import children, tune, vector_envs
 from ._processes.board import Board
 from ._publish import Fact, Recording
 from ._sources.folders import Watcher
@@ -49,6 +49,7 @@ def install() -> None:
         replay_hooks.hook()
         _training_step.hook()
         children.hook()
+        tune.hook()
         _vector_hooks.install()
         children.follow_ranks()
 

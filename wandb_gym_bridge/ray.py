@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+import json
+import os
 import pkgutil
 import uuid
 from collections.abc import Callable
@@ -19,12 +22,27 @@ from ._processes.relay import RayChild, Relay
 __all__ = ["init"]
 
 _HOOK = "worker_process_setup_hook"
+_HOOK_VARIABLE = "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"  # where Ray notes a hook that is set
+_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set in a submitted job
 
 
 def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -> Any:
     """`ray.init`, after which the workers' recorders deliver to this process's run.
 
-    The package must be installed on every node. A setup hook of your own still runs.
+    The package must be installed on every node. Where it cannot reach the workers, as through
+    Ray Client, this is plain `ray.init` with a warning.
+
+    Args:
+        *args: As for `ray.init`.
+        runtime_env: As for `ray.init`. A setup hook of your own still runs.
+        **kwargs: As for `ray.init`. Neither `job_config` nor `runtime_env` is changed.
+
+    Returns:
+        What `ray.init` returns.
+
+    Example:
+        wandb_gym_bridge.ray.init(num_cpus=4)
+        wandb.init(monitor_gym=True)
     """
     board = _state.of(Board)
     if ray.is_initialized():  # Ray raises, or ignores the call
@@ -34,16 +52,48 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
                 "Call wandb_gym_bridge.ray.init() in place of the first ray.init()."
             )
         return ray.init(*args, runtime_env=runtime_env, **kwargs)
-    name = uuid.uuid4().hex
-    environment = dict(runtime_env or {})
-    environment[_HOOK] = _setup_hook(name, environment.get(_HOOK))
-    context = ray.init(*args, runtime_env=environment, **kwargs)
+    name, is_hooked = uuid.uuid4().hex, False
+    with guarded("connect to Ray's workers"):
+        if job_config := kwargs.get("job_config"):
+            kwargs["job_config"] = copy.copy(job_config)
+            vars(kwargs["job_config"]).update(_copied(vars(job_config)))
+            if _JOB not in os.environ:  # in a submitted job, Ray itself ignores job_config's
+                runtime_env = runtime_env or job_config.runtime_env
+        environment = _copied(runtime_env or {})
+        if obstacle := _obstacle(args[0] if args else kwargs.get("address"), environment):
+            warn(f"The videos of Ray's workers are not uploaded: {obstacle}")
+        else:
+            environment[_HOOK], is_hooked = _setup_hook(name, environment.get(_HOOK)), True
+        runtime_env = environment or None
+    context = ray.init(*args, runtime_env=runtime_env, **kwargs)
+    if not is_hooked:
+        return context
     with guarded("connect to Ray's workers"):
         board.relays = [Relay(name)]
         board.post()
         _runtime.end_runs_at_exit()  # ahead of Ray's own exit handler
         _patching.wrap(ray, "shutdown", _patching.before(_close, "collect Ray's last videos"))
     return context
+
+
+def _copied(values: dict[str, Any]) -> dict[str, Any]:
+    """Ray writes into the dicts and lists that it is given."""
+    return {k: copy.copy(v) if isinstance(v, dict | list) else v for k, v in values.items()}
+
+
+def _obstacle(address: str | None, environment: dict[str, Any]) -> str | None:
+    if address in (None, "auto"):
+        address = os.environ.get("RAY_ADDRESS")
+    if "://" in (address or ""):
+        return "Ray Client cannot carry our setup hook. Run the script on the cluster."
+    submitted = json.loads(os.environ.get(_JOB, "{}")).get("runtime_env") or {}
+    variables = [*(submitted.get("env_vars") or ()), *(environment.get("env_vars") or ())]
+    if _HOOK in submitted or _HOOK_VARIABLE in variables:
+        return (
+            f"the job already has a {_HOOK}, and Ray allows one. "
+            "Pass yours only to wandb_gym_bridge.ray.init, in runtime_env."
+        )
+    return None
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:

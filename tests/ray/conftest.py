@@ -1,6 +1,5 @@
 """One cluster for all tests: two raylets on 127.0.0.1, the second with its own TMPDIR."""
 
-import os
 import tempfile
 
 import pytest
@@ -10,6 +9,7 @@ from ray.cluster_utils import Cluster
 import wandb_gym_bridge.ray
 
 from ..support.scripts import ROOT
+from .hooks import set_up_worker
 
 
 @pytest.fixture(scope="session")
@@ -28,10 +28,6 @@ def cluster(server):
         cluster.shutdown()
 
 
-def set_up_worker():
-    os.environ["USERS_HOOK_RAN"] = "yes"
-
-
 @pytest.fixture
 def driver(cluster):
     """This process as a driver, by the documented line. Tests share the job and its workers."""
@@ -41,3 +37,11 @@ def driver(cluster):
             runtime_env={"worker_process_setup_hook": set_up_worker},
             _node_ip_address="127.0.0.1",
         )
+
+
+@pytest.fixture
+def build():
+    built = []
+    yield lambda config: built.append(config.build_algo()) or built[-1]
+    for algorithm in built:
+        algorithm.stop()

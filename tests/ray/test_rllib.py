@@ -1,70 +1,20 @@
 import functools
-import json
 import os
 import pickle
 from pathlib import Path
 
 import pytest
-from ray import tune
-from ray.air.integrations.wandb import WandbLoggerCallback
 from ray.rllib.algorithms.impala import IMPALAConfig
-from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback, _runner
 
 from ..support import video
 from ..support.envs import FPS
-from .envs import Scored, TwoAgents, stall, take_lines
+from .algorithms import WHOLE, configured, extremes, ranked, train
+from .envs import TwoAgents, stall, take_lines
 
 pytestmark = [pytest.mark.needs("ray"), pytest.mark.usefixtures("driver")]
-WHOLE = list(range(8))
-
-
-def configured(callbacks=VideoCallback, env=Scored, config_class=PPOConfig, **env_config):
-    config = (
-        config_class()
-        .environment(env, env_config={"ledger": os.getcwd(), **env_config})
-        .env_runners(num_env_runners=0, rollout_fragment_length=5)  # shorter than an episode
-        .training(train_batch_size_per_learner=40)
-        .rl_module(model_config={"fcnet_hiddens": [4]})
-        .reporting(min_time_s_per_iteration=0)
-        .callbacks(callbacks)
-    )
-    if config_class is PPOConfig:
-        config.training(minibatch_size=40, num_epochs=1)
-    return config
-
-
-@pytest.fixture
-def build():
-    built = []
-    yield lambda config: built.append(config.build_algo()) or built[-1]
-    for algorithm in built:
-        algorithm.stop()
-
-
-def train(algorithm, run, iterations):
-    """Each iteration's returns, as the envs counted them."""
-    counted = []
-    for _ in range(iterations):
-        result = algorithm.train()
-        assert not [key for key in result if "videos" in key]
-        run.log({"iteration": algorithm.iteration}, step=algorithm.iteration)
-        counted.append([int(line) for line in take_lines(Path("returns"))])
-    return counted
-
-
-def ranked(stored):
-    return {(v.row["_step"], v.key): float(v.caption.split("return ")[1]) for v in stored.videos}
-
-
-def extremes(counted):
-    return {
-        (step, f"videos/{rank}"): choose(returns)
-        for step, returns in enumerate(counted, start=1)
-        for rank, choose in (("best", max), ("worst", min))
-    }
 
 
 def test_runners_on_a_second_raylet_and_their_failures(cluster, runs, run, said, build):
@@ -205,32 +155,3 @@ def test_an_env_that_cannot_render(runs, run, said, build):
 def test_without_a_run(said, build):
     build(configured()).train()
     assert "no run to go to" in said.one_warning()
-
-
-def test_under_tune_each_trial_gets_its_own_videos(server, tmp_path):
-    config = configured().environment(env_config={"length": tune.grid_search([3, 5])})
-    run_config = tune.RunConfig(
-        name="videos",
-        storage_path=str(tmp_path),
-        stop={"training_iteration": 2},
-        callbacks=[WandbLoggerCallback(project="project")],
-        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=True),
-        verbose=0,
-    )
-    results = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
-    assert (len(results), results.errors) == (2, [])
-    for result in results:
-        uploads = server.runs[result.metrics["trial_id"]].videos
-        assert [(upload.row["_step"], upload.key) for upload in uploads] == [
-            (step, key) for step in (1, 2) for key in ("videos/best", "videos/worst")
-        ]
-        assert {len(v.shades) for v in uploads} == {result.config["env_config"]["length"] + 1}
-        for line in Path(result.path, "result.json").read_text().splitlines():
-            assert len(json.loads(line)["videos/best"]) < 100
-
-    restored = tune.Tuner.restore(str(tmp_path / "videos"), "PPO").fit()
-    assert (len(restored), restored.errors) == (2, [])
-    algorithm = PPOConfig().algo_class.from_checkpoint(restored[0].checkpoint.path)
-    assert isinstance(algorithm.callbacks[0], VideoCallback)
-    assert algorithm.iteration == 2
-    algorithm.stop()

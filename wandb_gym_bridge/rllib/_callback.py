@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,11 +12,15 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from .. import _files, _publish, _settings
 from .._clip import Clip, Origin
-from .._delivery import labels
 from .._guard import guarded, warn
+from .._processes import tune
 from .._publish import Fact
 from .._ranking import Extremes
-from ._runner import Options, Report, call_camera, camera_of
+from .._sources.replay.studio import Order
+from . import _rendering, _tapes
+from ._replays import Replays, film_now
+from ._results import Results
+from ._runner import Options, Report, Request, answer, camera_of
 
 _ACTION = "collect RLlib's videos"
 
@@ -23,15 +28,22 @@ _ACTION = "collect RLlib's videos"
 class VideoCallback(RLlibCallback):
     """Logs each iteration's best and worst episode, over all env runners, as videos.
 
-    For options, pass `functools.partial(VideoCallback, ...)` to `config.callbacks`.
-
     Args:
         every_n_iterations: Record in every Nth iteration only.
         env_runner_indices: The `worker_index` of each runner that records; by default all.
         env_indices: The sub-envs of a runner that record; by default all.
-        max_height: Taller frames are scaled down to this.
+        max_height: Taller frames are scaled down to this; by default, to that setting.
         max_frames: A longer episode's video stops here. Its return is still the whole one.
         timeout_s: How long to wait for the runners' answers.
+        replay: Render nothing in the runners. They tape their episodes, and the driver's node
+            films the winners in a second simulator, as the `record` setting does.
+
+    Raises:
+        ValueError: For a bad option, or on RLlib's old API stack.
+
+    Example:
+        config = PPOConfig().environment("CartPole-v1")
+        config.callbacks(functools.partial(VideoCallback, replay=True, every_n_iterations=10))
     """
 
     def __init__(
@@ -43,36 +55,46 @@ class VideoCallback(RLlibCallback):
         max_height: int | None = None,
         max_frames: int = 10_000,
         timeout_s: float = 30.0,
+        replay: bool = False,
     ) -> None:
         _settings.whole_number(1).check("every_n_iterations", every_n_iterations)
         _settings.whole_number(1).check("max_frames", max_frames)
         _settings.AMOUNT.check("timeout_s", timeout_s)
+        _settings.SWITCH.check("replay", replay)
         if max_height is not None:
             _settings.KINDS["max_height"].check("max_height", max_height)
         self._options = Options(
-            every_n_iterations,
             _indices("env_runner_indices", env_runner_indices),
             _indices("env_indices", env_indices),
             max_height,
             max_frames,
+            replay,
         )
-        self._timeout = timeout_s
+        self._every, self._timeout = every_n_iterations, timeout_s
         self._origin = Origin.here()
-        self._recording = self._evaluating = every_n_iterations == 1
+        self._recording = self._evaluating = False
         self._last_evaluated = 0
-        self._for_result: dict[str, Any] = {}
+        self._results = Results()
+        self._replays: dict[bool, Replays] = {}  # by whether they are of evaluation
+        with guarded(_ACTION):  # a runner makes its callbacks before its envs
+            _rendering.prepare()
+            if replay:
+                _tapes.prepare()
 
     # On the env runners.
 
-    def on_episode_start(self, *, env_runner: Any, env: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
-        camera_of(env_runner, self._options).start(env, env_index)
+    def on_episode_start(self, *, env_runner: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
+        camera_of(env_runner, self._options).start(env_runner, env_index)
 
-    def on_episode_step(self, *, env_runner: Any, env: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
-        camera_of(env_runner, self._options).step(env, env_index)
+    def on_episode_step(self, *, env_runner: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
+        camera_of(env_runner, self._options).step(env_index)
 
     def on_episode_end(self, *, env_runner: Any, episode: Any, env_index: int, **rest: Any) -> None:  # type: ignore[override]
         chunks = [*(rest.get("prev_episode_chunks") or ()), episode]
         camera_of(env_runner, self._options).end(env_index, chunks)
+
+    def on_sample_end(self, *, env_runner: Any, **_: Any) -> None:  # type: ignore[override]
+        camera_of(env_runner, self._options).end_sample()
 
     # On the algorithm.
 
@@ -80,29 +102,37 @@ class VideoCallback(RLlibCallback):
         _publish.note(Fact.RLLIB_CALLBACK)
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
+        with guarded(_ACTION):
+            if "RAY_RAYLET_PID" in os.environ:  # in a worker, as Tune's trials are
+                tune.adopt_settings()
+            self._prepare_next_iteration(algorithm)
 
     def on_checkpoint_loaded(self, *, algorithm: Any, **_: Any) -> None:
         with guarded(_ACTION):
             self._prepare_next_iteration(algorithm)
 
-    def on_env_runners_recreated(self, *, env_runner_indices: list[int], **_: Any) -> None:
-        _warn_of_missing(env_runner_indices)
+    def on_env_runners_recreated(
+        self, *, env_runner_group: Any, env_runner_indices: list[int], is_evaluation: bool, **_: Any
+    ) -> None:
+        if self._evaluating if is_evaluation else self._recording:
+            _warn_of_missing(self._chosen(env_runner_indices))
+            with guarded(_ACTION):
+                self._ask(env_runner_group, on=True, only=env_runner_indices)
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
         with guarded(_ACTION):
             # If no episode ended, go on: episodes longer than an iteration must show too.
-            if not self._recording or self._collect(algorithm, evaluation=False):
+            if not (self._recording and _is_enabled()) or self._collect(algorithm, False):
                 self._prepare_next_iteration(algorithm)
-        result.update(self._for_result)
-        self._for_result = {}
+        result.update(self._results.take())
 
     def on_evaluate_start(self, *, algorithm: Any, **_: Any) -> None:
-        every = self._options.every_n_iterations
-        due = every == 1 or (algorithm.iteration + 1) // every > self._last_evaluated // every
+        is_later = (algorithm.iteration + 1) // self._every > self._last_evaluated // self._every
+        due = (self._every == 1 or is_later) and _is_enabled()
         if due != self._evaluating and algorithm.eval_env_runner_group:
             self._evaluating = due
             with guarded(_ACTION):
-                self._ask(algorithm.eval_env_runner_group, "switch", due)
+                self._ask(algorithm.eval_env_runner_group, on=due)
 
     def on_evaluate_end(self, *, algorithm: Any, **_: Any) -> None:
         if self._evaluating and algorithm.eval_env_runner_group:
@@ -111,43 +141,48 @@ class VideoCallback(RLlibCallback):
                 self._collect(algorithm, evaluation=True)
 
     def _prepare_next_iteration(self, algorithm: Any) -> None:
-        due = (algorithm.iteration + 1) % self._options.every_n_iterations == 0
-        if due != self._recording:
+        due = (algorithm.iteration + 1) % self._every == 0 and _is_enabled()
+        if due != self._recording and algorithm.env_runner_group:
             self._recording = due
-            self._ask(algorithm.env_runner_group, "switch", due)
+            self._ask(algorithm.env_runner_group, on=due)
 
-    def _collect(self, algorithm: Any, *, evaluation: bool) -> bool:
+    def _collect(self, algorithm: Any, evaluation: bool) -> bool:
         """Rank by the returns alone, then fetch the winners. Returns whether there were any."""
         group = algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
         contest: Extremes[tuple[int, str]] = Extremes()
-        for report in self._ask(group, "report_returns"):
+        for report in self._ask(group, on=True, close_contest=True):
             for local_rank, score in report.returns.items():
                 contest.add(score, (report.runner, local_rank))
         winners = contest.winners()
         if not winners:
             return False
-        name = f"iteration-{algorithm.iteration + evaluation}"  # evaluation precedes the count
+        target = _publish.target_for(self._origin)
+        if not (target or algorithm._storage):  # only Tune sets that
+            _settings.hint(
+                "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
+                "in the driver, or use Tune with its WandbLoggerCallback."
+            )
+            return True
         holders = {runner for runner, _ in winners.values()}
-        reports = self._ask(group, "report_clips", list(winners.values()), name, only=holders)
-        clips = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
-        for rank, winner in winners.items():
-            if winner in clips:
-                clip, mp4 = clips[winner]
-                clip = dataclasses.replace(clip, evaluation=evaluation, rank=rank)
-                self._deliver(algorithm, clip, mp4)
+        reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
+        sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
+        _publish.count(target, number=len(winners) - len(sent))
+        iteration, orders = algorithm.iteration + evaluation, []  # evaluation precedes the count
+        for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
+            if clip:
+                name = f"iteration-{iteration}.mp4"
+                clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
+                self._deliver(target, clip, data)
             else:
-                _publish.count(_publish.target_for(self._origin))
+                orders.append(Order(data, rank, iteration))
+        if orders:
+            self._replay(target, orders, evaluation)
         return True
 
-    def _ask(
-        self, group: Any, method: str, *arguments: Any, only: Iterable[int] | None = None
-    ) -> list[Report]:
-        remote = set(range(1, group.num_remote_env_runners() + 1))
-        for chosen in (self._options.env_runner_indices, only):
-            remote &= remote if chosen is None else set(chosen)
-        call = functools.partial(
-            call_camera, options=self._options, method=method, arguments=arguments
-        )
+    def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
+        remote = self._chosen(range(1, group.num_remote_env_runners() + 1))
+        remote &= remote if only is None else set(only)
+        call = functools.partial(answer, Request(self._options, _settings.chosen(), **asked))
         reports = [call(group.local_env_runner)] if group.local_env_runner else []
         if remote:
             reports += group.foreach_env_runner(
@@ -157,30 +192,38 @@ class VideoCallback(RLlibCallback):
                 timeout_seconds=self._timeout,
             )
         _warn_of_missing(remote - {report.runner for report in reports})
-        for report in reports:
-            if report.problem:
-                warn(report.problem, topic="rllib filming")
+        for topic, problem in (pair for report in reports for pair in report.problems.items()):
+            warn(problem, topic=f"rllib {topic}")
+            if topic == "render":
                 _publish.note(Fact.CANNOT_RENDER)
         return reports
 
-    def _deliver(self, algorithm: Any, clip: Clip, mp4: bytes) -> None:
-        if target := _publish.target_for(self._origin):
-            file = _files.draft_in(target.outbox.scratch())
-            try:
-                file.write_bytes(mp4)
-                _publish.publish(clip, self._origin, file=str(file))
-            finally:
-                file.unlink(missing_ok=True)
-        elif algorithm._storage:  # only Tune sets it, and there a logging actor owns the run
-            from ._portable import PortableVideo
+    def _chosen(self, runners: Iterable[int]) -> set[int]:
+        chosen = self._options.env_runner_indices
+        return {index for index in runners if chosen is None or index in chosen}
 
-            key = labels.key_for(clip, _settings.current().key)
-            self._for_result[key] = PortableVideo(mp4, labels.caption_for(clip))
-        else:
-            _settings.hint(
-                "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
-                "in the driver, or use Tune with its WandbLoggerCallback."
-            )
+    def _deliver(self, target: _publish.Target | None, clip: Clip, mp4: bytes) -> None:
+        if target is None:
+            return self._results.add(clip, mp4)
+        file = _files.draft_in(target.outbox.scratch())
+        try:
+            file.write_bytes(mp4)
+            _publish.publish(clip, self._origin, file=str(file))
+        finally:
+            file.unlink(missing_ok=True)
+
+    def _replay(
+        self, target: _publish.Target | None, orders: list[Order], evaluation: bool
+    ) -> None:
+        if target is None:
+            return film_now(orders, evaluation, self._results.add)
+        if evaluation not in self._replays or self._replays[evaluation].is_over:
+            self._replays[evaluation] = Replays(target, evaluation)
+        self._replays[evaluation].add(orders)
+
+
+def _is_enabled() -> bool:
+    return not _settings.current().disabled
 
 
 def _indices(name: str, given: Iterable[int] | None) -> frozenset[int] | None:

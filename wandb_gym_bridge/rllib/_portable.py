@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 import io
+import sys
 from typing import Any
 
+import ray._private.worker
+import ray.cloudpickle
 import wandb
+
+# Or that actor would import the bridge in mid-run, and be told that this is too late.
+ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class PortableVideo(wandb.Video):
@@ -28,7 +34,16 @@ class PortableVideo(wandb.Video):
         self._logged = True
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), self._portable
+        """Tune also pickles results into its saved state, which gets only the caption."""
+        worker: Any = ray._private.worker.global_worker
+        is_travelling = worker.get_serialization_context().is_in_band_serialization()
+        return (type(self), self._portable) if is_travelling else (str, (repr(self),))
+
+    def __copy__(self) -> PortableVideo:
+        return type(self)(*self._portable)
+
+    def __deepcopy__(self, _memo: object) -> PortableVideo:
+        return self.__copy__()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PortableVideo) and other._portable == self._portable

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -11,34 +12,56 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import _settings
+from .. import _settings, _state
 from .._clip import Clip
+from .._guard import is_ours
 from .._media.film import Film
-from .._media.probe import probe
 from .._ranking import Extremes
+from .._sources.replay.tape import Tape
+from . import _tapes
+from ._allowance import Allowance
+from ._rendering import Renderer
 
 # Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
 HELD_BYTES = 16_000_000
-_CANNOT_RENDER = (
+_NO_IMAGE = (
     "The env rendered no image, so RLlib's episodes have no videos. Use "
     'config.environment(..., env_config={"render_mode": "rgb_array"}), and have the env honour it.'
+)
+_UNSAFE = (
+    "RLlib's episodes have no videos: its async sub-envs were not forked, so an error in "
+    'render() would end them. Use config.env_runners(gym_env_vectorize_mode="sync").'
+)
+_NO_REPLAY = (
+    "VideoCallback renders this env in the runners, as replay needs sync sub-envs of a simulator "
+    "that the bridge knows. If a second copy of it is harmless, name its id in record_envs."
 )
 
 
 @dataclass(frozen=True)
 class Options:
-    every_n_iterations: int
     env_runner_indices: frozenset[int] | None
     env_indices: frozenset[int] | None
     max_height: int | None
     max_frames: int
+    replay: bool
+
+
+class Request(NamedTuple):
+    """Each holds all that a runner must know, as it may have restarted since the last."""
+
+    options: Options
+    settings: dict[str, Any]
+    on: bool
+    close_contest: bool = False
+    wanted: tuple[tuple[int, str], ...] = ()  # runners and ranks, of the contest last closed
 
 
 class Report(NamedTuple):
     runner: int
     returns: dict[str, float]  # by rank
-    clips: dict[str, tuple[Clip, bytes]]
-    problem: str | None
+    clips: dict[str, tuple[Clip | None, bytes]]  # an mp4, or with no clip a pickled tape
+    problems: dict[str, str]  # by topic. The driver warns, so that many runners give one warning
 
 
 class _Episode(Film):
@@ -46,116 +69,158 @@ class _Episode(Film):
 
 
 class Camera:
-    """Films an env runner's episodes, and keeps the best and the worst."""
+    """Films or tapes an env runner's episodes, and keeps the best and the worst."""
 
     def __init__(self, runner: Any, options: Options) -> None:
-        self._index = int(runner.worker_index)
+        self._index = int(runner.worker_index or 0)
         self._options = options
-        chosen = options.env_runner_indices
-        self._able = (chosen is None or self._index in chosen) and not _settings.current().disabled
-        self._on = options.every_n_iterations == 1
-        self._films: dict[int, _Episode] = {}  # by sub-env
-        self._extremes: Extremes[tuple[float, _Episode]] = Extremes()
-        self._reported: dict[str, tuple[float, _Episode]] = {}
-        self._problem: str | None = None
+        self._on = False
+        self._renderer: Renderer | None = None
+        self._allowance: Allowance | None = None
+        self._rendered: set[int] = set()  # sub-envs, as the next two
+        self._taped: set[int] = set()
+        self._films: dict[int, _Episode] = {}
+        self._extremes: Extremes[tuple[float, _Episode | Tape]] = Extremes()
+        self._closed: dict[str, tuple[float, _Episode | Tape]] = {}
+        self._problems: dict[str, str] = {}
 
-    def start(self, env: Any, index: int) -> None:
-        chosen = self._options.env_indices
-        if not (self._on and self._able and (chosen is None or index in chosen)):
-            return
+    def start(self, runner: Any, index: int) -> None:
         self._drop(index)  # a forced reset cut it off
-        with self._noting_errors(index):
-            sub_env = env.envs[index] if hasattr(env, "envs") else env
-            fps = (sub_env.metadata or {}).get("render_fps") or 30
-            self._films[index] = _Episode(
-                tempfile.gettempdir(), "an RLlib episode", fps, self._options.max_height, HELD_BYTES
-            )
-        self.step(env, index)
+        if self._on:
+            with self._noting_errors():
+                renderer = self._set_up(runner)
+                if index in self._rendered and not renderer.is_hopeless:
+                    height = self._options.max_height or _settings.current().max_height
+                    folder, fps = tempfile.gettempdir(), renderer.fps(index)
+                    self._films[index] = _Episode(folder, "an episode", fps, height, HELD_BYTES)
+        self.step(index)
 
-    def step(self, env: Any, index: int) -> None:
-        film = self._films.get(index)
-        if film is None:
+    def step(self, index: int) -> None:
+        if not (self._rendered and self._renderer and self._allowance):
             return
-        if film.frames >= self._options.max_frames:
+        self._allowance.count_step()
+        if index == 0:
+            self._renderer.next_step()
+        film = self._films.get(index)
+        if film is None or film.cut_short:
+            return
+        if film.frames >= self._options.max_frames or self._is_out_of_time(self._allowance):
             film.cut_short = True
             return
-        with self._noting_errors(index):
-            image = _render(env, index)
-            if image is None or isinstance(image, str):
-                self._able, self._problem = False, _CANNOT_RENDER
-                self._drop(index)
+        with self._noting_errors(), self._allowance.spending():
+            if (image := self._renderer.picture(index)) is None:
+                self._give_up("render", _NO_IMAGE)
             else:
                 film.add(image)
 
     def end(self, index: int, chunks: list[Any]) -> None:
-        if film := self._films.get(index):
-            with self._noting_errors(index):
+        film = self._films.get(index)
+        with self._noting_errors():
+            if index in self._taped and self._renderer:
+                _tapes.end(self._renderer.env, index, chunks[-1].is_truncated)
+            elif film and film.frames and self._allowance:
                 score = float(sum(chunk.get_return() for chunk in chunks))
                 if not math.isnan(score) and self._extremes.would_keep(score):
                     if film.is_encoding:
-                        film.finish()  # which lets its ffmpeg process go
+                        with self._allowance.spending():
+                            film.finish()  # which lets its ffmpeg process go
                     self._extremes.add(score, (score, self._films.pop(index)))
-            self._drop(index)
+        self._drop(index)
 
-    def switch(self, on: bool) -> Report:
-        self._on = on
-        if not on:
-            self._extremes, self._reported = Extremes(), {}
-            for index in list(self._films):
-                self._drop(index)
-        return self._report({}, {})
+    def end_sample(self) -> None:
+        if self._allowance:
+            self._allowance.renew()
 
-    def report_returns(self) -> Report:
-        """Close the contest. Its two episodes wait, in case the driver asks for them."""
-        self._reported, self._extremes = self._extremes.winners(), Extremes()
-        return self._report({rank: score for rank, (score, _) in self._reported.items()}, {})
+    def answer(self, runner: Any, request: Request) -> Report:
+        if self._index:
+            _state.of(_settings.Configured).update(request.settings)
+        chosen = self._options.env_runner_indices
+        self._on = request.on and (chosen is None or self._index in chosen)
+        if not self._on:
+            self._extremes, self._closed = Extremes(), {}
+            self._drop(*self._films)
+        elif runner.env is not None:
+            with self._noting_errors():
+                self._set_up(runner)  # now, as a tape begins with a reset
+        returns, clips = {}, {}
+        if request.close_contest:  # its two episodes wait, in case the driver wants them
+            self._closed, self._extremes = self._extremes.winners(), Extremes()
+            returns = {rank: score for rank, (score, _) in self._closed.items()}
+        for index, rank in request.wanted:
+            if index == self._index and rank in self._closed:
+                with self._noting_errors():
+                    clips[rank] = self._pack(*self._closed.pop(rank))
+        problems, self._problems = self._problems, {}
+        return Report(self._index, returns, clips, problems)
 
-    def report_clips(self, wanted: list[tuple[int, str]], name: str) -> Report:
-        clips = {}
-        for rank in (rank for runner, rank in wanted if runner == self._index):
-            with self._noting_errors(None):
-                score, film = self._reported.pop(rank)
-                clip = Clip(
-                    f"{name}.mp4",
-                    probe(film.finish()).frames,
-                    episode_return=score,
-                    cut_short=film.cut_short,
-                    worker=self._index,
-                    source="elsewhere",
-                )
-                with film:
-                    clips[rank] = clip, Path(film.finish()).read_bytes()
-        return self._report({}, clips)
+    def _set_up(self, runner: Any) -> Renderer:
+        """Once for each env that the runner makes."""
+        env = runner.env.unwrapped
+        if self._renderer and self._renderer.env is env:
+            return self._renderer
+        self._renderer, self._allowance = Renderer(env), Allowance(runner)
+        chosen = {*range(env.num_envs)}
+        chosen &= chosen if self._options.env_indices is None else self._options.env_indices
+        self._taped = set()
+        if self._options.replay:
+            self._taped = {index for index in chosen if _tapes.attach(env, index, self._offer)}
+        self._rendered = chosen - self._taped
+        if self._rendered and self._options.replay:
+            self._problems["replay"] = _NO_REPLAY
+        if self._rendered and not self._renderer.is_safe():
+            self._give_up("unsafe", _UNSAFE)
+        return self._renderer
 
-    def _report(self, returns: dict[str, float], clips: dict[str, tuple[Clip, bytes]]) -> Report:
-        problem, self._problem = self._problem, None
-        return Report(self._index, returns, clips, problem)
+    def _offer(self, tape: Tape) -> None:
+        if self._on and tape.ending == "whole":
+            tape.worker = self._index
+            self._extremes.add(tape.episode_return, (tape.episode_return, tape))
 
-    def _drop(self, index: int | None) -> None:
-        if index is not None and (film := self._films.pop(index, None)):
-            with contextlib.suppress(OSError):
-                film.discard()
+    def _pack(self, score: float, episode: _Episode | Tape) -> tuple[Clip | None, bytes]:
+        if isinstance(episode, Tape):
+            return None, pickle.dumps(episode)
+        clip = Clip(
+            "",
+            episode.frames,
+            episode_return=score,
+            cut_short=episode.cut_short,
+            worker=self._index,
+            source="elsewhere",
+        )
+        with episode:
+            return clip, Path(episode.finish()).read_bytes()
+
+    def _is_out_of_time(self, allowance: Allowance) -> bool:
+        if is_used_up := allowance.is_used_up():
+            self._problems["slow"] = (
+                "Some of RLlib's episodes are cut short or not filmed: more rendering could pass "
+                f"{allowance.setting}={allowance.timeout:g}, and cost the samples. Raise it, "
+                "or give VideoCallback replay=True or fewer env_indices."
+            )
+        return is_used_up
+
+    def _give_up(self, topic: str, problem: str) -> None:
+        self._rendered, self._problems[topic] = set(), problem
+        self._drop(*self._films)
+
+    def _drop(self, *indices: int) -> None:
+        for index in indices:
+            if film := self._films.pop(index, None):
+                with contextlib.suppress(OSError):
+                    film.discard()
 
     @contextlib.contextmanager
-    def _noting_errors(self, index: int | None) -> Iterator[None]:
-        """The driver gives the warning, so that many runners give one."""
+    def _noting_errors(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            self._problem = (
+            if not (self._index or is_ours(error)):  # the local runner is in the script's process
+                raise
+            self._problems["error"] = (
                 f"Could not film an RLlib episode ({type(error).__name__}: {error}). "
                 'Check that env.render() returns an image, as with render_mode="rgb_array".'
             )
-            self._drop(index)
-
-
-def _render(env: Any, index: int) -> Any:
-    if hasattr(env, "envs"):
-        image = env.envs[index].render()
-    else:  # in other processes, or vectorized natively: it can only render them all
-        images = env.render()
-        image = None if images is None else images[index]
-    return image[-1] if isinstance(image, list) and image else image  # rgb_array_list
+            self._drop(*self._films)
 
 
 _cameras: weakref.WeakKeyDictionary[Any, Camera] = weakref.WeakKeyDictionary()
@@ -167,6 +232,5 @@ def camera_of(runner: Any, options: Options) -> Camera:
     return _cameras[runner]
 
 
-def call_camera(runner: Any, *, options: Options, method: str, arguments: Any) -> Report:
-    report: Report = getattr(camera_of(runner, options), method)(*arguments)
-    return report
+def answer(request: Request, runner: Any) -> Report:
+    return camera_of(runner, request.options).answer(runner, request)

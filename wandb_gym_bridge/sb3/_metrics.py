@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
+from stable_baselines3.common.utils import safe_mean
 
 from .._delivery import wandb_internals
 from .._delivery.session import Session
@@ -96,8 +98,11 @@ class Metrics(KVWriter):
             warn(f"SB3 logged no metrics: {self._cause()} {_MEANWHILE}", topic="log_interval")
         self._intervened = True
         self._last_dump = model.num_timesteps  # even if the logger is disabled
-        dump = getattr(model, "dump_logs", None) or model._dump_logs  # its name before SB3 2.6
-        dump(*([self._rollouts] if self._on_policy else []))
+        # It was private before SB3 2.6, and on-policy a part of `learn` before 2.3.
+        if dump := getattr(model, "dump_logs", None) or getattr(model, "_dump_logs", None):
+            dump(*([self._rollouts] if self._on_policy else []))
+        else:
+            _dump_rollouts(model)
 
     def _cause(self) -> str:
         if self._log_interval is None:
@@ -153,3 +158,13 @@ class Metrics(KVWriter):
     def _leave_logger(self) -> None:
         outputs = self._model.logger.output_formats
         outputs[:] = [output for output in outputs if not isinstance(output, Metrics)]
+
+
+def _dump_rollouts(model: Any) -> None:
+    if episodes := model.ep_info_buffer:
+        for key, field in (("rollout/ep_rew_mean", "r"), ("rollout/ep_len_mean", "l")):
+            model.logger.record(key, safe_mean([episode[field] for episode in episodes]))
+    seconds = max(time.time_ns() - model.start_time, 1) / 1e9
+    steps = model.num_timesteps - model._num_timesteps_at_start
+    model.logger.record("time/fps", int(steps / seconds))
+    model.logger.dump(model.num_timesteps)

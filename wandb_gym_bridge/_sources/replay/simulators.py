@@ -116,7 +116,10 @@ FAMILIES = {  # the first that fits
 
 def recipe_for(env: Any, named: str = "") -> Recipe | None:
     """None unless the simulator is known, or its id fits one of the patterns in `named`."""
-    spec = env.unwrapped.spec
+    return recipe_for_spec(env.unwrapped.spec, named)
+
+
+def recipe_for_spec(spec: Any, named: str) -> Recipe | None:
     creator = spec.entry_point
     if isinstance(creator, str):
         creator = load_env_creator(creator)

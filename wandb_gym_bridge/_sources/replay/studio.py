@@ -63,7 +63,9 @@ class Studio:
         scratch: Callable[[], str],
         deliver: Callable[[Clip, Path], None],
         count: Callable[[str], None],
+        interval: str = "record_every",
     ) -> None:
+        self._interval = interval  # the name of what sets how often orders come
         self._scratch, self._deliver, self._count = scratch, deliver, count
         self._waiting: dict[str | None, Order] = {}
         self._last: list[Order] = []  # what the run's end waits for
@@ -74,7 +76,7 @@ class Studio:
             self._count("replaced by a newer choice")
             _settings.hint(
                 "Episodes are chosen faster than the spare CPU can film them, so newer choices "
-                "replace older ones. Raise record_every, or leave a core free."
+                f"replace older ones. Raise {self._interval}, or leave a core free."
             )
         self._waiting[order.rank] = order  # in the older one's place, so every rank gets its turn
 
@@ -108,7 +110,7 @@ class Studio:
         if left:
             _guard.warn(
                 f"The run ended with {_episodes(len(left))} not yet filmed. To have videos "
-                "made during training, lower record_every."
+                f"made during training, lower {self._interval}."
             )
 
     def _recall(self) -> None:

@@ -1,0 +1,51 @@
+"""`VideoCallback(replay=True)`."""
+
+import functools
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+from ray import tune
+
+from wandb_gym_bridge.rllib import VideoCallback
+
+from .algorithms import WHOLE, configured, extremes, ranked, train
+from .envs import CountedCartPole, take_lines
+
+pytestmark = [pytest.mark.needs("ray"), pytest.mark.usefixtures("driver")]
+REPLAY = functools.partial(VideoCallback, replay=True)
+
+
+def test_the_winners_of_all_episodes_are_filmed_on_the_drivers_node(runs, run, build):
+    config = configured(REPLAY, CountedCartPole).env_runners(
+        num_env_runners=1, num_envs_per_env_runner=2, custom_resources_per_env_runner={"far": 1}
+    )
+    (returns,) = train(build(config.training(train_batch_size_per_learner=300)), run, 1)
+    stored = runs.finish(run)
+    scores = {key: score for (_, key), score in ranked(stored).items()}
+    assert scores == {"videos/best": max(returns), "videos/worst": min(returns)}
+    for upload in stored.videos:
+        assert upload.name == "iteration-1.mp4"
+        assert f", {scores[upload.key]:g} steps, worker 1, " in upload.caption
+        assert len(upload.shades) == scores[upload.key] // 2 + 1  # at half of 50 frames a second
+    assert take_lines(Path("renders")) == []
+
+
+def test_an_evaluations_only_episode_which_a_time_limit_ends(runs, run, build):
+    tune.register_env("brief", lambda _: gym.make("CartPole-v1", max_episode_steps=4))
+    config = configured(functools.partial(REPLAY, every_n_iterations=2), "brief")
+    algorithm = build(config.evaluation(evaluation_interval=2, evaluation_duration=1))
+    algorithm.train()
+    algorithm.train()
+    uploads = [upload for upload in runs.finish(run).videos if upload.key.startswith("eval")]
+    assert [(upload.key, upload.name) for upload in uploads] == [
+        ("eval/videos/best", "iteration-2.mp4")
+    ]
+
+
+def test_an_unknown_env_is_rendered_instead(runs, run, said, build):
+    counted = train(build(configured(REPLAY)), run, 1)
+    assert "record_envs" in said.one_warning()
+    stored = runs.finish(run)
+    assert ranked(stored) == extremes(counted)
+    assert stored.videos[0].shades == WHOLE

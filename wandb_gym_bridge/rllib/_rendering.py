@@ -1,0 +1,85 @@
+"""Gets a sub-env's picture, wherever that sub-env lives, without ever ending its process."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import gymnasium as gym
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
+
+from .. import _patching
+from .._media.frames import as_array
+
+_SAFE_RENDER = "_render_for_wandb_gym_bridge"
+# Their `render` passes an argument that PettingZoo no longer takes.
+_INNER = {PettingZooEnv.render: "env", ParallelPettingZooEnv.render: "par_env"}
+
+
+class RenderError(Exception):
+    """What the env raised, perhaps in another process."""
+
+
+def prepare() -> None:
+    """Before a runner forks its async sub-envs, as any error in one ends its process."""
+    if _patching.active:
+        _patching.replace(gym.Env, _SAFE_RENDER, _safe_render)
+
+
+class Renderer:
+    def __init__(self, env: Any) -> None:
+        self.env = env
+        self._was_tried = self._has_worked = False
+        self._all: Any = None  # this step's pictures, from an env that can only render them all
+
+    @property
+    def is_hopeless(self) -> bool:
+        """Its first render raised. MuJoCo's second would then abort the process."""
+        return self._was_tried and not self._has_worked
+
+    def is_safe(self) -> bool:
+        is_async = isinstance(self.env, gym.vector.AsyncVectorEnv)
+        return not is_async or all(self.env.call("has_wrapper_attr", _SAFE_RENDER))
+
+    def fps(self, index: int) -> float:
+        env = _drawing(self.env.envs[index]) if hasattr(self.env, "envs") else self.env
+        return float((getattr(env, "metadata", None) or {}).get("render_fps") or 30)
+
+    def next_step(self) -> None:
+        self._all = None
+
+    def picture(self, index: int) -> Any:
+        """None if the env gives no image."""
+        self._was_tried = True
+        image = self._render(index)
+        self._has_worked = True
+        return image
+
+    def _render(self, index: int) -> Any:
+        if hasattr(self.env, "envs"):
+            return _image(_drawing(self.env.envs[index]).render())
+        if self._all is None:
+            is_async = isinstance(self.env, gym.vector.AsyncVectorEnv)
+            self._all = self.env.call(_SAFE_RENDER) if is_async else self.env.render()
+        image = None if self._all is None else self._all[index]
+        if isinstance(image, RenderError):
+            raise image
+        return _image(image)
+
+
+def _drawing(env: Any) -> Any:
+    name = _INNER.get(type(env.unwrapped).render)
+    return getattr(env.unwrapped, name) if name else env
+
+
+def _image(rendered: Any) -> Any:
+    if isinstance(rendered, list):  # rgb_array_list
+        rendered = rendered[-1] if rendered else None
+    image = as_array(rendered)
+    return image if image.dtype.kind in "biuf" else None
+
+
+def _safe_render(env: Any) -> Any:
+    try:
+        return _image(env.render())
+    except Exception as error:
+        return RenderError(f"{type(error).__name__}: {error}")

@@ -1,0 +1,48 @@
+"""Tapes a runner's sub-envs, so that the driver can film their episodes by replay."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from .. import _patching, _settings, _state
+from .._sources.replay import simulators, taping
+from .._sources.replay.tape import Tape
+
+
+class _Specs(weakref.WeakKeyDictionary[Any, Any]):
+    """Each simulator's own. RLlib overwrites it, if a function of the user's made the env."""
+
+
+def prepare() -> None:
+    """Before a runner makes its envs."""
+    if _patching.active:
+        noting = _patching.after(_note_spec, "tape an env")
+        _patching.wrap(gym.wrappers.OrderEnforcing, "__init__", noting)
+
+
+def attach(env: Any, index: int, sink: Callable[[Tape], None]) -> bool:
+    """From the sub-env's next reset. False if it cannot be replayed."""
+    if not hasattr(env, "envs"):
+        return False
+    simulator = env.envs[index].unwrapped
+    spec = _state.of(_Specs).get(simulator, simulator.spec)
+    recipe = spec and simulators.recipe_for_spec(spec, _settings.current().record_envs or "")
+    if recipe:
+        taping.attach(env.envs[index], recipe, sink)
+    return bool(recipe)
+
+
+def end(env: Any, index: int, truncated: bool) -> None:
+    """A wrapper may have ended the episode, unseen by the tape. A lost life ends no Atari game."""
+    taper = taping.taper_of(env.envs[index])
+    if taper and (truncated or taper.recipe.family != "Atari"):
+        taper.end("whole")
+
+
+def _note_spec(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
+    if spec := wrapper.unwrapped.spec:
+        _state.of(_Specs).setdefault(wrapper.unwrapped, spec)
