@@ -1,6 +1,7 @@
 import math
 import pickle
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -9,6 +10,8 @@ from wandb_gym_bridge._outbox import Outbox
 from wandb_gym_bridge._sources.replay.director import Director
 from wandb_gym_bridge._sources.replay.shortlist import Shortlist, entries
 from wandb_gym_bridge._sources.replay.tape import Recipe, Tape
+
+pytestmark = pytest.mark.once
 
 
 class Job:
@@ -22,8 +25,7 @@ class Job:
     def play(self, score, worker=0, ending="whole", failure=""):
         recipe = Recipe("Any-v0", "", b"", False)
         tape = Tape(recipe, 0, None, 0, episode_return=score, ending=ending, failure=failure)
-        if not self.workers[worker].is_beaten(tape):
-            self.workers[worker].add(tape)
+        self.workers[worker].offer(tape)
 
     def poll(self, close=True):
         self.orders.clear()

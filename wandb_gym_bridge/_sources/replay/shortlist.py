@@ -6,7 +6,6 @@ at once, so a worker that dies loses nothing. The director ends a window by taki
 
 from __future__ import annotations
 
-import contextlib
 import os
 import pickle
 import zlib
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from .tape import Tape
 
 _SUFFIX = ".tape"
+_TRUSTED_NANOSECONDS = 100_000_000
 
 
 class Entry(NamedTuple):
@@ -58,15 +58,22 @@ class Shortlist:
 
     def __init__(self, outbox: Outbox) -> None:
         self._outbox = outbox
-        # By ending. A ranking stands while its oldest file is there.
-        self._rankings: dict[str, tuple[Extremes[Entry], str]] = {}
+        self._rankings: dict[str, Extremes[Entry]] = {}  # by ending
         self._has_first = False
 
     def is_beaten(self, tape: Tape) -> bool:
-        ranking = self._ranking(tape.ending)
+        """By what `offer` last saw of the window."""
+        ranking = self._rankings.get(tape.ending)
         return ranking is not None and not ranking.would_keep(tape.episode_return)
 
-    def add(self, tape: Tape) -> None:
+    def offer(self, tape: Tape) -> None:
+        folder = folder_in(self._outbox)
+        ranking = self._rankings.get(tape.ending)
+        if ranking and not (folder / min(ranking.winners().values()).name).exists():
+            self._rankings.pop(tape.ending, None)  # its window is over
+        if self.is_beaten(tape):
+            return
+        _state.of(Progress).mark()
         entry = Entry(clock(), os.getpid(), tape.ending, tape.episode_return)
         data = pickle.dumps(tape)
         if tape.failure:
@@ -75,18 +82,12 @@ class Shortlist:
             self._has_first = True
             self._file(entry._replace(kind="first"), data)
         self._file(entry, data)
-        ranking, folder = self._ranking(entry.kind) or Extremes(), folder_in(self._outbox)
+        ranking = self._rankings.get(entry.kind) or Extremes()
         contenders = {entry, *ranking.winners().values()}
         ranking.add(entry.score, entry)
-        kept = set(ranking.winners().values())
-        self._rankings[entry.kind] = ranking, str(folder / min(kept).name)
-        for loser in contenders - kept:
-            with contextlib.suppress(FileNotFoundError):
-                (folder / loser.name).unlink()
-
-    def _ranking(self, kind: str) -> Extremes[Entry] | None:
-        found = self._rankings.get(kind)
-        return found[0] if found and os.access(found[1], os.F_OK) else None
+        self._rankings[entry.kind] = ranking
+        for loser in contenders - set(ranking.winners().values()):
+            (folder / loser.name).unlink(missing_ok=True)
 
     def _file(self, entry: Entry, data: bytes) -> None:
         draft, folder = _files.draft_in(self._outbox.scratch()), folder_in(self._outbox)
@@ -104,10 +105,13 @@ class Nominator:
 
     def __init__(self) -> None:
         self._origin = Origin.here()
-        self._last: Shortlist | None = None  # to find the run costs as much as a short episode
+        self._shortlist: Shortlist | None = None
+        self._trusted_until = 0
 
     def __call__(self, tape: Tape) -> None:
-        if self._last and self._last.is_beaten(tape):
+        # To look for the run and the window costs as much as a short episode. One that loses
+        # meanwhile has merely competed in the window that was ending.
+        if self._shortlist and self._shortlist.is_beaten(tape) and clock() < self._trusted_until:
             return
         if (target := _publish.target_for(self._origin)) is None:
             return
@@ -117,9 +121,8 @@ class Nominator:
                 "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
                 "else give those envs a recorder such as RecordVideo."
             )
-        self._last = _state.of(_Shortlists).setdefault(outbox.folder, Shortlist(outbox))
-        if not self._last.is_beaten(tape):
-            if way := _publish.desk().parent:
-                tape.process_rank, tape.worker = way.rank, way.worker if _publish.parent() else None
-            _state.of(Progress).mark()
-            self._last.add(tape)
+        if way := _publish.desk().parent:
+            tape.process_rank, tape.worker = way.rank, way.worker if _publish.parent() else None
+        self._shortlist = _state.of(_Shortlists).setdefault(outbox.folder, Shortlist(outbox))
+        self._shortlist.offer(tape)
+        self._trusted_until = clock() + _TRUSTED_NANOSECONDS
