@@ -40,7 +40,8 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 def test_every_episode_replays_by_itself(env_id):
     env, tapes = taped(env_id)
     env.action_space.seed(0)
-    lengths = [len(play(env, seed, most=120)) - 1 for seed in (0, None, None)]
+    most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
+    lengths = [len(play(env, seed, most)) - 1 for seed in (0, None, None)]
     env.reset()
     assert tapes[0].recipe.family != simulators.OTHER
     assert [replayed(tape) for tape in tapes] == lengths

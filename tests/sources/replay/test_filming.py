@@ -16,6 +16,7 @@ def film(tape):
     return note, Path("video.mp4").read_bytes()
 
 
+@pytest.mark.once
 @pytest.mark.parametrize(
     ("rate", "length", "fps", "shown", "note"),
     [
@@ -31,12 +32,14 @@ def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, s
     assert shades(video) == [step % SHADES for step in shown]
 
 
+@pytest.mark.once
 def test_a_failure_shows_the_seconds_before_it():
     note, video = film(tape_of(make={"fps": 2}, length=30, fault="observation", at=21))
     assert note == "20 steps, then NaN in the observation, showing steps 11-20"
     assert shades(video) == list(range(11, 21))
 
 
+@pytest.mark.once
 def test_a_full_tape_says_what_it_shows(monkeypatch):
     monkeypatch.setattr(taping, "MAX_BYTES", 1000)
     note, video = film(tape_of(length=50))
@@ -62,6 +65,7 @@ def test_the_strip_is_under_the_picture():
     assert cursors == pytest.approx(np.linspace(6, 314, 5), abs=3)
 
 
+@pytest.mark.once
 def test_a_replay_that_parts_writes_nothing(tmp_path):
     env, tapes = taped()
     walk(env, steps=2, length=4)

@@ -14,6 +14,7 @@ from tests.support.scripts import wait_until
 
 from .envs import returns, walk
 
+once = pytest.mark.once
 HEADER = """\
 import gymnasium as gym, numpy as np, wandb
 from tests.sources.replay.envs import Walk, walk
@@ -30,6 +31,7 @@ def launch(scripts, code, *options):
     return scripts.start(*launcher, *options, scripts.write(code, HEADER))
 
 
+@once
 def test_it_is_off_by_default(runs, said):
     run = runs.init()
     walk(gym.make("Walk-v0"))
@@ -53,6 +55,7 @@ def test_captions_and_frames_and_the_scripts_own_rows(runs, recording):
     assert stored.metrics == [(step, {"loss": step}) for step in range(4)]
 
 
+@once
 def test_videos_arrive_during_the_run_window_by_window(runs, recording):
     run = runs.init()
     env = gym.make("Walk-v0")
@@ -74,6 +77,7 @@ def test_videos_arrive_during_the_run_window_by_window(runs, recording):
     assert returns(runs.finish(run).videos) == expected
 
 
+@once
 def test_each_run_gets_its_own_episodes(runs, recording):
     env = gym.make("Walk-v0")
     for pay in (1, 2):
@@ -82,6 +86,7 @@ def test_each_run_gets_its_own_episodes(runs, recording):
         assert returns(runs.finish(run).videos) == {"videos": [3 * pay]}
 
 
+@once
 def test_an_endless_episode_is_filmed_at_the_end(runs, recording):
     run = runs.init()
     env = gym.make("Walk-v0")
@@ -101,6 +106,7 @@ def test_a_wrappers_time_limit_ends_whole_episodes(runs, recording):
     assert returns(runs.finish(run).videos) == expected
 
 
+@once
 def test_budgets_apply(runs, recording, said):
     wandb_gym_bridge.configure(max_megabytes=0.0001)
     run = runs.init()
@@ -109,6 +115,7 @@ def test_budgets_apply(runs, recording, said):
     assert "1 skipped (max_megabytes: 1)" in said.lines[-1]
 
 
+@once
 def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
     wandb_gym_bridge.configure(record=True)
     run = runs.init()
@@ -118,6 +125,7 @@ def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
     assert re.search("Walk-v0 .* record_envs", said.one_warning())
 
 
+@once
 def test_a_script_that_meddles_gets_one_warning_and_no_video(runs, recording, said):
     run = runs.init()
     env = gym.make("Walk-v0")
@@ -130,6 +138,7 @@ def test_a_script_that_meddles_gets_one_warning_and_no_video(runs, recording, sa
     assert re.search("Walk-v0 parted .* RecordVideo", said.one_warning())
 
 
+@once
 def test_an_env_that_cannot_be_sent_to_the_helper_still_trains(runs, recording, said):
     run = runs.init()
     walk(gym.make(gym.envs.registration.EnvSpec("Walk-v1", _locked())))
@@ -158,6 +167,7 @@ def test_make_vec_by_default(runs, recording):
     assert found["videos/worst"] == [min(env.return_queue)]
 
 
+@once
 def test_the_script_dies_of_its_own_exception_and_the_failure_arrives(scripts):
     code = """
         wandb.init()
@@ -217,6 +227,7 @@ def test_sb3_trains_to_the_same_weights(scripts):
     assert all(re.search(r"training step \d+", upload.caption) for upload in videos)
 
 
+@once
 def test_ctrl_c_cuts_the_last_wait_short(scripts):
     code = """
         run = wandb.init()
