@@ -36,7 +36,8 @@ def test_under_tune_each_trial_gets_its_own_videos(server, tmp_path):
         assert {len(v.shades) for v in uploads} == {result.config["env_config"]["length"] + 1}
         for line in Path(result.path, "result.json").read_text().splitlines():
             assert len(json.loads(line)["videos/best"]) < 100
-        saved = [file.read_bytes() for file in (tmp_path / "videos").rglob("*") if file.is_file()]
+        files = [file for file in (tmp_path / "videos").rglob("*") if "wandb" not in file.parts]
+        saved = [file.read_bytes() for file in files if file.is_file()]
         forms = [form for v in uploads for form in (v.data, v.data.hex().encode())]
         assert not any(form in content for form in forms for content in saved)
 

@@ -237,7 +237,8 @@ class Session:
             self._rows.close(may_go_on, failed)
         kept = len(self._rows.waiting) + len(self._uploader.abandon())
         if self.target.predates_import and not self.target.monitored:
-            _publish.explain_unmonitored(self.target)
+            if "RAY_RAYLET_PID" not in os.environ:  # Tune's logger imports us by unpickling results
+                _publish.explain_unmonitored(self.target)
         elif self.target.monitored and not _settings.current().quiet:
             say(self._summarize(kept))
 

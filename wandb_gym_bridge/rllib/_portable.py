@@ -3,15 +3,10 @@
 from __future__ import annotations
 
 import io
-import sys
 from typing import Any
 
 import ray._private.worker
-import ray.cloudpickle
 import wandb
-
-# Or that actor would import the bridge in mid-run, and be told that this is too late.
-ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
 
 class PortableVideo(wandb.Video):
