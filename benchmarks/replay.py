@@ -16,7 +16,7 @@ from pathlib import Path
 
 from common import print_table, scratch_folder
 
-ITERATIONS, ROLLOUT, RECORD_EVERY = 30, 2048, 20
+ITERATIONS, ROLLOUT, RECORD_EVERY = 48, 512, 20
 SCRIPT = os.path.abspath(__file__)
 
 
@@ -54,9 +54,9 @@ def steps():
         with wandb.init():
             envs = plain[env_id], gym.make(env_id)
             envs[0].action_space.seed(0)
-            count = 2000 if "CartPole" in env_id else 200
+            count = 1000 if "CartPole" in env_id else 100
             actions = [envs[0].action_space.sample() for _ in range(count)]
-            rounds = [[play(env, actions, policy) for env in envs] for _ in range(200)]
+            rounds = [[play(env, actions, policy) for env in envs] for _ in range(100)]
         low, median, high = statistics.quantiles(taped / bare for bare, taped in rounds)
         times = (f"{statistics.median(each) * 1e6:.1f} µs" for each in zip(*rounds, strict=True))
         rows.append([name, *times, f"{median:.3f}x", f"{low:.3f} to {high:.3f}"])
