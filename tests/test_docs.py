@@ -50,7 +50,8 @@ def test_the_cartpole_example_needs_no_account(scripts):
 def test_the_ppo_example(scripts):
     scripts.python(ROOT / "examples/sb3_ppo.py", 512)
     keys = sorted(upload.key for upload in scripts.stored.videos)
-    assert keys == ["eval/videos", "eval/videos", "videos"]
+    assert keys == ["eval/videos", "eval/videos_2", "videos"]
+    assert {upload.row["global_step"] for upload in scripts.stored.videos} == {512}  # SB3's one row
     assert {"model.zip", "vec_normalize.json"} <= scripts.stored.files.keys()
 
 
