@@ -26,8 +26,8 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback
 
-ITERATIONS = 8
-ROUNDS = 16
+ITERATIONS = 4
+ROUNDS = 7
 
 
 class SmallFrames(gym.Wrapper):
@@ -103,15 +103,15 @@ def summarize(pairs, unit, scale=1):
 
 
 def compare_bytes(runners):
-    sizes, times = ([], []), ([], [])
+    sizes = [], []
     with wandb.init(monitor_gym=True):
         algorithms = build(SmallFrames, runners, RawFrames, Counted)
         for index in turns(ITERATIONS + 1):
-            times[index].append(iterate(algorithms[index]))
+            iterate(algorithms[index])
             sizes[index].append(algorithms[index].callbacks[0].received)
     for algorithm in algorithms:
         algorithm.stop()
-    return runners, *summarize(sizes, "kB", 1000), *summarize(times, "s")
+    return runners, *summarize(sizes, "kB", 1000)
 
 
 def compare_replay(runners):
@@ -124,16 +124,16 @@ def compare_replay(runners):
             iterate(algorithms[index])  # so that there is something to film during the next two
             times[index].append(statistics.mean(iterate(algorithms[index]) for _ in range(2)))
             videos += len(list(Path(run.dir).rglob("*.mp4")))
+        print(f"{('no callback', 'replay')[index]}: {times[index][-1]:.2f} s", file=sys.stderr)
     for algorithm in algorithms:
         algorithm.stop()
     return runners, *summarize(times, "s"), f"{videos} of {4 * (ROUNDS + 1)}"
 
 
 if __name__ == "__main__":
-    columns = ["raw frames", "VideoCallback", "ratio"]
     compare, header = {
         "replay": (compare_replay, ["no callback", "replay", "ratio", "filmed meanwhile"]),
-        "bytes": (compare_bytes, [f"{x}: {h}" for x in ("bytes", "time") for h in columns]),
+        "bytes": (compare_bytes, ["raw frames", "VideoCallback", "ratio"]),
     }[sys.argv[1]]
     environment = {"env_vars": {"PYTHONPATH": str(Path(__file__).parent.absolute())}}
     ray.init(

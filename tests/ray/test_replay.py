@@ -5,7 +5,9 @@ from pathlib import Path
 
 import gymnasium as gym
 import pytest
+import torch
 from ray import tune
+from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback
 
@@ -49,3 +51,16 @@ def test_an_unknown_env_is_rendered_instead(runs, run, said, build):
     stored = runs.finish(run)
     assert ranked(stored) == extremes(counted)
     assert stored.videos[0].shades == WHOLE
+
+
+def test_the_weights_are_the_same_with_replay_with_rendering_and_with_neither(runs, run, build):
+    def weights(callback):
+        config = configured(callback, "CartPole-v1").debugging(seed=0)
+        config.env_config = {"render_mode": "rgb_array"}
+        algorithm = build(config)
+        algorithm.train()
+        algorithm.train()
+        return torch.nn.utils.parameters_to_vector(algorithm.get_module().parameters()).tolist()
+
+    assert weights(VideoCallback) == weights(RLlibCallback) == weights(REPLAY)
+    assert {"steps" in upload.caption for upload in runs.finish(run).videos} == {True, False}
