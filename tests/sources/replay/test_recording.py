@@ -1,6 +1,5 @@
 """`record`, from a script to the uploaded bytes."""
 
-import json
 import re
 import signal
 from pathlib import Path
@@ -205,23 +204,21 @@ def test_workers_with_an_env_of_the_scripts_own(scripts, method):
 
 
 @pytest.mark.needs("stable-baselines3", "pygame-ce")
-def test_sb3_trains_to_the_same_weights(scripts):
-    code = """
-        import hashlib, json
-        from stable_baselines3 import PPO
-        from stable_baselines3.common.env_util import make_vec_env
+def test_sb3_trains_to_the_same_weights(runs):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
 
-        wandb.init()
+    def train():
         env = make_vec_env("CartPole-v1", 2, seed=0)
         model = PPO("MlpPolicy", env, n_steps=128, n_epochs=1, seed=0).learn(512)
-        weights = hashlib.sha256(model.policy.parameters_to_vector()).hexdigest()
-        print(json.dumps([weights, sum(env.env_method("get_episode_rewards"), [])]))
-        wandb.finish()
-    """
-    weights, totals = json.loads(scripts.finish(launch(scripts, code)).stdout)
-    videos = scripts.stored.videos
-    plain = scripts.python("script.py", env={"WANDB_MODE": "disabled"})
-    assert json.loads(plain.stdout) == [weights, totals]
+        totals = [total for each in env.env_method("get_episode_rewards") for total in each]
+        return model.policy.parameters_to_vector().tolist(), totals
+
+    weights, totals = train()
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    assert train() == (weights, totals)
+    videos = runs.finish(run).videos
     found = returns(videos)
     assert (found["videos/best"], found["videos/worst"]) == ([max(totals)], [min(totals)])
     assert all(re.search(r"training step \d+", upload.caption) for upload in videos)
