@@ -26,7 +26,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from wandb_gym_bridge.rllib import VideoCallback
 
-ITERATIONS = 4
+ITERATIONS = 30
 ROUNDS = 7
 
 
