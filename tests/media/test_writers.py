@@ -193,3 +193,16 @@ def test_bad_files_are_each_named_and_the_rest_are_sent(runs, run, said, way):
         assert sum(name in line and cause in line for line in lines) == 1
     (deep / "good.mp4").unlink()
     os.removedirs(deep)  # pytest's own clean-up would recurse
+
+
+def test_a_ctrl_c_that_catches_ffmpeg_before_it_leaves_our_group(runs, run, monkeypatch):
+    encode("index-last.mp4", FORMATS["index-last.mp4"])
+    script = Path("ffmpeg").absolute()
+    script.write_text(f'#!/bin/sh\nmkdir hit && kill -INT $$\nexec "{ffmpeg.path()}" "$@"\n')
+    script.chmod(0o700)
+    with monkeypatch.context() as patch:
+        patch.setenv("FFMPEG_BINARY", str(script))
+        log_video("index-last.mp4")
+        (upload,) = runs.finish(run).videos
+    assert Path("hit").exists()
+    assert is_playable(upload.data)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -26,12 +27,16 @@ class Conversion:
         # Left to guess, ffmpeg would take a playlist for one, and read what that points to.
         source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
         streams = ["-map", "0:v:0", "-map", "0:a:0?", "-map_metadata", "-1", "-c:a", "aac"]
-        self._ffmpeg = ffmpeg.Ffmpeg([*source, *streams, *video], _files.draft_in(file.parent))
+        self._arguments = [*source, *streams, *video]
+        self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, _files.draft_in(file.parent))
 
     def is_over(self) -> bool:
         age = time.monotonic() - self._start
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._ffmpeg.process.wait(max(self._patience - age, 0))
+        if self._ffmpeg.process.returncode == -signal.SIGINT:  # before it left our process group
+            self._ffmpeg.release()
+            self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, self._ffmpeg.output)
         return self._ffmpeg.process.returncode is not None or age > MAX_SECONDS
 
     def apply(self) -> Probe:
