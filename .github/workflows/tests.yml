@@ -5,7 +5,7 @@ on:
     branches: [main]
   pull_request:
   schedule:
-    - cron: "17 4 * * 1"
+    - cron: "17 4 * * 1" # the row `latest` pins no RL library, so this meets their new releases
 
 permissions:
   contents: read
@@ -22,11 +22,10 @@ jobs:
       names: ${{ steps.list.outputs.names }}
     steps:
       - uses: actions/checkout@v4
-      # `newest` is the whole suite, with no version pinned.
       - id: list
         run: |
           pipx install tox && pipx inject tox tox-uv
-          { tox list -d --no-desc; echo git; echo newest; } | jq -Rrsc '"names=\(split("\n")[:-1])"' >>"$GITHUB_OUTPUT"
+          { tox list -d --no-desc; echo git; } | jq -Rrsc '"names=\(split("\n")[:-1])"' >>"$GITHUB_OUTPUT"
 
   tox:
     needs: rows

@@ -1,6 +1,7 @@
 """Vector envs with a recorder in each worker. Nothing here imports the bridge."""
 
 import functools
+import signal
 import time
 from pathlib import Path
 
@@ -38,6 +39,7 @@ def step(envs):
 
 class Stuck(Tiny):
     def step(self, action):
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # pygame's, if inherited, would ignore it
         Path("stuck").touch()
         time.sleep(200)
 
