@@ -19,7 +19,8 @@ from .. import _files
 from . import ffmpeg
 from .frames import Frame
 
-QUEUE_FRAMES = 4  # enough to hide jitter; the stop has to wait for all of them
+# Enough to hide jitter; the stop has to wait for all of them.
+MIN_QUEUE_FRAMES, MAX_QUEUE_FRAMES, QUEUE_BYTES = 4, 24, 10_000_000
 STALL_SECONDS = 60.0
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 
@@ -32,7 +33,7 @@ class Encoder:
         self._ffmpeg = ffmpeg.Ffmpeg(arguments, _files.draft_in(folder), subprocess.PIPE)
         self._frames: SimpleQueue[Frame | None] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
-        for _ in range(QUEUE_FRAMES):
+        for _ in range(min(max(QUEUE_BYTES // first.nbytes, MIN_QUEUE_FRAMES), MAX_QUEUE_FRAMES)):
             self._room.put(None)
         # Also runs if the encoder is dropped, or still open at exit.
         self.discard = weakref.finalize(self, _release, self._ffmpeg, self._frames)
@@ -80,7 +81,8 @@ def _arguments(first: Frame, fps: float, max_height: int | None) -> list[str]:
         resize = ["-vf", f"pad={width + width % 2}:{height + height % 2}"]
     return [
         *("-f", "rawvideo", "-pix_fmt", "rgb24", "-video_size", f"{width}x{height}"),
-        *("-framerate", f"{fps:.6g}", "-i", "pipe:0", *resize, *ffmpeg.h264()),
+        *("-framerate", f"{fps:.6g}", "-i", "pipe:0"),
+        *("-sws_flags", "neighbor", *resize, *ffmpeg.h264()),  # the cheapest way to YUV
     ]
 
 
