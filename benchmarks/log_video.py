@@ -31,13 +31,13 @@ def compare(run, video):
     def stock():
         run.log({"stock": wandb.Video(channels_first, fps=30, format="mp4")})
 
-    found = ratios(lambda bridged: seconds(ours if bridged else stock), 9)
+    found = ratios(lambda bridged: seconds(ours if bridged else stock), 5)
     low, median, high = statistics.quantiles(found, n=4)
     return "x".join(map(str, video.shape)), f"{median:.2f}x", f"{low:.2f} to {high:.2f}"
 
 
 if __name__ == "__main__":
-    video = pendulum(300)
+    video = pendulum(200)
     with scratch_folder(), wandb.init() as run:
         rows = [compare(run, each) for each in (video, video[:, 2::6, 2::6].copy()[:, :82, :82])]
     print_table(["array", "median", "middle half"], rows)

@@ -43,7 +43,7 @@ def idle_recorder():
         switch(bridged)
         return seconds(play)
 
-    return ratios(measure, 400)
+    return ratios(measure, 100)
 
 
 def idle_workers():
@@ -68,7 +68,7 @@ def idle_workers():
             each.close()
         return found
 
-    return [ratio for _ in range(20) for ratio in several_rounds()]
+    return [ratio for _ in range(10) for ratio in several_rounds()]
 
 
 def one_rollout(model, callback=None):
@@ -88,7 +88,7 @@ def ppo_with_videos():
         return one_rollout(models[bridged])
 
     with wandb.init():
-        return ratios(measure, 300)
+        return ratios(measure, 20)
 
 
 def ppo_with_callback():
@@ -99,7 +99,7 @@ def ppo_with_callback():
             model = PPO("MlpPolicy", "CartPole-v1", n_steps=ROLLOUT, seed=0)
             model.set_logger(configure(f"runs/{ours}", ["tensorboard"]))
             pairs[ours] = model, callback
-        found = ratios(lambda ours: one_rollout(*pairs[ours]), 200)
+        found = ratios(lambda ours: one_rollout(*pairs[ours]), 50)
     wandb.tensorboard.unpatch()
     return found
 
