@@ -14,8 +14,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Protocol
 
-from packaging.version import Version
-
 from .. import _files, _patching
 from .._guard import guarded
 from .._patching import Function
@@ -228,6 +226,8 @@ def ignores_steps(run: Any) -> bool:
 
 def step_keys(tensorboard: dict[str, str]) -> set[str]:
     """Before 0.28.2, wandb puts a folder's path below its root before `global_step` too."""
+    from packaging.version import Version  # not at the top, where every child would pay for it
+
     if not tensorboard or Version(sys.modules["wandb"].__version__) >= Version("0.28.2"):
         return {"global_step"}
     folder, root = list(tensorboard.items())[-1]
