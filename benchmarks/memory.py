@@ -11,7 +11,7 @@ import wandb
 from common import in_new_process, peak_megabytes, print_table, scratch_folder
 
 import wandb_gym_bridge
-from wandb_gym_bridge._media.film import Film
+from wandb_gym_bridge._media.writer import Film
 
 
 def write_clip(name, megabytes):

@@ -18,8 +18,8 @@ from torch import set_num_threads
 from wandb.integration.sb3 import WandbCallback as StockCallback
 
 import wandb_gym_bridge
-from wandb_gym_bridge._clip import Clip, Origin
-from wandb_gym_bridge._publish import publish
+from wandb_gym_bridge._core.clip import Clip, Origin
+from wandb_gym_bridge._transport.publishing import publish
 from wandb_gym_bridge.sb3 import WandbCallback
 
 ROLLOUT = 256

@@ -10,10 +10,11 @@ from hypothesis import HealthCheck, Phase, settings
 from packaging.requirements import Requirement
 
 import wandb_gym_bridge
-from wandb_gym_bridge import _guard, _runtime, _state
+from wandb_gym_bridge import _lifecycle
+from wandb_gym_bridge._core import guard, process_state
 from wandb_gym_bridge._delivery import session
-from wandb_gym_bridge._processes.board import Board
-from wandb_gym_bridge._sources.recorders.takes import Takes
+from wandb_gym_bridge._sources.recorders.recordings import Takes
+from wandb_gym_bridge._transport.notices import Board
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -126,18 +127,18 @@ def said(monkeypatch, tmp_path):
     """Gives each test a fresh bridge, and fails it if the bridge swallowed an error."""
     said = Said()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_guard, "say", said)
-    monkeypatch.setattr(_guard.logger, "handlers", [said])
+    monkeypatch.setattr(guard, "say", said)
+    monkeypatch.setattr(guard.logger, "handlers", [said])
     monkeypatch.setattr(session, "say", said)
-    _guard.logger.setLevel(logging.DEBUG)
-    relays = _state.of(Board).relays  # Ray's tests share one job
-    _state.renew()
-    _state.of(Board).relays = relays
+    guard.logger.setLevel(logging.DEBUG)
+    relays = process_state.of(Board).relays  # Ray's tests share one job
+    process_state.renew()
+    process_state.of(Board).relays = relays
     wandb_gym_bridge.install()
     yield said
-    for take in list(_state.of(Takes).values()):
+    for take in list(process_state.of(Takes).values()):
         take.release()
-    assert not _runtime.runs().live
+    assert not _lifecycle.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)
     assert not said.warnings
 

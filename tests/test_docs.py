@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge import _settings
+from wandb_gym_bridge._core import settings
 
 from .support.docs import PAGES, examples
 from .support.scripts import ROOT
@@ -59,7 +59,7 @@ def test_the_table_of_settings_follows_from_their_declarations():
     defaults = {None: "none", False: "off"}
     table = "\n".join(
         f"| `{each.name}` | {defaults.get(each.default, each.default)} | {each.metadata['help']} |"
-        for each in dataclasses.fields(_settings.Settings)
+        for each in dataclasses.fields(settings.Settings)
     )
     text = (ROOT / "docs/reference.md").read_text()
     assert f"| Meaning |\n|---|---|---|\n{table}\n\n" in text, f"It should be:\n{table}"

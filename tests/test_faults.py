@@ -47,7 +47,7 @@ def test_a_file_that_is_not_whole(runs, run, said, mocker, content, cause):
 
 
 def test_a_changed_log_signature_costs_no_row_and_no_clip(runs, run, said, mocker):
-    target = "wandb_gym_bridge._delivery.wandb_internals.log_arguments"
+    target = "wandb_gym_bridge._wandb.internals.log_arguments"
     mocker.patch(target, side_effect=TypeError("unexpected keyword"))
     deliver(1)
     run.log({"loss": 1})

@@ -8,8 +8,8 @@ from importlib import metadata
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge import _settings
 from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._core import settings
 
 SETTINGS = {
     *("key", "monitor_all", "own_row", "gallery", "quiet", "disabled", "stream", "max_height"),
@@ -66,8 +66,8 @@ def test_ray():
 
 
 def test_settings():
-    assert set(_settings.KINDS) == SETTINGS
-    assert {_settings.variable(name) for name in SETTINGS} == {
+    assert set(settings.KINDS) == SETTINGS
+    assert {settings.variable(name) for name in SETTINGS} == {
         f"WANDB_GYM_BRIDGE_{name.upper()}" for name in SETTINGS
     }
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge import _files, configure
+from wandb_gym_bridge import configure
+from wandb_gym_bridge._core import files
 
 from .support.clips import deliver, placed, traces
 from .support.envs import record
@@ -20,7 +21,7 @@ def test_a_rename_that_is_refused_for_a_moment_costs_no_clip(runs, run, mocker):
 
     def busy_at_first(source, target):
         tries[str(source)] += 1
-        if _files.PREFIX in str(source) and tries[str(source)] < 3:
+        if files.PREFIX in str(source) and tries[str(source)] < 3:
             raise PermissionError(13, "The process cannot access the file")
         replace(source, target)
 

@@ -6,7 +6,8 @@ import operator
 import os
 from typing import Any, SupportsFloat, SupportsIndex
 
-from . import _runtime, _state, _training_step
+from . import _lifecycle
+from ._core import process_state, training_step
 from ._sources.folders import Watcher as _Watcher
 
 __version__ = "0.1.0"
@@ -20,7 +21,7 @@ def install() -> None:
         wandb_gym_bridge.uninstall()
         wandb_gym_bridge.install()
     """
-    _runtime.install()
+    _lifecycle.install()
 
 
 def uninstall() -> None:
@@ -29,7 +30,7 @@ def uninstall() -> None:
     Example:
         wandb_gym_bridge.uninstall()
     """
-    _runtime.uninstall()
+    _lifecycle.uninstall()
 
 
 def monitor() -> None:
@@ -40,7 +41,7 @@ def monitor() -> None:
         wandb_gym_bridge.monitor()
     """
     install()
-    _runtime.monitor()
+    _lifecycle.monitor()
 
 
 def watch(folder: str | os.PathLike[str]) -> None:
@@ -58,7 +59,7 @@ def watch(folder: str | os.PathLike[str]) -> None:
     Example:
         wandb_gym_bridge.watch("logs/videos")
     """
-    _state.of(_Watcher).add(folder)
+    process_state.of(_Watcher).add(folder)
     monitor()
 
 
@@ -75,7 +76,7 @@ def configure(**settings: Any) -> None:
     Example:
         wandb_gym_bridge.configure(stream=True, min_interval=600)
     """
-    _runtime.configure(settings)
+    _lifecycle.configure(settings)
 
 
 def set_step(n: SupportsIndex) -> None:
@@ -94,7 +95,7 @@ def set_step(n: SupportsIndex) -> None:
         for step in range(1000):
             wandb_gym_bridge.set_step(step)
     """
-    progress = _state.of(_training_step.Progress)
+    progress = process_state.of(training_step.Progress)
     progress.told = operator.index(n)
     progress.mark()
 
@@ -124,9 +125,9 @@ def log_video(
         frames = numpy.zeros((60, 64, 96, 3), numpy.uint8)
         wandb_gym_bridge.log_video(frames, key="rollouts", episode_return=12.5)
     """
-    from ._sources import given
+    from ._sources import frames
 
-    given.log_video(video, key, fps, episode_return)
+    frames.log_video(video, key, fps, episode_return)
 
 
 install()

@@ -12,12 +12,13 @@ from typing import Any
 
 import ray
 
-from . import _patching, _runtime, _state
-from ._clip import Origin
-from ._guard import guarded, warn
-from ._processes.board import Board
-from ._processes.child import Link
-from ._processes.relay import RayChild, Relay
+from . import _lifecycle
+from ._core import patching, process_state
+from ._core.clip import Origin
+from ._core.guard import guarded, warn
+from ._transport.child import Link
+from ._transport.notices import Board
+from ._transport.ray_relay import RayChild, Relay
 
 __all__ = ["init"]
 
@@ -44,7 +45,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
         wandb_gym_bridge.ray.init(num_cpus=4)
         wandb.init(monitor_gym=True)
     """
-    board = _state.of(Board)
+    board = process_state.of(Board)
     if ray.is_initialized():  # Ray raises, or ignores the call
         if not board.relays:
             warn(
@@ -71,8 +72,8 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     with guarded("connect to Ray's workers"):
         board.relays = [Relay(name)]
         board.post()
-        _runtime.end_runs_at_exit()  # ahead of Ray's own exit handler
-        _patching.wrap(ray, "shutdown", _patching.before(_close, "collect Ray's last videos"))
+        _lifecycle.end_runs_at_exit()  # ahead of Ray's own exit handler
+        patching.wrap(ray, "shutdown", patching.before(_close, "collect Ray's last videos"))
     return context
 
 
@@ -97,9 +98,9 @@ def _obstacle(address: str | None, environment: dict[str, Any]) -> str | None:
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:
-    if _state.of(Board).relays:
-        _runtime.collect(lambda report: report["remote"])
-        _state.of(Board).relays = []
+    if process_state.of(Board).relays:
+        _lifecycle.collect(lambda report: report["remote"])
+        process_state.of(Board).relays = []
 
 
 def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[], None]:

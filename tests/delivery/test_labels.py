@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._clip import Clip
+from wandb_gym_bridge._core.clip import Clip
 from wandb_gym_bridge._delivery.labels import MAX_KEY_BYTES, caption_for, key_for, safe_key
 
 from ..support.clips import deliver

@@ -11,7 +11,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._delivery import outboxes
-from wandb_gym_bridge._outbox import name_for
+from wandb_gym_bridge._transport.outbox import name_for
 
 from ..support.clips import caught_up, deliver, traces
 from ..support.envs import record

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._ranking import Extremes
+from wandb_gym_bridge._core.ranking import Extremes
 
 from ..support.clips import deliver, placed
 from ..support.envs import Tiny, record

@@ -9,8 +9,9 @@ import imageio_ffmpeg
 import pytest
 from click.testing import CliRunner
 
-from wandb_gym_bridge import _state, configure, log_video, watch
+from wandb_gym_bridge import configure, log_video, watch
 from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._media import ffmpeg
 from wandb_gym_bridge._sources.folders import Watcher
 
@@ -46,7 +47,7 @@ def encode(path, options=()):
 
 def settle():
     for _ in range(2):
-        _state.of(Watcher).scan()
+        process_state.of(Watcher).scan()
 
 
 def test_every_format_goes_up_playable_and_the_users_file_is_untouched(runs, run):

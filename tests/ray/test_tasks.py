@@ -7,7 +7,7 @@ import pytest
 import ray
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._processes import relay
+from wandb_gym_bridge._transport import ray_relay
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until
@@ -67,11 +67,11 @@ def test_a_killed_actor_costs_its_clip_and_a_warning(runs, run, said, tmp_path):
 
 def test_the_buffer_is_bounded(monkeypatch):
     name, namespace = "small", "wandb_gym_bridge"
-    mailbox = ray.remote(relay.Mailbox).options(name=name, namespace=namespace).remote(10)
+    mailbox = ray.remote(ray_relay.Mailbox).options(name=name, namespace=namespace).remote(10)
     assert ray.get(mailbox.put.remote(b"123456"))
-    monkeypatch.setattr(relay, "CALL_SECONDS", 1)
-    monkeypatch.setattr(relay, "CAPACITY_BYTES", 10)
-    writer = relay.RelayWriter(name)
+    monkeypatch.setattr(ray_relay, "CALL_SECONDS", 1)
+    monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
+    writer = ray_relay.RelayWriter(name)
     with pytest.raises(TimeoutError, match="stayed full"):
         writer.send(b"123456")
     with pytest.raises(ValueError, match="limit"):

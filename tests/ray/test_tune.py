@@ -7,7 +7,7 @@ from ray.air.integrations.wandb import WandbLoggerCallback
 from ray.rllib.algorithms.ppo import PPOConfig
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._clip import Clip
+from wandb_gym_bridge._core.clip import Clip
 from wandb_gym_bridge.rllib import VideoCallback
 from wandb_gym_bridge.rllib._results import Results
 

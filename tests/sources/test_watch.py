@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge import _state, configure, watch
+from wandb_gym_bridge import configure, watch
+from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._sources import folders
 
 from ..support.clips import deliver
@@ -29,8 +30,8 @@ def write(name, data):
 
 
 def settle():
-    _state.of(folders.Watcher).scan()
-    _state.of(folders.Watcher).scan()
+    process_state.of(folders.Watcher).scan()
+    process_state.of(folders.Watcher).scan()
 
 
 def contents(stored):

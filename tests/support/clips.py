@@ -1,7 +1,8 @@
 from pathlib import Path
 
-from wandb_gym_bridge import _publish, _runtime
-from wandb_gym_bridge._clip import Clip
+from wandb_gym_bridge import _lifecycle
+from wandb_gym_bridge._core.clip import Clip
+from wandb_gym_bridge._transport import publishing
 
 from .video import mp4
 
@@ -11,14 +12,14 @@ def deliver(number, folder="videos", **known):
     path = Path(folder, f"{number}.mp4").absolute()
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(mp4(number))
-    _publish.publish(Clip.named(str(path), **known))
+    publishing.publish(Clip.named(str(path), **known))
     caught_up()
     return path
 
 
 def caught_up():
     """Delivery has a thread of its own, so wait for it before looking at what it did."""
-    for session in _runtime.runs().live:
+    for session in _lifecycle.runs().live:
         session.catch_up()
 
 

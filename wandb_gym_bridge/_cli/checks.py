@@ -17,10 +17,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from .. import _settings
+from .._core import settings
 from .._media import ffmpeg
+from .._sources.episodes import discover, render_queue
 from .._sources.recorders import table
-from .._sources.replay import hooks, studio
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
 _FFMPEG_CURE = (
@@ -87,7 +87,7 @@ def _record(target: table.Target, recorder_class: Any, scratch: Path) -> str:
     frames = len(list(imageio_ffmpeg.read_frames(str(arrived[0])))) - 1  # the first is metadata
     if frames != trial_envs.STEPS + 1:
         raise RuntimeError(f"it decodes to {frames} frames, not {trial_envs.STEPS + 1}")
-    return f"arrived and decodes{', streamed' * _settings.current().stream}"
+    return f"arrived and decodes{', streamed' * settings.current().stream}"
 
 
 def _replay(library: str, env_id: str, scratch: Path) -> str:
@@ -96,7 +96,7 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     try:
         _film_a_step(env_id, scratch)
     except Exception as error:
-        if _settings.current().record:
+        if settings.current().record:
             raise
         return f"cannot render, which only record needs: {error}"
     return "renders"
@@ -107,11 +107,11 @@ def _film_a_step(env_id: str, scratch: Path) -> None:
 
     tapes: list[Any] = []
     with gymnasium.make(env_id) as env:
-        hooks.tape(env, tapes.append)
+        discover.tape(env, tapes.append)
         env.reset()
         env.step(env.action_space.sample())
-    order = studio.Order(pickle.dumps(tapes[0]))
-    with contextlib.closing(studio.Shoot(order, str(scratch), idle=False)) as shoot:
+    order = render_queue.Order(pickle.dumps(tapes[0]))
+    with contextlib.closing(render_queue.Shoot(order, str(scratch), idle=False)) as shoot:
         while not shoot.is_over():
             time.sleep(0.02)
         if problem := shoot.result().get("problem"):

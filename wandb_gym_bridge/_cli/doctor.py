@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from .. import _settings
+from .._core import settings
 from . import surroundings
 
 _TIMEOUT_SECONDS = 300
@@ -37,7 +37,7 @@ def doctor(as_json: bool) -> None:
             "system": f"{platform.system()} {platform.machine()}",
             **{name: _version(name) for name in _DISTRIBUTIONS},
         },
-        "settings": dataclasses.asdict(_settings.current()),
+        "settings": dataclasses.asdict(settings.current()),
         "checks": checks,
     }
     click.echo(json.dumps(report, indent=2) if as_json else _as_text(report))
@@ -56,7 +56,7 @@ def _run_checks() -> list[dict[str, Any]]:
     environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
     environment.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
     for name in ("stream", "record"):
-        environment[_settings.variable(name)] = str(getattr(_settings.current(), name))
+        environment[settings.variable(name)] = str(getattr(settings.current(), name))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
             environment[f"WANDB_{name}"] = folder

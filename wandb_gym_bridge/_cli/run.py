@@ -13,24 +13,22 @@ from typing import Any
 
 import click
 
-from .. import _settings
+from .._core import settings
 
 
 def _check(_context: click.Context, option: click.Parameter, text: str | None) -> str | None:
     if text is not None:
         try:
-            _settings.KINDS[str(option.name)].parse(str(option.name), text)
+            settings.KINDS[str(option.name)].parse(str(option.name), text)
         except ValueError as error:
             raise click.BadParameter(str(error)) from None
     return text
 
 
 def _settings_options(command: Any) -> Any:
-    for setting in reversed(dataclasses.fields(_settings.Settings)):
+    for setting in reversed(dataclasses.fields(settings.Settings)):
         name, kind, meaning = setting.name, setting.metadata["kind"], setting.metadata["help"]
-        how: dict[str, Any] = (
-            {"is_flag": True} if kind is _settings.SWITCH else {"callback": _check}
-        )
+        how: dict[str, Any] = {"is_flag": True} if kind is settings.SWITCH else {"callback": _check}
         command = click.option(f"--{name.replace('_', '-')}", help=meaning.replace("`", ""), **how)(
             command
         )
@@ -53,14 +51,14 @@ def run(
     arguments: tuple[str, ...],
     is_module: bool,
     watch: tuple[str, ...],
-    **settings: str | bool | None,
+    **options: str | bool | None,
 ) -> None:
     """Run a Python program, unmodified, with the bridge installed."""
-    settings["monitor_all"] = settings["monitor_all"] or bool(watch)
+    options["monitor_all"] = options["monitor_all"] or bool(watch)
     search_path = [str(Path(__file__).with_name("bootstrap")), os.environ.get("PYTHONPATH")]
     environment = {
         **os.environ,
-        **{_settings.variable(name): str(value) for name, value in settings.items() if value},
+        **{settings.variable(name): str(value) for name, value in options.items() if value},
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "_WANDB_GYM_BRIDGE_LAUNCH": json.dumps({"prefix": sys.prefix, "watch": watch}),
     }

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .. import _files, _settings
+from .._core import files, settings
 from .._delivery.outboxes import leftovers
 
 
 def checks() -> Iterator[dict[str, Any]]:
-    misspelt = " ".join(_settings.unknown_variables())
+    misspelt = " ".join(settings.unknown_variables())
     yield _result("variables", misspelt or "none is misspelt", misspelt and "Rename or unset it.")
     root = Path(os.environ.get("WANDB_DIR") or os.curdir).absolute()
     try:
@@ -35,7 +35,7 @@ def checks() -> Iterator[dict[str, Any]]:
 
 def _write_under(root: Path) -> None:
     nearest = next(folder for folder in (root, *root.parents) if folder.exists())
-    with tempfile.TemporaryDirectory(prefix=_files.PREFIX, dir=nearest) as folder:
+    with tempfile.TemporaryDirectory(prefix=files.PREFIX, dir=nearest) as folder:
         Path(folder, "trial").write_text("trial")
 
 

@@ -10,11 +10,14 @@ from typing import Any
 
 import click
 
-from .. import _files, _publish, _runtime, _settings
-from .._clip import Clip
-from .._delivery import labels, wandb_internals
+from .. import _lifecycle
+from .._core import files, settings
+from .._core.clip import Clip
+from .._delivery import labels
 from .._delivery.session import Session
 from .._media.probe import Unfit, probe
+from .._transport import publishing
+from .._wandb import internals
 
 # The run's own summary remembers what it was sent, so a repeat from any machine adds nothing.
 LEDGER_KEY = "wandb_gym_bridge/uploaded"
@@ -39,9 +42,9 @@ def upload(
     run_id = run_id or os.environ.get("WANDB_RUN_ID") or None
     if not (folder or run_id):
         raise click.UsageError("Give a FOLDER, or --id, or both.")
-    found = [each.path for each in _files.walk(folder) if _files.is_video(each)] if folder else []
+    found = [each.path for each in files.walk(folder) if files.is_video(each)] if folder else []
     clips = list(_whole(sorted(found, key=_natural)))
-    skipped, template = len(found) - len(clips), _settings.current().key
+    skipped, template = len(found) - len(clips), settings.current().key
     if folder and not (clips or run_id):
         raise click.ClickException(
             f"There is no whole mp4 or other video under {click.format_filename(folder)}."
@@ -54,13 +57,13 @@ def upload(
     # No budget applies, nothing is removed, and this command prints its own count.
     plain = {
         "key": template,
-        "gallery": _settings.current().gallery,
+        "gallery": settings.current().gallery,
         "own_row": True,
         "quiet": True,
     }
-    _settings.update({**dict.fromkeys(_settings.KINDS), **plain})
+    settings.update({**dict.fromkeys(settings.KINDS), **plain})
     with _open_run(run_id, project, entity) as run:
-        session = _runtime.session_of(run)
+        session = _lifecycle.session_of(run)
         if session is None:
             raise click.ClickException("This wandb is unsupported. Run `wandb-gym-bridge doctor`.")
         with click.progressbar(clips, label="Uploading", file=sys.stderr) as bar:
@@ -94,7 +97,7 @@ def _open_run(run_id: str | None, project: str | None, entity: str | None) -> An
         raise click.ClickException(
             f"wandb is {mode}, so it cannot reach the run. Unset WANDB_MODE."
         )
-    settings, is_harmless = wandb_internals.guest_settings() if run_id else ({}, True)
+    guest, is_harmless = internals.guest_settings() if run_id else ({}, True)
     if not is_harmless:
         click.echo(
             f"wandb {wandb.__version__} cannot add to a run without replacing its exit code and "
@@ -104,7 +107,7 @@ def _open_run(run_id: str | None, project: str | None, entity: str | None) -> An
         click.pause("Press any other key to go on.", err=True)  # only at a terminal
     try:
         resume: Any = "must" if run_id else None
-        return wandb.init(entity, project, id=run_id, resume=resume, settings=settings)
+        return wandb.init(entity, project, id=run_id, resume=resume, settings=guest)
     except wandb.Error as error:
         raise click.ClickException(f"Could not open the run: {error}") from None
 
@@ -117,10 +120,10 @@ def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
     known = failed = 0
     try:
         for number, clip in enumerate(clips, 1):
-            mark = _files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
+            mark = files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
             delivered, missed = session.delivered, session.missed().total()
             if mark not in ledger:
-                _publish.publish(clip, asked=True)
+                publishing.publish(clip, asked=True)
                 session.catch_up()
             if session.missed().total() > missed:
                 failed += 1

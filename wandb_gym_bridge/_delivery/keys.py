@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
-from .. import _settings
-from .._outbox import Entry
-from . import wandb_internals
+from .._core import settings
+from .._transport.outbox import Entry
+from .._wandb import internals
 
 MAX_PER_KEY = 8  # in one row: videos, videos_2, ... videos_8, and then the list videos_more
 
@@ -30,7 +30,7 @@ class Keys:
 
     def read_summary(self) -> None:
         """Of what was logged before we came, videos are most likely an earlier job's clips."""
-        for key, value in wandb_internals.read_summary(self._run).items():
+        for key, value in internals.read_summary(self._run).items():
             if isinstance(value, dict) and value.get("_type") in ("video-file", "videos"):
                 self.had_videos = True
             else:
@@ -38,13 +38,13 @@ class Keys:
 
     def place(self, key: str, taken: Container[str] = ()) -> tuple[str, bool]:
         """The name for a clip in a row that has `taken`, and whether that name holds a list."""
-        gallery = _settings.current().gallery
+        gallery = settings.current().gallery
         numbered = [key, *(f"{key}_{n}" for n in range(2, MAX_PER_KEY + 1))]
         free = [n for n in numbered if n not in self.scripts and (gallery or n not in taken)]
         more = (f"{key}_more" + f"_{n}" * (n > 1) for n in itertools.count(1))
         name = free[0] if free else next(n for n in more if n not in self.scripts)
         if key in self.scripts:
-            _settings.hint(
+            settings.hint(
                 f"Your script uses the key {key!r}, so videos go under {name!r}. "
                 "To choose their key, call wandb_gym_bridge.configure(key=...).",
                 topic="key in use",
@@ -53,7 +53,7 @@ class Keys:
 
     def value(self, name: str, uploads: list[Upload], as_list: bool) -> Any:
         videos = [upload.video for upload in uploads]
-        return wandb_internals.as_list(self._run, videos, name) if as_list else videos[0]
+        return internals.as_list(self._run, videos, name) if as_list else videos[0]
 
     def show(self, upload: Upload) -> None:
         """Put the key's newest clip in the summary."""

@@ -7,7 +7,7 @@ import os
 import re
 from pathlib import PurePath
 
-from .._clip import Clip
+from .._core.clip import Clip
 
 MAX_KEY_BYTES = 120  # the key becomes part of a file name
 

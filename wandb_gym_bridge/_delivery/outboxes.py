@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .. import _files, _outbox
-from .._guard import guarded, warn
-from .._outbox import Entry, Outbox
+from .._core import files
+from .._core.guard import guarded, warn
+from .._transport.outbox import Entry, Outbox, name_for, read_entry
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -46,7 +46,7 @@ class Outboxes:
 
     def adopt(self) -> Iterator[Entry]:
         """The clips in this run's other outboxes, where no live job holds the lock."""
-        for folder in _mine(self._root, _outbox.name_for(self._own.run)):
+        for folder in _mine(self._root, name_for(self._own.run)):
             outbox = Outbox(str(folder), self._own.run)
             if outbox != self._own and outbox not in self._locks and (lock := _lock(folder)):
                 self._locks[outbox] = lock
@@ -68,7 +68,7 @@ class Outboxes:
                 lock.release()
             for path in outbox.paths("ready"):
                 with contextlib.suppress(ValueError, OSError):
-                    if "report" in _outbox.read(path):
+                    if "report" in read_entry(path):
                         path.unlink()
             if not (outbox.paths("held") or outbox.paths("ready")):
                 shutil.rmtree(outbox.folder, ignore_errors=True)
@@ -78,7 +78,7 @@ class Outboxes:
             if path in self._left:
                 continue
             try:
-                content = _outbox.read(path)
+                content = read_entry(path)
                 if "report" in content:
                     path.unlink()
                 item = content.get("report") or Entry.hold(outbox, path, content)
@@ -91,7 +91,7 @@ class Outboxes:
 
 def leftovers(root: Path) -> Iterator[tuple[str, int]]:
     """The run and the number of clips in each outbox that a dead job left."""
-    for folder in _mine(root, f"{_files.PREFIX}-outbox-"):
+    for folder in _mine(root, f"{files.PREFIX}-outbox-"):
         if lock := _lock(folder):
             lock.release()
             if runs := _runs_of_clips(folder):
@@ -100,7 +100,7 @@ def leftovers(root: Path) -> Iterator[tuple[str, int]]:
 
 def _remove_notices(outbox: Path) -> None:
     """Those by which its dead job sent workers there."""
-    for notice in _mine(outbox.parent, f"{_files.PREFIX}-notice-"):
+    for notice in _mine(outbox.parent, f"{files.PREFIX}-notice-"):
         with contextlib.suppress(OSError):
             if os.fsencode(outbox.name) in notice.read_bytes():
                 notice.unlink()
@@ -110,7 +110,7 @@ def _runs_of_clips(folder: Path) -> list[str]:
     runs = []
     for path in folder.glob("*/*.json"):
         with contextlib.suppress(ValueError, OSError):
-            if "clip" in (content := _outbox.read(path)):
+            if "clip" in (content := read_entry(path)):
                 runs.append(str(content.get("run")))
     return runs
 
@@ -139,7 +139,7 @@ def _mine(root: Path, prefix: str) -> list[Path]:
 
 def _prune(root: Path) -> None:
     megabytes = 0.0
-    for number, path in enumerate(reversed(_mine(root, f"{_files.PREFIX}-"))):
+    for number, path in enumerate(reversed(_mine(root, f"{files.PREFIX}-"))):
         with contextlib.suppress(OSError):  # its job may be removing it too
             age = time.time() - path.stat().st_mtime
             if not path.is_dir():  # a notice to workers, which a live job would put back

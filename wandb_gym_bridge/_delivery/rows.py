@@ -10,8 +10,8 @@ import time
 from collections import deque
 from typing import Any
 
-from .._outbox import Entry
-from . import wandb_internals
+from .._transport.outbox import Entry
+from .._wandb import internals
 from .calls import Call
 from .keys import Keys, Upload
 
@@ -48,7 +48,7 @@ class Rows:
     def write_own_rows(self) -> None:
         if self._calls or self._held_open:
             return
-        if wandb_internals.ignores_steps(self._run):  # so a row more costs nothing
+        if internals.ignores_steps(self._run):  # so a row more costs nothing
             self._own_rows += self._take_waiting()
         self._flush_own_rows()
 
@@ -68,7 +68,7 @@ class Rows:
 
     def join(self, call: Call) -> None:
         """wandb has taken the call's values, without committing them."""
-        if wandb_internals.current_step(self._run) == call.step:  # else it discarded them
+        if internals.current_step(self._run) == call.step:  # else it discarded them
             if self._step != call.step:
                 self._start_row(call.step)
             self._add_all(call)
@@ -110,7 +110,7 @@ class Rows:
         if call.step is None:
             return True
         if self._step is None:
-            now = wandb_internals.current_step(self._run)
+            now = internals.current_step(self._run)
             self._step = call.step if now == call.step + call.commit else now
         if self._step is not None and call.step > self._step:
             self._start_row(call.step)
@@ -121,7 +121,7 @@ class Rows:
             self.waiting[:0] = self._riding.pop(name)
         if self._metrics and (self._keys.scripts | self._open_keys).isdisjoint(self._metrics[0]):
             self._open_keys.update(self._metrics[0])
-            wandb_internals.write_row(self._run, self._metrics.popleft(), commit=False)
+            internals.write_row(self._run, self._metrics.popleft(), commit=False)
         self._attach(self._take_waiting())
 
     def _take_waiting(self) -> list[Upload]:
@@ -137,9 +137,9 @@ class Rows:
             name, names[name] = self._keys.place(upload.key, self._riding)
             self._riding.setdefault(name, []).append(upload)
         values = {n: self._keys.value(n, self._riding[n], as_list) for n, as_list in names.items()}
-        wandb_internals.write_row(self._run, values, step, commit=False)
+        internals.write_row(self._run, values, step, commit=False)
         self._open_keys.update(values)
-        self._step = wandb_internals.current_step(self._run)
+        self._step = internals.current_step(self._run)
         for upload in uploads:
             upload.entry.in_row, upload.entry.step = True, self._step
             upload.entry.save()
@@ -154,14 +154,14 @@ class Rows:
 
     def _commit_clips(self, uploads: list[Upload]) -> None:
         step = uploads[-1].entry.clip.global_step
-        keys = () if step is None else wandb_internals.step_keys(self._tensorboard.copy())
+        keys = () if step is None else internals.step_keys(self._tensorboard.copy())
         self._commit(dict.fromkeys(keys, step), uploads)
 
     def _commit(self, row: dict[str, Any], uploads: list[Upload], step: int | None = None) -> None:
         if not self._open_keys.isdisjoint(row):
             self._commit({}, [])  # or we would replace a value of the open row
         self._attach(uploads, step)
-        wandb_internals.write_row(self._run, row, step, commit=True)
+        internals.write_row(self._run, row, step, commit=True)
         self._end_row()
         if "global_step" in row and self._script_global_step is not None:
             self._run.summary["global_step"] = self._script_global_step

@@ -6,9 +6,9 @@ import math
 import time
 from collections import Counter
 
-from .. import _settings
-from .._outbox import Entry
-from .._ranking import Extremes
+from .._core import settings
+from .._core.ranking import Extremes
+from .._transport.outbox import Entry
 from .labels import key_for, ranked
 
 Keyed = tuple[str, Entry]
@@ -31,8 +31,8 @@ class Selection:
 
     def offer(self, entry: Entry) -> list[Keyed]:
         """The clips to upload now."""
-        clip, settings = entry.clip, _settings.current()
-        key = entry.key or key_for(clip, settings.key)
+        clip, chosen = entry.clip, settings.current()
+        key = entry.key or key_for(clip, chosen.key)
         if self._is_repeat(entry):
             entry.remove()
         elif entry.key:  # an earlier job chose it
@@ -44,8 +44,8 @@ class Selection:
         elif clip.stub and clip.frames == 1:
             self._skip(self._stub[1] if self._stub else None, _STUB)
             self._stub = key, entry
-        elif settings.best_worst_of and not clip.rank and _is_number(clip.episode_return):
-            return self._space_out(self._rank(key, entry, settings.best_worst_of))
+        elif chosen.best_worst_of and not clip.rank and _is_number(clip.episode_return):
+            return self._space_out(self._rank(key, entry, chosen.best_worst_of))
         else:
             return self._space_out([(key, entry)])
         return []
@@ -73,8 +73,8 @@ class Selection:
         return first and entry.digest in self.from_folders
 
     def _rank(self, key: str, entry: Entry, size: int) -> list[Keyed]:
-        if any(field in (_settings.current().key or "") for field in ("{name}", "{episode}")):
-            _settings.hint(
+        if any(field in (settings.current().key or "") for field in ("{name}", "{episode}")):
+            settings.hint(
                 "best_worst_of ranks the clips of one key, but {name} or {episode} gives each "
                 "clip its own, so all are kept. Take that field out of the key setting."
             )
@@ -91,7 +91,7 @@ class Selection:
 
     def _space_out(self, clips: list[Keyed]) -> list[Keyed]:
         due = []
-        now, interval = time.monotonic(), _settings.current().min_interval or 0
+        now, interval = time.monotonic(), settings.current().min_interval or 0
         for key, entry in clips:
             self._skip(self._too_soon.pop(key, None), "min_interval")
             if now - self._last_upload.get(key, -math.inf) < interval:

@@ -10,19 +10,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .. import _files, _publish, _settings, _state, _training_step
-from .._clip import Origin
-from .._guard import guarded, say, warn
-from .._outbox import Entry, Outbox
-from .._patching import Function
-from .._publish import LOST, Fact, Target
-from . import report, wandb_internals
+from .._core import files, process_state, settings, training_step
+from .._core.clip import Origin
+from .._core.guard import guarded, say, warn
+from .._core.patching import Function
+from .._transport import publishing
+from .._transport.outbox import Entry, Outbox
+from .._transport.publishing import LOST, Fact, Target
+from .._wandb import internals
+from . import last_line
 from .calls import Call
-from .courier import Courier
 from .keys import Keys, Upload
 from .outboxes import Outboxes
 from .rows import Rows
 from .selection import Selection
+from .thread import Courier
 from .uploader import Uploader
 
 # wandb sends rows in batches, so a job that is killed may take its latest with it.
@@ -44,7 +46,7 @@ class Session:
         self._keys = Keys(run)
         self._rows = Rows(run, self._keys, self.tensorboard)
         self._outboxes = Outboxes(outbox)
-        self._selection = Selection(self._missed, _publish.desk().last_run_ended)
+        self._selection = Selection(self._missed, publishing.desk().last_run_ended)
         self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)
         self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
         self.courier.tell(self._keys.read_summary)
@@ -57,7 +59,7 @@ class Session:
 
     def missed(self) -> Counter[str]:
         """The clips that were lost or skipped, in any process, by reason."""
-        missed = self._missed + _publish.desk().counts[self.target.outbox.folder]
+        missed = self._missed + publishing.desk().counts[self.target.outbox.folder]
         for worker in self.reports.copy().values():
             missed.update(worker["counts"])
         return missed
@@ -66,7 +68,7 @@ class Session:
         """Make the script's call, with what waits added to its row."""
         call = None
         with guarded("add videos to a logged row"):
-            data, step, commit = wandb_internals.log_arguments(*args, **kwargs)
+            data, step, commit = internals.log_arguments(*args, **kwargs)
             call = Call.of(self.run, data, step, commit)
         if call is None:
             return original(self.run, *args, **kwargs)
@@ -82,7 +84,7 @@ class Session:
             accepted = True
         finally:
             self.courier.tell(functools.partial(self._rows.after, call, accepted))
-        _training_step.logged(call.global_step)
+        training_step.logged(call.global_step)
         return result
 
     def summary_written(self, keys: Iterable[str]) -> None:
@@ -141,16 +143,14 @@ class Session:
     def receive(self) -> None:
         if self.closed:
             return
-        is_on = self.target.monitored and self.target in _publish.live_targets()
+        is_on = self.target.monitored and self.target in publishing.live_targets()
         if is_on or os.path.isdir(self.target.outbox.folder):
             self._outboxes.claim()
         self._each_round()
         for item in self._outboxes.receive():
             self._accept(item) if isinstance(item, Entry) else self._hear(item)
         self._uploader.convert()
-        if self._in_doubt and (
-            _settings.current().own_row or wandb_internals.ignores_steps(self.run)
-        ):
+        if self._in_doubt and (settings.current().own_row or internals.ignores_steps(self.run)):
             self._settle_doubts()
         self._rows.write_own_rows()
         committed = self._rows.committed
@@ -158,15 +158,15 @@ class Session:
             committed.popleft()[1].remove()
 
     def _adopt(self) -> None:
-        if not _settings.current().disabled:
+        if not settings.current().disabled:
             for entry in self._outboxes.adopt():
                 self._accept(entry)
 
     def _accept(self, entry: Entry) -> None:
         with guarded("deliver", entry.clip.path) as attempt:
-            entry.digest = entry.digest or _files.sha256(entry.file)
+            entry.digest = entry.digest or files.sha256(entry.file)
             if entry.clip.global_step is None and entry.ended is not None:
-                step = _state.of(_training_step.Progress).at(entry.ended)
+                step = process_state.of(training_step.Progress).at(entry.ended)
                 entry.clip = dataclasses.replace(entry.clip, global_step=step)
             self._uploader.add(self._selection.offer(entry))
         if attempt.failed:
@@ -184,7 +184,7 @@ class Session:
         if upload.entry.in_row:
             self._in_doubt.append(upload)
         else:
-            self._rows.add_video(upload, _settings.current().own_row)
+            self._rows.add_video(upload, settings.current().own_row)
         self.courier.progress += 1
 
     def _before(self, call: Call) -> bool:
@@ -192,7 +192,7 @@ class Session:
         self._selection.logged_by_script |= call.video_digests
         ours = self._selection.from_folders, self._selection.from_recorders
         if any(digest in digests for digest in call.video_digests for digests in ours):
-            _settings.hint(
+            settings.hint(
                 "Your script, or its logger, logs a video that the bridge also delivers, so it "
                 "shows twice. Remove that call, or monitor_gym=True and any watch(folder)."
             )
@@ -208,8 +208,8 @@ class Session:
         doubts, self._in_doubt = self._in_doubt, []
         first_step = None
         if doubts and self.run.resumed:
-            wandb_internals.write_row(self.run, {}, commit=False)
-            first_step = wandb_internals.current_step(self.run)
+            internals.write_row(self.run, {}, commit=False)
+            first_step = internals.current_step(self.run)
         for upload in reversed(doubts):
             step = upload.entry.step
             if first_step is None or step is None or step < first_step:
@@ -218,7 +218,7 @@ class Session:
                 upload.entry.in_row = False
                 upload.entry.save()
                 self._uploader.count(upload)
-                self._rows.add_earlier_video(upload, _settings.current().own_row)
+                self._rows.add_earlier_video(upload, settings.current().own_row)
 
     def _choose_last(self) -> None:
         self._adopt()  # an earlier job may have died only since we began
@@ -230,7 +230,7 @@ class Session:
             return
         self.closed = True
         may_go_on = bool(self.run.settings.resume) or self.preempting
-        failed = wandb_internals.has_failed(self.run, exit_code) or self.preempting
+        failed = internals.has_failed(self.run, exit_code) or self.preempting
         with guarded("log the run's last videos", cure="Check the disk and wandb's service."):
             if not failed or self._rows.waiting:
                 self._settle_doubts()
@@ -238,15 +238,15 @@ class Session:
         kept = len(self._rows.waiting) + len(self._uploader.abandon())
         if self.target.predates_import and not self.target.monitored:
             if "RAY_RAYLET_PID" not in os.environ:  # Tune's logger imports us by unpickling results
-                _publish.explain_unmonitored(self.target)
-        elif self.target.monitored and not _settings.current().quiet:
+                publishing.explain_unmonitored(self.target)
+        elif self.target.monitored and not settings.current().quiet:
             say(self._summarize(kept))
 
     def _summarize(self, kept: int) -> str:
-        facts = dict(_publish.desk().facts)
+        facts = dict(publishing.desk().facts)
         for worker in self.reports.values():
             facts.update({Fact(name): detail for name, detail in worker["facts"].items()})
-        line = report.summarize(self._uploader.delivered, self.missed(), facts, self._started)
+        line = last_line.summarize(self._uploader.delivered, self.missed(), facts, self._started)
         if kept:
             line += (
                 f" The history gets the last {kept} when the run is resumed, "

@@ -10,13 +10,14 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from .. import _files, _settings
-from .._guard import guarded
+from .._core import files, settings
+from .._core.guard import guarded
 from .._media.playable import Conversion
 from .._media.probe import Probe, probe
-from .._outbox import Entry
-from .._publish import LOST
-from . import labels, wandb_internals
+from .._transport.outbox import Entry
+from .._transport.publishing import LOST
+from .._wandb import internals
+from . import labels
 from .keys import Keys, Upload
 from .selection import Keyed
 
@@ -81,8 +82,8 @@ class Uploader:
         return [entry for _, entry, _ in self._unplayable]
 
     def _upload(self, key: str, entry: Entry, found: Probe) -> None:
-        settings, size = _settings.current(), entry.file.stat().st_size
-        cap = math.inf if settings.max_megabytes is None else settings.max_megabytes * 1e6
+        chosen, size = settings.current(), entry.file.stat().st_size
+        cap = math.inf if chosen.max_megabytes is None else chosen.max_megabytes * 1e6
         if self._bytes + size > cap and not entry.key:
             return self._drop(entry, "max_megabytes")
         clip = entry.clip = dataclasses.replace(entry.clip, frames=found.frames)
@@ -90,7 +91,7 @@ class Uploader:
             self._folders[key].add(os.path.dirname(clip.path))
         with_folder = len(self._folders[key]) > 1 and clip.source != "elsewhere"
         caption = labels.caption_for(clip, with_folder=with_folder)
-        video = wandb_internals.upload(self._run, entry.file, found.suffix, key, caption)
+        video = internals.upload(self._run, entry.file, found.suffix, key, caption)
         upload = Upload(key, video, entry)
         if not entry.in_row:  # else an earlier job logged it, and perhaps only its file is missing
             self.count(upload)
@@ -99,10 +100,10 @@ class Uploader:
         self._uploaded(upload)
         self._bytes += size
         self._hint_at_limits(size)
-        if settings.remove_files and clip.source != "elsewhere":
+        if chosen.remove_files and clip.source != "elsewhere":
             with guarded("remove the delivered", clip.path, "Check its permissions."):
                 # A clip that was held back may have lost its name to a later one.
-                if os.path.isfile(clip.path) and _files.sha256(clip.path) == entry.digest:
+                if os.path.isfile(clip.path) and files.sha256(clip.path) == entry.digest:
                     os.unlink(clip.path)
 
     def _drop(self, entry: Entry, reason: str) -> None:
@@ -127,4 +128,4 @@ class Uploader:
             ),
         }
         for advice in filter(limits.get, limits):
-            _settings.hint(f"W&B's pages slow down past {advice}.", topic="limits")
+            settings.hint(f"W&B's pages slow down past {advice}.", topic="limits")

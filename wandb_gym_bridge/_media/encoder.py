@@ -15,7 +15,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
-from .. import _files
+from .._core import files
 from . import ffmpeg
 from .frames import Frame
 
@@ -30,7 +30,7 @@ class Encoder:
 
     def __init__(self, folder: str, first: Frame, fps: float, max_height: int | None) -> None:
         arguments = _arguments(first, fps, max_height)
-        self._ffmpeg = ffmpeg.Ffmpeg(arguments, _files.draft_in(folder), subprocess.PIPE)
+        self._ffmpeg = ffmpeg.Ffmpeg(arguments, files.draft_in(folder), subprocess.PIPE)
         self._frames: SimpleQueue[Frame | None] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
         for _ in range(min(max(QUEUE_BYTES // first.nbytes, MIN_QUEUE_FRAMES), MAX_QUEUE_FRAMES)):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._guard import warn
+from .._core.guard import warn
 
 Frame = NDArray[np.uint8]
 CHANNELS = (1, 3, 4)

@@ -8,7 +8,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from .. import _files
+from .._core import files
 from . import ffmpeg
 from .probe import Probe, probe
 
@@ -28,7 +28,7 @@ class Conversion:
         source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
         streams = ["-map", "0:v:0", "-map", "0:a:0?", "-map_metadata", "-1", "-c:a", "aac"]
         self._arguments = [*source, *streams, *video]
-        self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, _files.draft_in(file.parent))
+        self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, files.draft_in(file.parent))
 
     def is_over(self) -> bool:
         age = time.monotonic() - self._start
@@ -47,7 +47,7 @@ class Conversion:
             if self._ffmpeg.process.returncode:
                 raise self._ffmpeg.failure()
             found = probe(self._ffmpeg.output)
-            _files.replace(self._ffmpeg.output, self._file)
+            files.replace(self._ffmpeg.output, self._file)
             return found
         finally:
             self.cancel()

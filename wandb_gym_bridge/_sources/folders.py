@@ -7,11 +7,12 @@ import os
 import threading
 import time
 
-from .. import _files, _publish
-from .._clip import Clip, Origin, new_id
-from .._guard import guarded
+from .._core import files
+from .._core.clip import Clip, Origin, new_id
+from .._core.guard import guarded
 from .._media.probe import Unfit, probe
-from .._publish import Fact, Recording
+from .._transport import publishing
+from .._transport.publishing import Fact, Recording
 
 POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
@@ -49,13 +50,13 @@ class Watcher:
         with self._lock:
             if not self.folders:
                 return
-            _publish.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
+            publishing.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
             if self._stopped:
                 return
             self._id, self._origin = new_id(), Origin.here()
             self._done = set(self._list(self.folders))
             self._stopped = threading.Event()
-            _publish.opened(self._id, Recording(self.folders[0], self._origin, self._end, True))
+            publishing.opened(self._id, Recording(self.folders[0], self._origin, self._end, True))
             threading.Thread(
                 target=self._poll, args=(self._stopped,), name="wandb-gym-bridge-watch", daemon=True
             ).start()
@@ -66,7 +67,7 @@ class Watcher:
             stopped, self._stopped = self._stopped, None
             if stopped:
                 stopped.set()
-            _publish.closed(self._id)
+            publishing.closed(self._id)
 
     def scan(self, *, last: bool = False) -> float:
         """Deliver each whole file that has not changed since the scan before, or all if `last`.
@@ -77,16 +78,16 @@ class Watcher:
             if not self._stopped:
                 return 0
             start = time.monotonic()
-            files = self._list(self.folders)
+            videos = self._list(self.folders)
             seconds = time.monotonic() - start
             # A listing can fail for a moment, so `_done` forgets nothing that it lacks.
-            new = files.keys() - self._done
+            new = videos.keys() - self._done
             due = new if last else (new & self._seen_once) - self._not_whole
             self._seen_once = new
             self._not_whole &= new
             for signature in sorted(due):
-                with guarded("deliver", files[signature]):
-                    self._deliver(files[signature], signature, last)
+                with guarded("deliver", videos[signature]):
+                    self._deliver(videos[signature], signature, last)
             return seconds
 
     def _deliver(self, path: str, signature: Signature, last: bool) -> None:
@@ -101,7 +102,7 @@ class Watcher:
         if not (is_whole or last):
             return self._not_whole.add(signature)
         clip = Clip.named(path, source="folder", id=f"{self._id}{signature}")
-        staged = _publish.stage(clip, self._origin)
+        staged = publishing.stage(clip, self._origin)
         with contextlib.suppress(FileNotFoundError):
             if staged and not last and _signature(path) != signature:
                 return staged.cancel()
@@ -117,12 +118,12 @@ class Watcher:
 
     @staticmethod
     def _list(folders: list[str]) -> dict[Signature, str]:
-        files = {}
-        for entry in (entry for folder in folders for entry in _files.walk(folder)):
-            if _files.is_video(entry):
+        videos = {}
+        for entry in (entry for folder in folders for entry in files.walk(folder)):
+            if files.is_video(entry):
                 with contextlib.suppress(OSError):  # it vanished
-                    files[_signature(entry.path)] = entry.path
-        return files
+                    videos[_signature(entry.path)] = entry.path
+        return videos
 
 
 def _signature(path: str) -> Signature:

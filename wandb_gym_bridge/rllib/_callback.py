@@ -10,14 +10,14 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from .. import _files, _publish, _settings
-from .._clip import Clip, Origin
-from .._guard import guarded, warn
-from .._processes import tune
-from .._publish import Fact
-from .._ranking import Extremes
-from .._sources.replay.studio import Order
-from . import _rendering, _tapes
+from .._core import files, settings
+from .._core.clip import Clip, Origin
+from .._core.guard import guarded, warn
+from .._core.ranking import Extremes
+from .._sources.episodes.render_queue import Order
+from .._transport import publishing, tune
+from .._transport.publishing import Fact
+from . import _rendering, _traces
 from ._replays import Replays, film_now
 from ._results import Results
 from ._runner import Options, Report, Request, answer, camera_of
@@ -57,12 +57,12 @@ class VideoCallback(RLlibCallback):
         timeout_s: float = 30.0,
         replay: bool = False,
     ) -> None:
-        _settings.whole_number(1).check("every_n_iterations", every_n_iterations)
-        _settings.whole_number(1).check("max_frames", max_frames)
-        _settings.AMOUNT.check("timeout_s", timeout_s)
-        _settings.SWITCH.check("replay", replay)
+        settings.whole_number(1).check("every_n_iterations", every_n_iterations)
+        settings.whole_number(1).check("max_frames", max_frames)
+        settings.AMOUNT.check("timeout_s", timeout_s)
+        settings.SWITCH.check("replay", replay)
         if max_height is not None:
-            _settings.KINDS["max_height"].check("max_height", max_height)
+            settings.KINDS["max_height"].check("max_height", max_height)
         self._options = Options(
             _indices("env_runner_indices", env_runner_indices),
             _indices("env_indices", env_indices),
@@ -79,7 +79,7 @@ class VideoCallback(RLlibCallback):
         with guarded(_ACTION):  # a runner makes its callbacks before its envs
             _rendering.prepare()
             if replay:
-                _tapes.prepare()
+                _traces.prepare()
 
     # On the env runners.
 
@@ -99,7 +99,7 @@ class VideoCallback(RLlibCallback):
     # On the algorithm.
 
     def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
-        _publish.note(Fact.RLLIB_CALLBACK)
+        publishing.note(Fact.RLLIB_CALLBACK)
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
         with guarded(_ACTION):
@@ -156,9 +156,9 @@ class VideoCallback(RLlibCallback):
         winners = contest.winners()
         if not winners:
             return False
-        target = _publish.target_for(self._origin)
+        target = publishing.target_for(self._origin)
         if not (target or algorithm._storage):  # only Tune sets that
-            _settings.hint(
+            settings.hint(
                 "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
                 "in the driver, or use Tune with its WandbLoggerCallback."
             )
@@ -166,7 +166,7 @@ class VideoCallback(RLlibCallback):
         holders = {runner for runner, _ in winners.values()}
         reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
-        _publish.count(target, number=len(winners) - len(sent))
+        publishing.count(target, number=len(winners) - len(sent))
         iteration, orders = algorithm.iteration + evaluation, []  # evaluation precedes the count
         for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if clip:
@@ -182,7 +182,7 @@ class VideoCallback(RLlibCallback):
     def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
         remote = self._chosen(range(1, group.num_remote_env_runners() + 1))
         remote &= remote if only is None else set(only)
-        call = functools.partial(answer, Request(self._options, _settings.chosen(), **asked))
+        call = functools.partial(answer, Request(self._options, settings.chosen(), **asked))
         reports = [call(group.local_env_runner)] if group.local_env_runner else []
         if remote:
             reports += group.foreach_env_runner(
@@ -195,25 +195,25 @@ class VideoCallback(RLlibCallback):
         for topic, problem in (pair for report in reports for pair in report.problems.items()):
             warn(problem, topic=f"rllib {topic}")
             if topic == "render":
-                _publish.note(Fact.CANNOT_RENDER)
+                publishing.note(Fact.CANNOT_RENDER)
         return reports
 
     def _chosen(self, runners: Iterable[int]) -> set[int]:
         chosen = self._options.env_runner_indices
         return {index for index in runners if chosen is None or index in chosen}
 
-    def _deliver(self, target: _publish.Target | None, clip: Clip, mp4: bytes) -> None:
+    def _deliver(self, target: publishing.Target | None, clip: Clip, mp4: bytes) -> None:
         if target is None:
             return self._results.add(clip, mp4)
-        file = _files.draft_in(target.outbox.scratch())
+        file = files.draft_in(target.outbox.scratch())
         try:
             file.write_bytes(mp4)
-            _publish.publish(clip, self._origin, file=str(file))
+            publishing.publish(clip, self._origin, file=str(file))
         finally:
             file.unlink(missing_ok=True)
 
     def _replay(
-        self, target: _publish.Target | None, orders: list[Order], evaluation: bool
+        self, target: publishing.Target | None, orders: list[Order], evaluation: bool
     ) -> None:
         if target is None:
             return film_now(orders, evaluation, self._results.add)
@@ -223,7 +223,7 @@ class VideoCallback(RLlibCallback):
 
 
 def _is_enabled() -> bool:
-    return not _settings.current().disabled
+    return not settings.current().disabled
 
 
 def _indices(name: str, given: Iterable[int] | None) -> frozenset[int] | None:
@@ -233,7 +233,7 @@ def _indices(name: str, given: Iterable[int] | None) -> frozenset[int] | None:
         raise ValueError(f"{name} must be a list of whole numbers, not {given!r}")
     indices = frozenset(given)
     for index in indices:
-        _settings.whole_number(0).check(f"each of {name}", index)
+        settings.whole_number(0).check(f"each of {name}", index)
     return indices
 
 

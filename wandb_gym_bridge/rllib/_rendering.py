@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
-from .. import _patching
+from .._core import patching
 from .._media.frames import as_array
 
 _SAFE_RENDER = "_render_for_wandb_gym_bridge"
@@ -21,8 +21,8 @@ class RenderError(Exception):
 
 def prepare() -> None:
     """Before a runner forks its async sub-envs, as any error in one ends its process."""
-    if _patching.active:
-        _patching.replace(gym.Env, _SAFE_RENDER, _safe_render)
+    if patching.active:
+        patching.replace(gym.Env, _SAFE_RENDER, _safe_render)
 
 
 class Renderer:

@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import _publish
-from .._clip import Clip, new_id
-from .._guard import guarded
-from .._sources.replay.crew import POLL_SECONDS
-from .._sources.replay.studio import Order, Studio
+from .._core.clip import Clip, new_id
+from .._core.guard import guarded
+from .._sources.episodes.render_queue import Order, Studio
+from .._sources.episodes.render_thread import POLL_SECONDS
+from .._transport import publishing
 
 _INTERVAL = "every_n_iterations"
 
@@ -22,10 +22,10 @@ _INTERVAL = "every_n_iterations"
 class Replays:
     """For one run's training or evaluation, on a thread that the run's end stops."""
 
-    def __init__(self, target: _publish.Target, evaluation: bool) -> None:
+    def __init__(self, target: publishing.Target, evaluation: bool) -> None:
         self._origin = target.origin._replace(time=target.origin.time + 1)  # so, that run's
         self._evaluation = evaluation
-        count = functools.partial(_publish.count, target)
+        count = functools.partial(publishing.count, target)
         self._studio = Studio(target.outbox.scratch, self._deliver, count, _INTERVAL)
         self._orders: deque[Order] = deque()
         self._id, self._stopped = new_id(), threading.Event()
@@ -33,7 +33,7 @@ class Replays:
             target=self._work, name="wandb-gym-bridge-rllib", daemon=True
         )
         self._thread.start()
-        _publish.opened(self._id, _publish.Recording("replays", self._origin, self._end, True))
+        publishing.opened(self._id, publishing.Recording("replays", self._origin, self._end, True))
 
     @property
     def is_over(self) -> bool:
@@ -60,10 +60,10 @@ class Replays:
             self._studio.finish()
         finally:
             self._studio.abandon()
-            _publish.closed(self._id)
+            publishing.closed(self._id)
 
     def _deliver(self, clip: Clip, video: Path) -> None:
-        _publish.publish(_named(clip, self._evaluation), self._origin, file=str(video))
+        publishing.publish(_named(clip, self._evaluation), self._origin, file=str(video))
 
 
 def film_now(orders: list[Order], evaluation: bool, deliver: Callable[[Clip, bytes], None]) -> None:

@@ -6,8 +6,8 @@ import math
 import time
 from typing import Any
 
-from .. import _settings
-from .._clip import Clip
+from .._core import settings
+from .._core.clip import Clip
 from .._delivery import labels
 
 
@@ -22,13 +22,13 @@ class Results:
     def add(self, clip: Clip, mp4: bytes) -> None:
         from ._portable import PortableVideo  # loads wandb, which runners need not
 
-        settings, now = _settings.current(), time.monotonic()
-        key = labels.key_for(clip, settings.key)
-        if now - self._last_added.get(key, -math.inf) < (settings.min_interval or 0):
+        chosen, now = settings.current(), time.monotonic()
+        key = labels.key_for(clip, chosen.key)
+        if now - self._last_added.get(key, -math.inf) < (chosen.min_interval or 0):
             return
-        cap = settings.max_megabytes
+        cap = chosen.max_megabytes
         if cap is not None and self._bytes + len(mp4) > cap * 1e6:
-            return _settings.hint(f"Videos that would pass max_megabytes={cap:g} are skipped.")
+            return settings.hint(f"Videos that would pass max_megabytes={cap:g} are skipped.")
         self._last_added[key] = now
         self._bytes += len(mp4)
         # As in a run's row, if the key setting gives training and evaluation one key.

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .. import _settings, _state
-from .._clip import Clip
-from .._guard import is_ours
-from .._media.film import Film
-from .._ranking import Extremes
-from .._sources.replay.tape import Tape
-from . import _tapes
-from ._allowance import Allowance
+from .._core import process_state, settings
+from .._core.clip import Clip
+from .._core.guard import is_ours
+from .._core.ranking import Extremes
+from .._media.writer import Film
+from .._sources.episodes.trace import Tape
+from . import _traces
+from ._render_budget import Allowance
 from ._rendering import Renderer
 
 # Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
@@ -90,7 +90,7 @@ class Camera:
             with self._noting_errors():
                 renderer = self._set_up(runner)
                 if index in self._rendered and not renderer.is_hopeless:
-                    height = self._options.max_height or _settings.current().max_height
+                    height = self._options.max_height or settings.current().max_height
                     folder, fps = tempfile.gettempdir(), renderer.fps(index)
                     self._films[index] = _Episode(folder, "an episode", fps, height, HELD_BYTES)
         self.step(index)
@@ -117,7 +117,7 @@ class Camera:
         film = self._films.get(index)
         with self._noting_errors():
             if index in self._taped and self._renderer:
-                _tapes.end(self._renderer.env, index, chunks[-1].is_truncated)
+                _traces.end(self._renderer.env, index, chunks[-1].is_truncated)
             elif film and film.frames and self._allowance:
                 score = float(sum(chunk.get_return() for chunk in chunks))
                 if not math.isnan(score) and self._extremes.would_keep(score):
@@ -133,7 +133,7 @@ class Camera:
 
     def answer(self, runner: Any, request: Request) -> Report:
         if self._index:
-            _state.of(_settings.Configured).update(request.settings)
+            process_state.of(settings.Configured).update(request.settings)
         chosen = self._options.env_runner_indices
         self._on = request.on and (chosen is None or self._index in chosen)
         if not self._on:
@@ -163,7 +163,7 @@ class Camera:
         chosen &= chosen if self._options.env_indices is None else self._options.env_indices
         self._taped = set()
         if self._options.replay:
-            self._taped = {index for index in chosen if _tapes.attach(env, index, self._offer)}
+            self._taped = {index for index in chosen if _traces.attach(env, index, self._offer)}
         self._rendered = chosen - self._taped
         if self._rendered and self._options.replay:
             self._problems["replay"] = _NO_REPLAY

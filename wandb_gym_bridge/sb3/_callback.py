@@ -10,8 +10,10 @@ import wandb
 from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
-from .. import _publish, _runtime, _settings
-from .._guard import guarded
+from .. import _lifecycle
+from .._core import settings
+from .._core.guard import guarded
+from .._transport import publishing
 from . import _normalization, _saves
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
@@ -59,7 +61,7 @@ class WandbCallback(_StockCallback):
         eval_every: int = 10_000,
         eval_max_steps: int | None = None,
     ) -> None:
-        count = _settings.whole_number(1)
+        count = settings.whole_number(1)
         count.check("max_silent_steps", max_silent_steps)
         count.check("eval_every", eval_every)
         if eval_max_steps is not None:
@@ -78,8 +80,8 @@ class WandbCallback(_StockCallback):
             self._evaluation.start(self.model, masked=bool(self.locals.get("use_masking")))
         _saves.follow(self.model, self._on_save)
         self._metrics = None
-        session = _runtime.session_of(wandb.run)
-        if session and session.target in _publish.live_targets():
+        session = _lifecycle.session_of(wandb.run)
+        if session and session.target in publishing.live_targets():
             with guarded(_METRICS):
                 self._episodes.start(self.model)
                 log_interval = self.locals.get("log_interval")
@@ -132,8 +134,8 @@ class WandbCallback(_StockCallback):
                 wandb.save(str(path), base_path=str(path.parent))
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
-        if target := _publish.target_for(asked=True):
+        if target := publishing.target_for(asked=True):
             cure = "Check that eval_env has the training env's spaces and wrappers."
             with guarded("film an evaluation episode", cure=cure) as attempt:
                 evaluation.film(self.model, target)
-            _publish.count(target, number=attempt.failed)
+            publishing.count(target, number=attempt.failed)

@@ -15,7 +15,7 @@ from stable_baselines3.common.vec_env import (
     is_vecenv_wrapped,
 )
 
-from .._guard import warn
+from .._core.guard import warn
 
 
 class EpisodeCounter:

@@ -25,9 +25,10 @@ from stable_baselines3.common.vec_env import (
     unwrap_vec_normalize,
 )
 
-from .. import _publish, _settings
-from .._clip import Clip
-from .._media.film import Film
+from .._core import settings
+from .._core.clip import Clip
+from .._media.writer import Film
+from .._transport import publishing
 
 Env = gym.Env[Any, Any] | VecEnv
 ENDLESS_STEPS = 1_000  # for an env that shows no time limit
@@ -79,13 +80,13 @@ class Evaluation:
     def _schedule_after(self, timesteps: int) -> None:
         self._next = (timesteps // self._every + 1) * self._every
 
-    def film(self, model: BaseAlgorithm, target: _publish.Target) -> None:
+    def film(self, model: BaseAlgorithm, target: publishing.Target) -> None:
         name = f"eval-{model.num_timesteps}.mp4"
         fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
         with (
             _training_untouched(model),
             self._normalization(model) as normalize,
-            Film(target.outbox.scratch(), name, fps, _settings.current().max_height) as film,
+            Film(target.outbox.scratch(), name, fps, settings.current().max_height) as film,
         ):
             score, is_whole = self._play(model, normalize, film)
             clip = Clip(
@@ -97,7 +98,7 @@ class Evaluation:
                 global_step=model.num_timesteps,
                 source="elsewhere",
             )
-            _publish.publish(clip, file=film.finish(), asked=True)
+            publishing.publish(clip, file=film.finish(), asked=True)
 
     def _play(
         self, model: BaseAlgorithm, normalize: Callable[[Any], Any], film: Film

@@ -11,9 +11,9 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import safe_mean
 
-from .._delivery import wandb_internals
+from .._core.guard import guarded, warn
 from .._delivery.session import Session
-from .._guard import guarded, warn
+from .._wandb import internals
 from . import _values
 
 _MEANWHILE = "The callback logs them in the meantime."
@@ -139,7 +139,7 @@ class Metrics(KVWriter):
         session = self._session
         # A writer is synced only by the run that was live when it was made.
         if any(
-            wandb_internals.is_patched(writer)
+            internals.is_patched(writer)
             and (writer.log_dir in session.tensorboard or session.target.predates_import)
             for writer in writers
         ):

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from stable_baselines3.common.running_mean_std import RunningMeanStd
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize, unwrap_vec_normalize
 
-from .. import _files
+from .._core import files
 
 FILE_NAME = "vec_normalize.json"
 VERSION = 1
@@ -48,10 +48,10 @@ def save(normalizer: VecNormalize, path: Path) -> None:
         "ret_rms": _to_json(normalizer.ret_rms),
     }
     text = json.dumps(document, allow_nan=False)
-    draft = _files.draft_in(path.parent)  # not `write_whole`: whoever may read the model needs this
+    draft = files.draft_in(path.parent)  # not `write_whole`: whoever may read the model needs this
     try:
         draft.write_text(text + "\n", encoding="utf-8")
-        _files.replace(draft, path)
+        files.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
-from .. import _patching, _state
+from .._core import patching, process_state
 
 
 class _Listeners(dict[int, "weakref.WeakMethod[Callable[[Path], None]]"]):
@@ -18,17 +18,17 @@ class _Listeners(dict[int, "weakref.WeakMethod[Callable[[Path], None]]"]):
 
 
 def follow(model: BaseAlgorithm, listener: Callable[[Path], None]) -> None:
-    _state.of(_Listeners)[id(model)] = weakref.WeakMethod(listener)
-    if _patching.active:
-        _patching.wrap(BaseAlgorithm, "save", _patching.after(_saved, "follow a saved model"))
+    process_state.of(_Listeners)[id(model)] = weakref.WeakMethod(listener)
+    if patching.active:
+        patching.wrap(BaseAlgorithm, "save", patching.after(_saved, "follow a saved model"))
 
 
 def leave(model: BaseAlgorithm) -> None:
-    _state.of(_Listeners).pop(id(model), None)
+    process_state.of(_Listeners).pop(id(model), None)
 
 
 def _saved(model: BaseAlgorithm, path: Any, *_args: Any, **_kwargs: Any) -> None:
-    reference = _state.of(_Listeners).get(id(model))
+    reference = process_state.of(_Listeners).get(id(model))
     listener = reference() if reference else None
     if listener and isinstance(path, str | os.PathLike):  # else it is an open file
         listener(Path(path if Path(path).suffix else f"{path}.zip"))  # as SB3 names it

@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 from typing import Any
 
-from ... import _publish, _settings
-from ..._guard import warn
-from . import shapes
+from ..._core import settings
+from ..._core.guard import warn
+from ..._transport import publishing
+from . import adapters
 
 HINT_BYTES = 500_000_000
 _STREAM = "wandb_gym_bridge.configure(stream=True)"
@@ -16,9 +17,9 @@ _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "pettingzoo.")
 
 def may_stream(cls: type) -> bool:
     own = [each for each in cls.__mro__ if not each.__module__.startswith(_LIBRARIES)]
-    if "recorded_frames" not in shapes.names_used(own):
+    if "recorded_frames" not in adapters.names_used(own):
         return True
-    _settings.hint(
+    settings.hint(
         f"{cls.__name__} uses recorded_frames, so its clips are not streamed. "
         "To stream them, change the frames in the env's render() instead.",
         topic="not streamed",
@@ -28,7 +29,7 @@ def may_stream(cls: type) -> bool:
 
 def check_memory(path: str, frames: list[Any]) -> None:
     if len(frames) * getattr(frames[-1], "nbytes", 0) > HINT_BYTES:
-        _settings.hint(
+        settings.hint(
             f"The recording of {path} holds over {HINT_BYTES // 10**6} MB of frames. "
             f"{_STREAM} encodes them as they come.",
             topic="memory",
@@ -52,11 +53,11 @@ def check_frames(path: str, frames: list[Any]) -> None:
     warn(message, topic="frame format")
 
 
-def note_no_image(shape: shapes.Shape, writer: Any) -> None:
+def note_no_image(shape: adapters.Shape, writer: Any) -> None:
     """A recorder stops, with no frames, when `render` gives it no array. Find what it gave."""
     frame = inspect.currentframe()
     while frame and not (frame.f_code.co_name == shape.capture and "frame" in frame.f_locals):
         frame = frame.f_back
     if frame or vars(writer).get("broken"):
         image = frame.f_locals["frame"] if frame else None
-        _publish.note(_publish.Fact.NO_IMAGE, "None" if image is None else type(image).__name__)
+        publishing.note(publishing.Fact.NO_IMAGE, "None" if image is None else type(image).__name__)

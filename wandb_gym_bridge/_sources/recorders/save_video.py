@@ -9,19 +9,22 @@ import os
 from types import ModuleType
 from typing import Any
 
-from ... import _patching, _publish
-from ..._clip import Clip
-from ..._guard import guarded
+from ..._core import patching
+from ..._core.clip import Clip
+from ..._core.guard import guarded
+from ..._transport import publishing
 
 
 def hook(module: ModuleType) -> None:
     class ImageSequenceClip(module.ImageSequenceClip):  # type: ignore[misc,name-defined]
         def write_videofile(self, filename: str, *args: Any, **kwargs: Any) -> Any:
             result = super().write_videofile(filename, *args, **kwargs)
-            if _patching.active:
+            if patching.active:
                 with guarded("deliver", filename):
-                    _publish.note(_publish.Fact.RECORDER_MADE)
-                    _publish.publish(Clip.named(os.path.abspath(filename), began=_publish.now()))
+                    publishing.note(publishing.Fact.RECORDER_MADE)
+                    publishing.publish(
+                        Clip.named(os.path.abspath(filename), began=publishing.now())
+                    )
             return result
 
-    _patching.replace(module, "ImageSequenceClip", ImageSequenceClip)
+    patching.replace(module, "ImageSequenceClip", ImageSequenceClip)

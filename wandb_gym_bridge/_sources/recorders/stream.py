@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from ..._guard import guarded
-from ..._media.film import Film
+from ..._core.guard import guarded
+from ..._media.writer import Film
 
 _CURE = "That clip is lost. If this repeats, turn the `stream` setting off."
 

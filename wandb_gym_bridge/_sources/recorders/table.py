@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from types import ModuleType
 from typing import NamedTuple
 
-from ... import _patching, _publish
-from ..._guard import guarded, warn
-from ..._publish import Fact
-from . import census, save_video, shapes, wrappers, writers
+from ..._core import patching
+from ..._core.guard import guarded, warn
+from ..._transport import publishing
+from ..._transport.publishing import Fact
+from . import adapters, registry, save_video, wrappers, writers
 
 Version = tuple[int, ...]
 
@@ -19,18 +20,18 @@ Version = tuple[int, ...]
 class Role(NamedTuple):
     """What a target is: a writer, a wrapper, or both."""
 
-    shape: shapes.Shape
+    shape: adapters.Shape
     writes: bool = True
     wraps: bool = True
 
 
-_RECORD_VIDEO = Role(shapes.Shape())
-_VECTOR = Role(shapes.VectorShape())
-_PETTINGZOO = Role(shapes.PettingZooShape())
-_SB3 = Role(shapes.Sb3Shape())
-_VIDEO_RECORDER = Role(shapes.LegacyShape(), wraps=False)
-_LEGACY_WRAPPER = Role(shapes.LegacyShape(), writes=False)
-_LEGACY_SB3 = Role(shapes.LegacySb3Shape(), writes=False)
+_RECORD_VIDEO = Role(adapters.Shape())
+_VECTOR = Role(adapters.VectorShape())
+_PETTINGZOO = Role(adapters.PettingZooShape())
+_SB3 = Role(adapters.Sb3Shape())
+_VIDEO_RECORDER = Role(adapters.LegacyShape(), wraps=False)
+_LEGACY_WRAPPER = Role(adapters.LegacyShape(), writes=False)
+_LEGACY_SB3 = Role(adapters.LegacySb3Shape(), writes=False)
 
 
 class Target(NamedTuple):
@@ -66,10 +67,10 @@ _SAVE_VIDEO_MODULES = ("gym.utils.save_video", "gymnasium.utils.save_video")
 
 def hook() -> None:
     for library in LIBRARIES:
-        _patching.when_imported(library, _hook_library)
+        patching.when_imported(library, _hook_library)
     for module in _SAVE_VIDEO_MODULES:
-        _patching.when_imported(module, save_video.hook)
-    census.hook()
+        patching.when_imported(module, save_video.hook)
+    registry.hook()
 
 
 def survey(library: ModuleType) -> Iterator[tuple[Target, type | str]]:
@@ -103,7 +104,7 @@ def _hook_library(library: ModuleType) -> None:
             "or call wandb_gym_bridge.watch(folder)."
         )
         warn(message)
-        _publish.note(Fact.UNSUPPORTED, message)
+        publishing.note(Fact.UNSUPPORTED, message)
     for target, cls in found:
         if not isinstance(cls, str):
             with guarded("hook", target.full_name):
@@ -133,5 +134,5 @@ def _resolve(target: Target) -> type | str:
     if not target.role.writes:
         methods |= {"start_video_recorder", "close_video_recorder"}
     missing = {name for name in methods if not callable(getattr(cls, name, None))}
-    missing |= attributes - shapes.names_used(cls.__mro__)
+    missing |= attributes - adapters.names_used(cls.__mro__)
     return f"has no {', '.join(sorted(missing))}" if missing else cls

@@ -7,28 +7,28 @@ import functools
 import inspect
 from typing import Any
 
-from ... import _patching
-from ..._guard import guarded
-from ..._patching import Function
-from . import census, takes, writers
+from ..._core import patching
+from ..._core.guard import guarded
+from ..._core.patching import Function
+from . import recordings, registry, writers
+from .adapters import Shape
 from .episode import Episode
-from .shapes import Shape
-from .takes import Take
+from .recordings import Take
 from .writers import FOLLOW
 
 
 def hook(cls: type, shape: Shape) -> None:
     def stay_outermost(*_args: Any, **_kwargs: Any) -> None:
         # A pasted patch logs the file after `close`, and we must see that before we send it.
-        _patching.wrap_outermost(cls, "close", wrap_close)
+        patching.wrap_outermost(cls, "close", wrap_close)
 
     def wrap_reset(original: Function) -> Function:
-        return _patching.after(stay_outermost, FOLLOW)(_wrap_reset(shape, original))
+        return patching.after(stay_outermost, FOLLOW)(_wrap_reset(shape, original))
 
     wrap_close = functools.partial(_wrap_close, shape)
-    _patching.wrap(cls, shape.step, functools.partial(_wrap_step, shape))
-    _patching.wrap(cls, "reset", wrap_reset)
-    _patching.wrap(cls, "close", wrap_close)
+    patching.wrap(cls, shape.step, functools.partial(_wrap_step, shape))
+    patching.wrap(cls, "reset", wrap_reset)
+    patching.wrap(cls, "close", wrap_close)
 
 
 def hook_legacy(cls: type, shape: Shape) -> None:
@@ -36,21 +36,21 @@ def hook_legacy(cls: type, shape: Shape) -> None:
 
     def started(wrapper: Any) -> None:
         _share_identity(shape, wrapper)
-        if take := takes.existing(wrapper.video_recorder):
-            if census.know(wrapper).is_copy:
+        if take := recordings.existing(wrapper.video_recorder):
+            if registry.know(wrapper).is_copy:
                 with take.held():
                     return take.release()
             take.shape = shape
             take.belongs_to(wrapper)
 
-    _patching.wrap(cls, "__init__", writers.wrap_init)
-    _patching.wrap(cls, "start_video_recorder", _patching.after(started, FOLLOW))
+    patching.wrap(cls, "__init__", writers.wrap_init)
+    patching.wrap(cls, "start_video_recorder", patching.after(started, FOLLOW))
     hook(cls, shape)
 
 
 def _take_of(shape: Shape, wrapper: Any) -> Take | None:
     with guarded(FOLLOW):
-        if _patching.active and census.know(wrapper) and vars(wrapper).get("recording"):
+        if patching.active and registry.know(wrapper) and vars(wrapper).get("recording"):
             _share_identity(shape, wrapper)
             return writers.find_take(shape, shape.writer(wrapper))
     return None
@@ -58,11 +58,11 @@ def _take_of(shape: Shape, wrapper: Any) -> Take | None:
 
 def _share_identity(shape: Shape, wrapper: Any) -> None:
     """The writer of a copy is a copy too."""
-    known, writer = census.know(wrapper), shape.writer(wrapper)
+    known, writer = registry.know(wrapper), shape.writer(wrapper)
     if writer is not wrapper:
         known.inherited = False  # that is said of one recording, and so of its writer
         if known.is_copy:
-            census.know(writer).original = known.original
+            registry.know(writer).original = known.original
 
 
 def _held(take: Take | None) -> contextlib.AbstractContextManager[None]:

@@ -8,23 +8,24 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from ... import _files, _patching, _publish, _settings
-from ..._guard import guarded
-from ..._patching import Function
-from ..._publish import Fact
-from . import advice, census, takes
-from .shapes import Shape
-from .takes import Phase, Take
+from ..._core import files, patching, settings
+from ..._core.guard import guarded
+from ..._core.patching import Function
+from ..._transport import publishing
+from ..._transport.publishing import Fact
+from . import advice, recordings, registry
+from .adapters import Shape
+from .recordings import Phase, Take
 
 FOLLOW = "follow a recorder"
 
 
 def hook(cls: type, shape: Shape) -> None:
-    _patching.wrap(cls, "__init__", functools.partial(wrap_init, base=cls, shape=shape))
-    _patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
-    _patching.wrap(cls, shape.stop, functools.partial(_wrap_stop, shape))
+    patching.wrap(cls, "__init__", functools.partial(wrap_init, base=cls, shape=shape))
+    patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
+    patching.wrap(cls, shape.stop, functools.partial(_wrap_stop, shape))
     if hasattr(cls, "__del__"):
-        _patching.wrap(cls, "__del__", _wrap_del)
+        patching.wrap(cls, "__del__", _wrap_del)
 
 
 def wrap_init(original: Function, base: type | None = None, shape: Shape | None = None) -> Function:
@@ -36,11 +37,11 @@ def wrap_init(original: Function, base: type | None = None, shape: Shape | None 
                 _note(Fact.CANNOT_RENDER)
             raise
         _note(Fact.RECORDER_MADE)
-        if not _patching.active:
+        if not patching.active:
             return
         with guarded(FOLLOW):
             _forget(recorder)  # a dead recorder's id can come back
-            census.know(recorder, is_new=True)
+            registry.know(recorder, is_new=True)
             state = vars(recorder)
             if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
                 _note(Fact.CANNOT_RENDER)
@@ -51,23 +52,23 @@ def wrap_init(original: Function, base: type | None = None, shape: Shape | None 
 
 
 def _note(fact: Fact) -> None:
-    if _patching.active:
+    if patching.active:
         with guarded(FOLLOW):
-            _publish.note(fact)
+            publishing.note(fact)
 
 
 def _hook_overrides(subclass: type, base: type, shape: Shape) -> None:
     """A subclass may capture or write in its own way, and never call `super()`."""
     for cls in subclass.__mro__[: subclass.__mro__.index(base)]:
         if shape.capture in vars(cls):
-            _patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
+            patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
         if shape.stop in vars(cls):
-            _patching.wrap(cls, shape.stop, functools.partial(_wrap_overriding_stop, shape))
+            patching.wrap(cls, shape.stop, functools.partial(_wrap_overriding_stop, shape))
 
 
 def find_take(shape: Shape, writer: Any) -> Take | None:
     with guarded(FOLLOW):
-        return takes.find(shape, writer)
+        return recordings.find(shape, writer)
     return None
 
 
@@ -88,15 +89,15 @@ def _wrap_capture(shape: Shape, original: Function) -> Function:
 
 def _stops_without_writing(shape: Shape, writer: Any) -> bool:
     """For a recorder that has no take."""
-    if not _patching.active:
+    if not patching.active:
         return False
     with guarded(FOLLOW):
-        known = census.know(writer)
+        known = registry.know(writer)
         if not shape.is_recording(writer):
             return known.finished_early  # a second stop would raise, in a blameless script
         is_copy, known.inherited = known.is_copy, False
         # A copy's file would replace the real one.
-        if is_copy and (_publish.target_for(known.origin) or _settings.current().stream):
+        if is_copy and (publishing.target_for(known.origin) or settings.current().stream):
             shape.mark_stopped(writer)
             return True
     return False
@@ -170,12 +171,12 @@ def _modified(path: str) -> int | None:
 @contextlib.contextmanager
 def _own_file(take: Take, writer: Any) -> Iterator[str]:
     """Where other processes may write under the same name, write under another, and rename."""
-    desk, state, name = _publish.desk(), vars(writer), take.shape.destination
+    desk, state, name = publishing.desk(), vars(writer), take.shape.destination
     is_shared = (desk.parent or desk.has_children) and "recorded_frames" in state
     if not (is_shared and take.target):
         yield take.path
         return
-    draft = _files.draft_in(os.path.dirname(take.path), "")
+    draft = files.draft_in(os.path.dirname(take.path), "")
     real, state[name] = state[name], f"{draft}{take.shape.suffix}"
     try:
         yield f"{draft}.mp4"
@@ -183,7 +184,7 @@ def _own_file(take: Take, writer: Any) -> Iterator[str]:
         if state[name]:
             state[name] = real
         with guarded("save", take.path), contextlib.suppress(FileNotFoundError):
-            _files.replace(f"{draft}.mp4", take.path)
+            files.replace(f"{draft}.mp4", take.path)
 
 
 @contextlib.contextmanager
@@ -210,7 +211,7 @@ def _wrap_del(original: Function) -> Function:
     def finalize(writer: Any) -> None:
         # An env that is dropped without `close` would take its last clip with it.
         with guarded("finish the video of a dropped recorder"):
-            take = takes.existing(writer)
+            take = recordings.existing(writer)
             if take and take.target:
                 take.finish(writer)
         try:
@@ -223,6 +224,6 @@ def _wrap_del(original: Function) -> Function:
 
 
 def _forget(writer: Any) -> None:
-    if take := takes.existing(writer):
+    if take := recordings.existing(writer):
         with take.held():
             take.release()

@@ -1,0 +1,89 @@
+"""Each family of simulators that is replayed by default."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from tests.support.video import decode
+from wandb_gym_bridge._sources.episodes import opengl, strip
+from wandb_gym_bridge._sources.episodes.capture import actions
+
+from .envs import play, replayed, returns, taped
+
+pytestmark = pytest.mark.needs("gymnasium>=1.1")
+
+
+def env(env_id, *needs):
+    return pytest.param(env_id, marks=pytest.mark.needs(*needs), id=env_id.rpartition(":")[2])
+
+
+MUJOCO = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedPendulum")
+MUJOCO += ("InvertedDoublePendulum", "Pusher", "Reacher", "Swimmer", "Walker2d")
+MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-GoToLocal")
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        *("Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0"),
+        *("Pendulum-v1", "Blackjack-v1", "FrozenLake-v1", "CliffWalking", "Taxi"),
+        *(env(name, "box2d") for name in ("LunarLander-v3", "LunarLanderContinuous-v3")),
+        env("CarRacing-v3", "box2d"),
+        *(env(f"{name}-v5", "mujoco") for name in MUJOCO),
+        env("ale_py:ALE/Breakout-v5", "ale-py"),  # sticky actions
+        env("ale_py:Seaquest-v4", "ale-py"),  # a random frame skip
+        env("ale_py:PongNoFrameskip-v4", "ale-py"),
+        *(env(f"minigrid:{name}-v0", "minigrid") for name in MINIGRID),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(latest versioned|out of date)")
+def test_every_episode_replays_by_itself(env_id):
+    env, tapes = taped(env_id)
+    env.action_space.seed(0)
+    most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
+    lengths = [len(play(env, seed, most)) - 1 for seed in (0, None, None)]
+    env.reset()
+    assert tapes[0].recipe.family != actions.OTHER
+    assert [replayed(tape) for tape in tapes] == lengths
+
+
+@pytest.mark.parametrize(
+    ("env_id", "limit", "fps"),
+    [
+        pytest.param("CartPole-v1", 500, 25, marks=pytest.mark.needs("pygame-ce")),
+        pytest.param("LunarLander-v3", 150, 25, marks=pytest.mark.needs("box2d")),
+        pytest.param("ale_py:ALE/SpaceInvaders-v5", 200, 15, marks=pytest.mark.needs("ale-py")),
+        pytest.param("Hopper-v5", 100, 25, marks=pytest.mark.needs("mujoco")),
+        pytest.param(
+            "minigrid:MiniGrid-Empty-5x5-v0", 100, 10, marks=pytest.mark.needs("minigrid")
+        ),
+    ],
+)
+def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, limit, fps):
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init(monitor_gym=False)
+    env = gym.make(env_id, max_episode_steps=limit)
+    env.action_space.seed(0)
+    totals = [sum(step[1] for step in play(env, seed)[1:]) for seed in (0, *[None] * 7)]
+    videos = runs.finish(run).videos
+    assert max(totals) > min(totals)
+    expected = {"videos": totals[0], "videos/best": max(totals), "videos/worst": min(totals)}
+    assert returns(videos) == {k: [pytest.approx(v, rel=1e-5)] for k, v in expected.items()}
+    for upload in videos:
+        meta, frames = decode(upload.data)
+        assert (meta["codec"], meta["pix_fmt"][:7], meta["fps"]) == ("h264", "yuv420p", fps)
+        first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+        assert (np.abs(first - last) > 40).sum() > 100
+
+
+@pytest.mark.needs("mujoco")
+def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
+    from wandb_gym_bridge._sources.episodes import render_main
+
+    env, tapes = taped("Hopper-v5")
+    play(env, 0)
+    monkeypatch.setattr(opengl, "_candidates", lambda: [{"MUJOCO_GL": "none that exists"}])
+    problem = render_main._attempt(tapes[0], tmp_path / "video.mp4", None)["problem"]
+    assert "Hopper-v5" in problem
+    assert "apt install libosmesa6" in problem

@@ -1,0 +1,240 @@
+"""`record`, from a script to the uploaded bytes."""
+
+import re
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from tests.support.scripts import wait_until
+
+from .envs import returns, walk
+
+once = pytest.mark.once
+HEADER = """\
+import gymnasium as gym, numpy as np, wandb
+from tests.sources.episodes.envs import Walk, walk
+"""
+
+
+@pytest.fixture
+def recording():
+    wandb_gym_bridge.configure(record=True, record_envs="Walk-*")
+
+
+def launch(scripts, code, *options):
+    launcher = ("-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "Walk-*,Mine-v0")
+    return scripts.start(*launcher, *options, scripts.write(code, HEADER))
+
+
+@once
+def test_it_is_off_by_default(runs, said):
+    run = runs.init()
+    walk(gym.make("Walk-v0"))
+    assert not runs.finish(run).videos
+    assert "No recorder was made" in said.lines[-1]
+
+
+def test_captions_and_frames_and_the_scripts_own_rows(runs, recording):
+    env = gym.make("Walk-v0")
+    walk(env, pay=50)  # before the run, so none of its own
+    run = runs.init(monitor_gym=False)
+    for step, (pay, length) in enumerate([(2, 3), (3, 5), (-1, 2), (1, 4)]):
+        walk(env, pay, length=length)
+        run.log({"loss": step}, step=step)
+    stored = runs.finish(run)
+    assert {upload.key: (upload.caption, upload.shades) for upload in stored.videos} == {
+        "videos": ("Walk-v0, episode 1, 4 frames, 3 steps, return 6", [0, 1, 2, 3]),
+        "videos/best": ("Walk-v0, episode 2, 6 frames, 5 steps, return 15", [0, 1, 2, 3, 4, 5]),
+        "videos/worst": ("Walk-v0, episode 3, 3 frames, 2 steps, return -2", [0, 1, 2]),
+    }
+    assert stored.metrics == [(step, {"loss": step}) for step in range(4)]
+
+
+@once
+def test_videos_arrive_during_the_run_window_by_window(runs, recording):
+    run = runs.init()
+    env = gym.make("Walk-v0")
+
+    def wait_for(count):
+        wait_until(lambda: len(list(Path(run.dir).rglob("*.mp4"))) == count)
+
+    walk(env, 2)
+    wait_for(1)
+    walk(env, 9)
+    walk(env, 1)
+    wandb_gym_bridge.configure(record_every=0.001)
+    wait_for(3)
+    wandb_gym_bridge.configure(record_every=None)
+    run.log({})
+    walk(env, 4)
+    walk(env, 5)
+    expected = {"videos": [6], "videos/best": [27, 15], "videos/worst": [3, 12]}
+    assert returns(runs.finish(run).videos) == expected
+
+
+@once
+def test_each_run_gets_its_own_episodes(runs, recording):
+    env = gym.make("Walk-v0")
+    for pay in (1, 2):
+        run = runs.init()
+        walk(env, pay)
+        assert returns(runs.finish(run).videos) == {"videos": [3 * pay]}
+
+
+@once
+def test_an_endless_episode_is_filmed_at_the_end(runs, recording):
+    run = runs.init()
+    env = gym.make("Walk-v0")
+    walk(env, steps=5, length=99)
+    (upload,) = runs.finish(run).videos
+    assert upload.caption == "Walk-v0, episode 0, 6 frames, cut short, 5 steps, return 5"
+
+
+def test_a_wrappers_time_limit_ends_whole_episodes(runs, recording):
+    run = runs.init()
+    env = gym.wrappers.TimeLimit(gym.make("Walk-v0"), 5)
+    walk(env, steps=5, length=99)
+    walk(env, length=3)
+    walk(env, steps=1)
+    env.reset()
+    expected = {"videos": [5], "videos/best": [5], "videos/worst": [3]}
+    assert returns(runs.finish(run).videos) == expected
+
+
+@once
+def test_budgets_apply(runs, recording, said):
+    wandb_gym_bridge.configure(max_megabytes=0.0001)
+    run = runs.init()
+    walk(gym.make("Walk-v0"))
+    assert not runs.finish(run).mp4s
+    assert "1 skipped (max_megabytes: 1)" in said.lines[-1]
+
+
+@once
+def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    for _ in range(2):
+        walk(gym.make("Walk-v0", on_render="crash"))
+    assert not runs.finish(run).videos
+    assert re.search("Walk-v0 .* record_envs", said.one_warning())
+
+
+@once
+def test_a_script_that_meddles_gets_one_warning_and_no_video(runs, recording, said):
+    run = runs.init()
+    env = gym.make("Walk-v0")
+    for pay in (1, 2):
+        env.reset()
+        env.unwrapped.steps = 1
+        env.step(np.array([pay]))
+        env.step(np.array([pay]))
+    assert not runs.finish(run).mp4s
+    assert re.search("Walk-v0 parted .* RecordVideo", said.one_warning())
+
+
+@once
+def test_an_env_that_cannot_be_sent_to_the_helper_still_trains(runs, recording, said):
+    run = runs.init()
+    walk(gym.make(gym.envs.registration.EnvSpec("Walk-v1", _locked())))
+    assert not runs.finish(run).videos
+    assert "Could not tape Walk-v1" in said.one_warning()
+
+
+def _locked():
+    import threading
+
+    from .envs import Walk
+
+    lock = threading.Lock()
+    return lambda: lock and Walk()
+
+
+@pytest.mark.needs("gymnasium>=1.1", "pygame-ce")
+def test_make_vec_by_default(runs, recording):
+    run = runs.init()
+    env = gym.wrappers.vector.RecordEpisodeStatistics(gym.make_vec("CartPole-v1", 4))
+    env.reset(seed=0)
+    for _ in range(200):
+        env.step(env.action_space.sample())
+    found = returns(runs.finish(run).videos)
+    assert found["videos/best"] == [max(env.return_queue)]
+    assert found["videos/worst"] == [min(env.return_queue)]
+
+
+@once
+def test_the_script_dies_of_its_own_exception_and_the_failure_arrives(scripts):
+    code = """
+        wandb.init()
+        walk(gym.make("Walk-v0"), length=9, fault="raise", at=5)
+    """
+    done = scripts.finish(launch(scripts, code), status=1)
+    assert "ZeroDivisionError: the env's own" in done.stderr
+    (upload,) = scripts.stored.videos
+    assert (upload.key, upload.shades) == ("videos/failure", [0, 1, 2, 3, 4])
+    assert "4 steps, then ZeroDivisionError in step" in upload.caption
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_workers_with_an_env_of_the_scripts_own(scripts, method):
+    code = f"""
+        class Mine(Walk):
+            def step(self, action):
+                return super().step(action)
+
+        gym.register("Mine-v0", Mine)
+
+        if __name__ == "__main__":
+            wandb.init()
+            env = gym.vector.AsyncVectorEnv([lambda: gym.make("Mine-v0")] * 3, context="{method}")
+            for pays in ([2, 7, 3], [4, 5, 1]):
+                env.reset()
+                for _ in range(3):
+                    env.step(np.array(pays, np.float32)[:, None])
+    """
+    scripts.finish(launch(scripts, code))
+    ends = {each.key: each.caption.partition("steps, ")[2] for each in scripts.stored.videos}
+    assert len(scripts.stored.videos) == 3
+    assert ends["videos/best"] == "worker 1, return 21"
+    assert ends["videos/worst"] == "worker 2, return 3"
+
+
+@pytest.mark.needs("stable-baselines3", "pygame-ce")
+def test_sb3_trains_to_the_same_weights(runs):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.env_util import make_vec_env
+
+    def train():
+        env = make_vec_env("CartPole-v1", 2, seed=0)
+        model = PPO("MlpPolicy", env, n_steps=128, n_epochs=1, seed=0).learn(512)
+        totals = [total for each in env.env_method("get_episode_rewards") for total in each]
+        return model.policy.parameters_to_vector().tolist(), totals
+
+    weights, totals = train()
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    assert train() == (weights, totals)
+    videos = runs.finish(run).videos
+    found = returns(videos)
+    assert (found["videos/best"], found["videos/worst"]) == ([max(totals)], [min(totals)])
+    assert all(re.search(r"training step \d+", upload.caption) for upload in videos)
+
+
+@once
+def test_ctrl_c_cuts_the_last_wait_short(scripts):
+    code = """
+        run = wandb.init()
+        run.log({"loss": 1})
+        walk(gym.make("Walk-v0", on_render="hung"))
+        run.finish()
+    """
+    job = launch(scripts, code)
+    while "Ctrl-C skips this" not in (line := job.stderr.readline()):
+        assert line
+    job.send_signal(signal.SIGINT)
+    scripts.finish(job, status=-signal.SIGINT, warnings=["1 episode not yet filmed"])
+    assert scripts.stored.metrics == [(0, {"loss": 1})]

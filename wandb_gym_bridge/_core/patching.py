@@ -1,0 +1,109 @@
+"""Reversible patches, applied when their module is imported."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import wrapt
+
+from .guard import guarded
+
+Function = Callable[..., Any]
+
+_INHERITED = object()
+_patches: dict[tuple[object, str], tuple[object, object]] = {}  # -> original, replacement
+_awaited: set[tuple[str, Function]] = set()
+active = False
+
+
+def replace(owner: object, name: str, value: object) -> None:
+    """Set an attribute until `deactivate`."""
+    original, _ = _patches.get((owner, name), (vars(owner).get(name, _INHERITED), None))
+    setattr(owner, name, value)
+    _patches[owner, name] = original, value
+
+
+def wrap(owner: object, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+    """Wrap a function, once. A plain function keeps bound methods picklable."""
+    if (owner, name) not in _patches:
+        original = getattr(owner, name)
+        replace(owner, name, functools.wraps(original)(make_wrapper(original)))
+
+
+def replacement(owner: object, name: str) -> object:
+    """What we set the attribute to, whatever it is now."""
+    return _patches.get((owner, name), (None, None))[1]
+
+
+def wrap_outermost(owner: object, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+    """Wrap again if someone has wrapped us since. For a wrapper that may run twice in a call."""
+    if replacement(owner, name) is not vars(owner).get(name):
+        _patches.pop((owner, name), None)
+    wrap(owner, name, make_wrapper)
+
+
+def before(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
+    """For `wrap`: call `observe`, guarded, with the arguments of each call, and then make it."""
+
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            with guarded(action):
+                observe(*args, **kwargs)
+            return original(*args, **kwargs)
+
+        return wrapper
+
+    return make_wrapper
+
+
+def after(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
+    """For `wrap`: call `observe`, guarded, with the arguments of each call that returns."""
+
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            if active:
+                with guarded(action):
+                    observe(*args, **kwargs)
+            return result
+
+        return wrapper
+
+    return make_wrapper
+
+
+def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
+    """Run `patch` now if the module is imported, or else when it is."""
+
+    def apply(module: ModuleType) -> None:
+        _awaited.discard((name, patch))
+        if active:
+            with guarded("hook", name):
+                patch(module)
+
+    # wrapt cannot unregister a hook, so one from an earlier `install` may still be waiting.
+    if (name, patch) not in _awaited:
+        _awaited.add((name, patch))
+        wrapt.register_post_import_hook(apply, name)
+
+
+def activate() -> None:
+    global active
+    active = True
+
+
+def deactivate() -> None:
+    """Restore the originals. A patch that someone has wrapped since stays, and lies idle."""
+    global active
+    active = False
+    for (owner, name), (original, replacement) in list(_patches.items()):
+        if vars(owner).get(name) is not replacement:
+            continue
+        del _patches[owner, name]
+        if original is _INHERITED:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, original)

@@ -1,0 +1,203 @@
+"""Settings: from `configure`, else from a `WANDB_GYM_BRIDGE_*` variable, else the default."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import numbers
+import os
+import string
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from . import process_state
+from .guard import warn
+
+PREFIX = "WANDB_GYM_BRIDGE_"
+KEY_FIELDS = ("phase", "folder", "prefix", "name", "worker", "episode")
+_BOOLEANS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "off"), False),
+}
+
+
+class Kind(NamedTuple):
+    allowed: str
+    accepts: Callable[[Any], bool]
+    from_text: Callable[[str], Any]
+
+    def check(self, name: str, value: object) -> None:
+        if not self.accepts(value):
+            raise ValueError(f"{name} must be {self.allowed}, not {value!r}")
+
+    def parse(self, name: str, text: str) -> Any:
+        with contextlib.suppress(ValueError):
+            if self.accepts(value := self.from_text(text)):
+                return value
+        raise ValueError(f"{name} must be {self.allowed}, not {text!r}")
+
+
+def _is_template(value: object) -> bool:
+    if not isinstance(value, str) or not value.strip():
+        return False
+    try:
+        parts = list(string.Formatter().parse(value))
+    except ValueError:
+        return False
+    return all(
+        name is None or (name in KEY_FIELDS and not spec and not conversion)
+        for _, name, spec, conversion in parts
+    )
+
+
+def _is_amount(value: Any) -> bool:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return bool(is_number and 0 <= value <= sys.float_info.max)
+
+
+def whole_number(least: int) -> Kind:
+    return Kind(
+        f"a whole number, {least} or more",
+        lambda v: isinstance(v, numbers.Integral) and not isinstance(v, bool) and int(v) >= least,
+        int,
+    )
+
+
+AMOUNT = Kind(
+    "a number, 0 or more",
+    _is_amount,
+    float,
+)
+SWITCH = Kind(
+    "True or False (in a variable also 1/0, yes/no, on/off)",
+    lambda v: isinstance(v, bool),
+    lambda text: _BOOLEANS.get(text.lower()),
+)
+_TEXT = Kind("text", lambda v: isinstance(v, str), str)
+_TEMPLATE = Kind(
+    "text whose only fields are " + ", ".join(f"{{{name}}}" for name in KEY_FIELDS),
+    _is_template,
+    str,
+)
+
+
+def _setting(kind: Kind, meaning: str, default: object = None) -> Any:
+    """The variable, the launcher's option and the manual's table all follow from this."""
+    default = False if kind is SWITCH else default
+    return dataclasses.field(default=default, metadata={"kind": kind, "help": meaning})
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    key: str | None = _setting(_TEMPLATE, "A template for the key, such as `{phase}/{prefix}`.")
+    monitor_all: bool = _setting(SWITCH, "Monitor every run, even without `monitor_gym=True`.")
+    own_row: bool = _setting(
+        SWITCH,
+        "Log each clip at once in a row of its own. This advances the step, "
+        "so wandb may then discard your `log(..., step=i)` rows.",
+    )
+    gallery: bool = _setting(
+        SWITCH, "Log a row's clips as one list under their key, so the workspace has one panel."
+    )
+    quiet: bool = _setting(SWITCH, "Print no hints and no end-of-run line. Faults still warn.")
+    disabled: bool = _setting(SWITCH, "Upload and print nothing. wandb's own patch stays off too.")
+    stream: bool = _setting(SWITCH, "Encode a recorder's frames as they come.")
+    max_height: int | None = _setting(
+        whole_number(2), "Where the bridge encodes frames, scale taller ones down to this."
+    )
+    min_interval: float | None = _setting(
+        AMOUNT,
+        "The least seconds between uploads under one key. "
+        "Each key's last clip still goes, at the run's end.",
+    )
+    max_megabytes: float | None = _setting(
+        AMOUNT,
+        "The most video per run, in millions of bytes. A clip that would pass it is skipped.",
+    )
+    remove_files: bool = _setting(
+        SWITCH, "Remove a clip's file once wandb has its own copy. Skipped clips keep theirs."
+    )
+    best_worst_of: int | None = _setting(
+        whole_number(2),
+        "Of every N whole-episode clips per key, keep the highest and the lowest return, "
+        "as `videos/best` and `videos/worst`.",
+    )
+    record: bool = _setting(
+        SWITCH,
+        "With no recorder, film the best, worst and failing episodes by replay. "
+        "Implies `monitor_all`.",
+    )
+    record_every: float = _setting(
+        AMOUNT, "With `record`, the seconds from one best and worst to the next.", 300
+    )
+    record_envs: str | None = _setting(
+        _TEXT,
+        "With `record`, the ids of more envs that are safe to make twice, with commas between "
+        "them. `*` matches any text.",
+    )
+
+
+KINDS: dict[str, Kind] = {f.name: f.metadata["kind"] for f in dataclasses.fields(Settings)}
+
+
+class Configured(dict[str, Any]):
+    """What `configure` was given, here or in the run's process."""
+
+
+def variable(name: str) -> str:
+    return PREFIX + name.upper()
+
+
+def chosen() -> dict[str, Any]:
+    """The settings that the user gave, in either way."""
+    texts = {name: os.environ.get(variable(name), "").strip() for name in KINDS}
+    values = {name: _from_variable(name, text) for name, text in texts.items() if text}
+    return {**values, **process_state.of(Configured)}
+
+
+def current() -> Settings:
+    settings = Settings(**{name: value for name, value in chosen().items() if value is not None})
+    return Settings(disabled=True, quiet=True) if settings.disabled else settings
+
+
+def update(changes: Mapping[str, Any]) -> None:
+    """Apply all of `changes`, or raise and apply none. None stands for the default."""
+    for name, value in changes.items():
+        if name not in KINDS:
+            raise TypeError(f"unknown setting {name!r}; the settings are {', '.join(KINDS)}")
+        if value is not None:
+            KINDS[name].check(name, value)
+    # Through text, a numpy number becomes a plain one, which workers can be sent as JSON.
+    process_state.of(Configured).update(
+        {k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()}
+    )
+
+
+def hint(message: str, *, topic: str | None = None) -> None:
+    """A warning that reports no fault, so `quiet` silences it."""
+    if not current().quiet:
+        warn(message, topic=topic)
+
+
+def unknown_variables() -> list[str]:
+    """A sentence for each variable that looks like ours, but names no setting."""
+    given = {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)}
+    return [_suggest(name) for name in sorted(given - {name.upper() for name in KINDS})]
+
+
+def _suggest(unknown: str) -> str:
+    import difflib
+
+    (nearest,) = difflib.get_close_matches(unknown.lower(), KINDS, n=1, cutoff=0)
+    return f"{PREFIX}{unknown} is no setting, so it is ignored. Did you mean {variable(nearest)}?"
+
+
+@functools.cache  # so that a bad value warns once
+def _from_variable(name: str, text: str) -> Any:
+    try:
+        return KINDS[name].parse(variable(name), text)
+    except ValueError as error:
+        warn(f"{error}. Using the default.")
+        return None

@@ -1,0 +1,233 @@
+"""The wiring: install, fork, and a run's start and end."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from ._core import at_exit, patching, process_state, settings, training_step
+from ._core.clip import clock
+from ._core.guard import Warnings, guarded, warn
+from ._delivery import workers
+from ._delivery.session import Session
+from ._sources.episodes import discover as replay_hooks
+from ._sources.episodes import render_thread
+from ._sources.folders import Watcher
+from ._sources.recorders import recordings, table
+from ._transport import children, publishing, tune, vector_envs
+from ._transport.notices import Board
+from ._transport.publishing import Fact, Recording
+from ._wandb import internals, stock_patch
+
+
+class Runs:
+    def __init__(self) -> None:
+        self.live: tuple[Session, ...] = ()  # replaced, never mutated: threads read it unlocked
+        self.unsent: list[Session] = []  # ended, but wandb may not have sent everything yet
+        self.monitor_next = False
+
+
+def runs() -> Runs:
+    return process_state.of(Runs)
+
+
+def install() -> None:
+    if patching.active:
+        return
+    with guarded("install"):
+        settings.current()  # a bad variable warns now
+        for suggestion in settings.unknown_variables():
+            warn(suggestion)
+        patching.activate()
+        atexit.register(all_ended)  # early, so that it runs after wandb's own handler
+        # First, so that wandb's own patch is off a recorder before ours goes on.
+        patching.when_imported("wandb", _hook_wandb)
+        table.hook()
+        replay_hooks.hook()
+        training_step.hook()
+        children.hook()
+        tune.hook()
+        _vector_hooks.install()
+        children.follow_ranks()
+
+
+def uninstall() -> None:
+    if not patching.active:
+        return
+    end_all()
+    all_ended()
+    recordings.finish_streams()  # or their stops would raise
+    process_state.renew(process_state.of(settings.Configured))
+    for handler in (end_all, all_ended):
+        atexit.unregister(handler)
+    patching.deactivate()
+
+
+def launched(folders: list[str]) -> None:
+    """At the start of each Python under `wandb-gym-bridge run`."""
+    with guarded("follow the launcher"):
+        children.follow_launcher()
+        for folder in folders:
+            process_state.of(Watcher).add(folder)
+
+
+def configure(changes: Mapping[str, Any]) -> None:
+    for session in runs().live:  # a clip that is finished goes by the settings of its time
+        session.courier.ask(session.receive)
+    settings.update(changes)
+    process_state.of(Board).post()
+    if changes.get("record"):
+        for session in runs().live:
+            _monitor(session)
+
+
+def monitor() -> None:
+    with guarded("monitor the run"):
+        run = getattr(sys.modules.get("wandb"), "run", None)
+        if session := session_of(run) or next(reversed(runs().live), None):
+            _monitor(session)
+        elif not internals.was_started_here(run):
+            runs().monitor_next = True
+
+
+def session_where(matches: Callable[[Any], bool]) -> Session | None:
+    return next((session for session in runs().live if matches(session.run)), None)
+
+
+def session_of(run: Any) -> Session | None:
+    return session_where(lambda each: each is run)
+
+
+def run_starting() -> None:
+    if stock_patch.remove():  # while wandb knows of a patch, it ignores `monitor_gym`
+        monitor()
+
+
+def run_started(run: Any, flagged: bool) -> None:
+    chosen = settings.current()
+    flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
+    runs().monitor_next = False
+    if internals.is_live_here(run):
+        session = session_of(run) or _start(run)  # init can return the live run again
+        if flagged:
+            _monitor(session)
+
+
+def run_ending(run: Any, exit_code: int | None = None) -> None:
+    """Each step may be repeated, as a signal's handler may call this while it is under way."""
+    session = session_of(run)
+    if session is None:
+        return
+
+    def is_its(_clip_id: str, recording: Recording) -> bool:
+        return publishing.target_for(recording.origin) is session.target
+
+    try:
+        with guarded("finish the run's last videos"):
+            publishing.finish_recordings(lambda key, each: is_its(key, each) and not each.last)
+            workers.collect(session)
+            publishing.finish_recordings(is_its)
+    finally:
+        session.close(exit_code)
+        _forget(session)
+
+
+def run_ended(run: Any) -> None:
+    _release([session for session in runs().unsent if session.run is run])
+
+
+def end_all(exit_code: int | None = None) -> None:
+    for session in runs().live:
+        with guarded("deliver the run's last videos"):
+            run_ending(session.run, exit_code)
+
+
+def all_ended() -> None:
+    _release(list(runs().unsent))
+
+
+def end_runs_at_exit() -> None:
+    at_exit.call_first(end_all)
+
+
+def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
+    """From workers that are about to be killed."""
+    for session in runs().live:
+        workers.collect(session, is_due)
+
+
+def _start(run: Any) -> Session:
+    session = Session(run, each_round=process_state.of(Board).tend)
+    _set_live((*runs().live, session))
+    end_runs_at_exit()
+    return session
+
+
+def _monitor(session: Session) -> None:
+    session.target.monitored = True
+    session.courier.wake()
+    process_state.of(Board).post()
+    process_state.of(Watcher).start()
+    render_thread.start()
+
+
+def _forget(session: Session) -> None:
+    desk = publishing.desk()
+    runs().unsent.append(session)
+    desk.last_run_ended = clock()
+    _set_live(tuple(each for each in runs().live if each is not session))
+    desk.counts.pop(session.target.outbox.folder, None)
+    process_state.of(Board).post()
+    if any(target.monitored for target in desk.targets):
+        process_state.of(Watcher).start()
+    if not runs().live:
+        for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
+            desk.facts.pop(fact, None)
+        process_state.forget(training_step.Progress)
+        process_state.of(Warnings).said.clear()
+
+
+def _set_live(sessions: tuple[Session, ...]) -> None:
+    runs().live = sessions
+    publishing.desk().targets = tuple(session.target for session in sessions)
+
+
+def _release(sessions: list[Session]) -> None:
+    for session in sessions:
+        with guarded("remove", session.target.outbox.folder):
+            session.release()
+    runs().unsent = [session for session in runs().unsent if session not in sessions]
+
+
+def _hook_wandb(wandb: ModuleType) -> None:
+    cure = f"wandb {wandb.__version__} is unsupported; install a version that the README lists."
+    with guarded("hook", "wandb", cure):
+        stock_was_monitoring = stock_patch.remove()
+        listener: Any = sys.modules[__name__]
+        internals.hook(wandb, listener)
+        if internals.is_live_here(wandb.run):
+            _start(wandb.run).target.predates_import = True
+        if stock_was_monitoring:
+            monitor()
+            if wandb.run is not None:
+                settings.hint(
+                    "Imported after wandb.init, so any earlier videos are not uploaded. "
+                    "Later ones are, as if you had called wandb_gym_bridge.monitor()."
+                )
+
+
+def _after_fork() -> None:
+    """The runs, recordings and workers are the parent's, not ours."""
+    # Kept, because a lock that is finalized here would be released for the parent too.
+    _inherited.append(process_state.renew(process_state.of(settings.Configured)))
+    children.after_fork()
+
+
+_inherited: list[object] = []
+_vector_hooks = vector_envs.Hooks(lambda pids: collect(lambda report: report["pid"] in pids))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=children.before_fork, after_in_child=_after_fork)

@@ -1,0 +1,101 @@
+"""Tapes the batched CartPole that `make_vec` gives by default, which has no env per cart."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..._core import patching
+from ..._core.patching import Function
+from .capture.actions import recipe_for_cart
+from .trace import Recipe, Tape
+from .tracker import MAX_BYTES, guard
+
+_STEP_BYTES = 21  # an observation, a reward and an action
+
+
+class _BatchTaper:
+    """Keeps every cart's last steps in rings, as a loop over the carts would undo the batching."""
+
+    def __init__(self, env: Any, recipe: Recipe, sink: Callable[[Tape], None]) -> None:
+        self.recipe, self._sink = recipe, sink
+        self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
+        shape = (self._size, env.num_envs)
+        self._observations = np.empty((*shape, 4), np.float32)
+        self._rewards = np.empty(shape, np.float32)
+        self._actions = np.empty(shape, np.int8)
+        self._starts = np.empty((4, env.num_envs))
+        self._returns = np.zeros(env.num_envs)
+        self._episodes = np.zeros(env.num_envs, int)
+        self._restarting = np.empty(0, int)
+        self._clock = 0
+
+    def was_reset(self, env: Any, *_: Any) -> None:
+        self._restart(env, slice(None))
+        self._restarting = np.empty(0, int)
+
+    def stepped(self, env: Any, result: Any, action: Any) -> None:
+        row = self._clock % self._size
+        self._clock += 1
+        self._observations[row], self._rewards[row] = result[:2]
+        self._actions[row] = action
+        self._returns += result[1]
+        if self._restarting.size:  # for these, the step was a reset
+            self._restart(env, self._restarting)
+        self._restarting = (ended := env.prev_done.nonzero()[0])
+        if ended.size:
+            returns = self._returns[ended]
+            for cart in sorted({ended[returns.argmax()], ended[returns.argmin()]}):
+                self._offer(cart, int(env.steps[cart]))
+            self._episodes[ended] += 1
+
+    def _restart(self, env: Any, carts: Any) -> None:
+        self._starts[:, carts] = env.state[:, carts]
+        self._returns[carts] = 0
+
+    def _offer(self, cart: int, steps: int) -> None:
+        if steps > self._size:
+            return
+        rows = np.arange(self._clock - steps, self._clock) % self._size
+        start = self._starts[:, cart].copy()
+        tape = Tape(
+            self.recipe,
+            int(self._episodes[cart]),
+            start,
+            first_digest=sum(start.astype(np.float32).tolist()),
+            actions=self._actions[rows, cart].tolist(),
+            rewards=self._rewards[rows, cart].tolist(),
+            digests=list(map(sum, self._observations[rows, cart].tolist())),
+            steps=steps,
+            episode_return=float(self._returns[cart]),
+            ending="whole",
+        )
+        self._sink(tape)
+
+
+_tapers: weakref.WeakKeyDictionary[Any, _BatchTaper] = weakref.WeakKeyDictionary()
+
+
+def attach(env: Any, sink: Callable[[Tape], None]) -> None:
+    patching.wrap(type(env), "reset", _followed_by(_BatchTaper.was_reset))
+    patching.wrap(type(env), "step", _followed_by(_BatchTaper.stepped))
+    _tapers[env] = _BatchTaper(env, recipe_for_cart(env), sink)
+
+
+def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
+            result = original(env, *args, **kwargs)
+            if taper := _tapers.get(env):
+                with guard(taper.recipe) as attempt:
+                    observe(taper, env, result, *args, *kwargs.values())
+                if attempt.failed:
+                    del _tapers[env]
+            return result
+
+        return wrapper
+
+    return make_wrapper

@@ -1,0 +1,101 @@
+"""`log_video`: a file or frames that the script hands over. Imports numpy."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator
+from typing import Any, SupportsFloat
+
+import numpy as np
+
+from .._core import process_state, settings
+from .._core.clip import Clip
+from .._core.guard import guarded
+from .._media.frames import CHANNELS, as_array, is_channel_first
+from .._media.writer import Film
+from .._transport import publishing
+
+_SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
+
+
+class _Numbers(itertools.count):  # type: ignore[type-arg]
+    """Name the videos that have no file."""
+
+
+def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | None) -> None:
+    if key is not None and not (isinstance(key, str) and key.strip()):
+        raise ValueError(f"key must be text, not {key!r}")
+    if not (settings.AMOUNT.accepts(fps) and 0 < fps <= 1000):
+        raise ValueError(f"fps must be a number over 0 and up to 1000, not {fps!r}")
+    known: dict[str, Any] = {"key": key, "episode_return": None if score is None else float(score)}
+    if isinstance(video, str | os.PathLike):
+        path = os.path.abspath(os.path.expanduser(os.fsdecode(video)))
+        return publishing.publish(Clip.named(path, source="given", **known), asked=True)
+    if isinstance(video, bytes) or not isinstance(video, Iterable):
+        raise TypeError(f"video must be a path, an array or frames, not {type(video).__name__}")
+    frames = _frames_of_array(video) if hasattr(video, "shape") else _checked(video)
+    name = f"video-{next(process_state.of(_Numbers))}.mp4"
+    _film(frames, float(fps), Clip(name, prefix="video", source="elsewhere", **known))
+
+
+def _film(frames: Iterator[Any], fps: float, clip: Clip) -> None:
+    """The script's iterator runs outside `guarded`, and to its end, whatever becomes of us."""
+    target, film = publishing.target_for(asked=True), None
+    if target is None:
+        publishing.explain_no_run(clip, asked=True)
+    try:
+        for frame in frames:
+            if target:
+                with guarded("encode", clip.path) as attempt:
+                    height = settings.current().max_height
+                    film = film or Film(target.outbox.scratch(), clip.path, fps, height)
+                    film.add(frame)
+                if attempt.failed:
+                    publishing.count(target)
+                    target = None
+
+        if film and target:
+            with guarded("encode", clip.path) as attempt:
+                publishing.publish(clip, file=film.finish(), asked=True)
+            publishing.count(target, number=attempt.failed)
+    finally:
+        if film:
+            film.discard()
+
+
+def _frames_of_array(video: Any) -> Iterator[Any]:
+    shape = tuple(video.shape)
+    if len(shape) == 3 and shape[2] in CHANNELS:
+        raise ValueError(
+            f"The shape {shape} could be read two ways: as one image, or as grey frames. "
+            "Pass video[None] for the first, or video[..., None] for the second."
+        )
+    if len(shape) not in (3, 4):
+        raise ValueError(f"video must have the shape {_SHAPES}, not {shape}")
+    # One frame at a time, so that no copy of the whole is made.
+    is_float = "float" in str(video.dtype) and 0 not in shape
+    if is_float and any(np.nanmax(as_array(frame), initial=0) > 1.5 for frame in video):
+        return (np.nan_to_num(f).clip(0, 255).round().astype(np.uint8) for f in _checked(video))
+    return _checked(video)
+
+
+def _checked(frames: Iterable[Any]) -> Iterator[Any]:
+    is_empty = True
+    for frame in map(as_array, frames):
+        is_empty, shape = False, frame.shape
+        if len(shape) == 3 and shape[0] in CHANNELS and shape[2] in CHANNELS:
+            raise ValueError(
+                f"A frame of the shape {shape} could be read two ways: with its channels first "
+                "or last. Scale it up, so that its height and width are over 4."
+            )
+        is_image = len(shape) == 2 or shape[2:] in [(n,) for n in CHANNELS]
+        if (
+            not (is_image or is_channel_first(shape))
+            or frame.dtype.kind not in "biuf"
+            or 0 in shape
+        ):
+            raise ValueError(f"video must be numbers in the shape {_SHAPES}; a frame has {shape}")
+        yield frame
+    if is_empty:
+        raise ValueError("video has no frames")

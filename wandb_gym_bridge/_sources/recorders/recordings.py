@@ -1,0 +1,245 @@
+"""Clips that are being recorded."""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import os
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..._core import files, patching, process_state, settings
+from ..._core.clip import Clip, new_id
+from ..._core.guard import guarded, warn
+from ..._transport import publishing
+from . import advice, registry
+from .adapters import Shape
+from .episode import Episode
+
+if TYPE_CHECKING:
+    from .stream import FrameStream
+
+STEP_WAIT_SECONDS = 5.0
+
+
+class Takes(dict[int, "Take"]):
+    """By the writer's id."""
+
+
+class Phase(enum.Enum):
+    RECORDING = enum.auto()
+    STOPPING = enum.auto()
+    STAGED = enum.auto()  # its file is safe, but the step that ended it may still be scored
+    DONE = enum.auto()  # sent, or given up. The recorder may not have stopped yet.
+
+
+def existing(writer: Any) -> Take | None:
+    return process_state.of(Takes).get(id(writer))
+
+
+def find(shape: Shape, writer: Any) -> Take | None:
+    """The writer's take, opened if need be. None if it is idle or a copy, or the bridge is off."""
+    if not (patching.active and shape.is_recording(writer)):
+        return None
+    if take := existing(writer):
+        return take
+    if registry.know(writer).is_copy:
+        return None
+    take = process_state.of(Takes)[id(writer)] = Take(shape, writer)
+    take.belongs_to(writer)
+    return take
+
+
+def finish_streams() -> None:
+    for take in list(process_state.of(Takes).values()):
+        if take.stream is not None:
+            take.finish()
+
+
+class Take:
+    def __init__(self, shape: Shape, writer: Any) -> None:
+        self.shape = shape
+        self.path = shape.path(writer)
+        self.phase = Phase.RECORDING
+        self.episode = Episode()
+        self.frames = 0
+        self.is_cut_off = False  # by `close` or the run's end
+        self.stream: FrameStream | None = None
+        self._id, self._key = new_id(), id(writer)
+        self._began = publishing.now()  # first, as a worker learns the settings with it
+        self._settings = settings.current()
+        self._may_stream = self._settings.stream and advice.may_stream(type(writer))
+        self._known = registry.know(writer)
+        self._known.finished_early = False
+        self._writer = weakref.ref(writer)  # so that a dropped env frees its frames
+        self._wrapper: Callable[[], Any] = lambda: None
+        self._first_step: int | None = None
+        self._frames_at_stop: Any = None
+        self._staged: publishing.Staged | None = None
+        self._lock = threading.RLock()
+        self._depth = 0
+
+    def belongs_to(self, wrapper: Any) -> None:
+        """Called when the clip has its first frame. A bare `VideoRecorder` has no steps."""
+        self._known = registry.know(wrapper)
+        if hasattr(type(wrapper), self.shape.step):
+            self._wrapper = weakref.ref(wrapper)
+            self._first_step = max(wrapper.step_id, 0)
+            self.episode.seen_from_reset = self.shape.starts_at_reset(wrapper)
+        publishing.opened(
+            self._id, publishing.Recording(self.path, self._known.origin, self.finish)
+        )
+        publishing.note(publishing.Fact.RECORDER_MADE)  # perhaps before our import
+
+    @property
+    def target(self) -> publishing.Target | None:
+        return publishing.target_for(self._known.origin)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps other threads from finishing the clip, and delays its sending.
+
+        A recorder can stop in the middle of `step`, before that step's reward is known.
+        """
+        with self._lock:
+            self._depth += 1
+            try:
+                yield
+            finally:
+                self._depth -= 1
+                if not self._depth and self.phase is not Phase.RECORDING:
+                    with guarded("deliver", self.path):
+                        self._settle()
+
+    def captured(self, writer: Any) -> None:
+        frames = getattr(writer, "recorded_frames", None)
+        self.frames = self.frames + 1 if frames is None else len(frames)
+        if frames is self.stream or not isinstance(frames, list) or not frames:
+            return
+        self._drop_stream()  # the list is new: the recorder, or the script, began again
+        if not self._may_stream:
+            return advice.check_memory(self.path, frames)
+        cure = "The recorder keeps its frames and encodes them its own way."
+        with guarded("stream", self.path, cure) as attempt:
+            from .stream import FrameStream
+
+            fps, height = writer.frames_per_sec, self._settings.max_height
+            self.stream = writer.recorded_frames = FrameStream(frames, self.path, fps, height)
+        self._may_stream = not attempt.failed
+
+    def begin_stop(self, writer: Any) -> None:
+        if self._is_owed():
+            self._frames_at_stop = frames = vars(writer).get("recorded_frames")
+            self.frames = self.frames if frames is None else len(frames)
+            self.phase = Phase.STOPPING
+        if files.PREFIX not in (path := self.shape.path(writer)):  # SB3 renames in mid-clip
+            self.path = path
+
+    def collect(self, file: str | None) -> None:
+        """Copy the finished file at once, as the next clip may have its name. None: it is lost."""
+        if not self._is_owed():
+            return
+        staged = publishing.stage(self._clip(), self._known.origin, file=file) if file else None
+        if self._is_owed():  # or a signal's handler has seen to it meanwhile
+            self._staged, self.phase = staged, Phase.STAGED
+            publishing.count(self.target, number=not file)
+
+    def save_stream(self) -> None:
+        file = None if self.stream is None else self.stream.finish()
+        self.collect(file)
+        with guarded("save", self.path), contextlib.suppress(FileNotFoundError):
+            if file:
+                files.replace(file, self.path)
+        self._drop_stream()
+
+    def release(self) -> None:
+        """The recorder has stopped, so whatever it records next is another take."""
+        if self.phase is not Phase.STAGED:
+            self.phase = Phase.DONE
+        self._drop_stream()
+        if process_state.of(Takes).get(self._key) is self:
+            del process_state.of(Takes)[self._key]
+
+    def finish(self, writer: Any = None) -> None:
+        """End the clip before the recorder would. The recorder's errors are then ours."""
+        writer = self._writer() if writer is None else writer
+        while not self._lock.acquire(timeout=STEP_WAIT_SECONDS):
+            if self.phase is Phase.RECORDING:  # encoding may take long, but a step may not
+                warn(
+                    f"{self.path} is lost: its env was stuck in a step when the run ended. "
+                    "Stop stepping the env before you finish the run.",
+                    topic="stuck env",
+                )
+                self.collect(None)
+                return self._send()
+        try:
+            with guarded("finish", self.path) as attempt:
+                self._end_now(writer)
+            if attempt.failed:
+                self.collect(None)
+            self._send()
+        finally:
+            self._lock.release()
+
+    def _is_owed(self) -> bool:
+        return self.phase in (Phase.RECORDING, Phase.STOPPING)
+
+    def _end_now(self, writer: Any) -> None:
+        self.is_cut_off |= self.phase is Phase.RECORDING
+        if writer is None or not self._is_owed():
+            return
+        # A signal's handler has interrupted the recorder, which must not be changed under it.
+        if self._depth and hasattr(writer, "recorded_frames"):
+            self._encode_ourselves(writer)
+        elif self.shape.is_recording(writer):
+            self.shape.finish(writer, self._wrapper())
+            registry.know(writer).finished_early = True
+
+    def _encode_ourselves(self, writer: Any) -> None:
+        frames = writer.recorded_frames if self._frames_at_stop is None else self._frames_at_stop
+        if self.stream is not None:
+            self.save_stream()
+        elif frames:
+            from ..._media.writer import Film
+
+            with Film(os.path.dirname(self.path), self.path, writer.frames_per_sec, None) as film:
+                for frame in list(frames):
+                    film.add(frame)
+                self.collect(file := film.finish())
+                files.replace(file, self.path)
+
+    def _settle(self) -> None:
+        writer = self._writer()
+        is_recording = writer is not None and self.shape.is_recording(writer)
+        if self.phase is Phase.STOPPING:  # an exception cut the stop short
+            if is_recording:
+                self.phase, self._frames_at_stop = Phase.RECORDING, None
+                return
+            self._encode_ourselves(writer)
+        self._send()
+        if not is_recording:
+            self.release()
+
+    def _send(self) -> None:
+        if staged := self._staged:
+            is_stub = self.is_cut_off and self.frames == 1
+            staged.send(episode_return=self.episode.whole_return, stub=is_stub)
+        self.phase, self._staged, self._frames_at_stop = Phase.DONE, None, None
+        publishing.closed(self._id)
+
+    def _drop_stream(self) -> None:
+        stream, self.stream = self.stream, None
+        if stream is not None:
+            stream.discard()
+
+    def _clip(self) -> Clip:
+        known: dict[str, Any] = {"env_index": self._known.env_index}
+        wrapper = self._wrapper()
+        if wrapper is not None and self._first_step is not None:
+            # Not from the name, which SB3 gives in advance and sometimes to the wrong clip.
+            last = min(max(wrapper.step_id, 0), self._first_step + self.frames - 1)
+            steps = {"first_step": int(self._first_step), "last_step": int(last)}
+            known.update(steps, prefix=str(wrapper.name_prefix))
+        return Clip.named(self.path, id=self._id, began=self._began, **known)

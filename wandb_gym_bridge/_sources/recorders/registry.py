@@ -1,0 +1,77 @@
+"""What we know of each recorder. Kept here, as wrappers forward unknown attributes inward."""
+
+from __future__ import annotations
+
+import dataclasses
+import weakref
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from ..._core import patching, process_state
+from ..._core.clip import Origin
+from ..._transport import publishing
+
+_VECTOR_ENVS = {  # whose sub-envs are in this process
+    "gymnasium.vector.sync_vector_env": "SyncVectorEnv",
+    "gymnasium.experimental.vector.sync_vector_env": "SyncVectorEnv",
+    "gym.vector.sync_vector_env": "SyncVectorEnv",
+    "stable_baselines3.common.vec_env.dummy_vec_env": "DummyVecEnv",
+}
+
+
+@dataclasses.dataclass
+class Known:
+    recorder: weakref.ref[Any]
+    origin: Origin
+    place: tuple[Any, ...]  # where it writes
+    original: Callable[[], Any] = lambda: None  # of which it is a copy, while that lives
+    inherited: bool = False  # its open recording is a copy of one in the parent process
+    finished_early: bool = False
+    env_index: int | None = None
+
+    @property
+    def is_copy(self) -> bool:
+        return self.inherited or self.original() is not None
+
+
+class Census(dict[int, Known]):
+    """By id, because a subclass may be unhashable."""
+
+
+def know(recorder: Any, *, is_new: bool = False) -> Known:
+    """One that we did not see being made, and that has a past, may be a planner's copy."""
+    census, key = process_state.of(Census), id(recorder)
+    if key in census and not is_new:
+        return census[key]
+    state = vars(recorder)
+    place = tuple(str(state.get(name)) for name in ("video_folder", "name_prefix", "path"))
+    known = Known(weakref.ref(recorder, lambda _: census.pop(key, None)), Origin.here(), place)
+    is_recording = bool(state.get("recording") or "path" in state)
+    if not is_new and (
+        is_recording or max(state.get("step_id", 0), state.get("episode_id", 0)) > 0
+    ):
+        twins = [each for each in census.copy().values() if each.place == place]
+        known.original = next((each.recorder for each in twins if not each.is_copy), known.original)
+        known.inherited = is_recording and not twins and publishing.desk().parent is not None
+    census[key] = known
+    return known
+
+
+def hook() -> None:
+    for module in _VECTOR_ENVS:
+        patching.when_imported(module, _hook_vector_env)
+
+
+def _hook_vector_env(module: ModuleType) -> None:
+    cls = getattr(module, _VECTOR_ENVS[module.__name__])
+    patching.wrap(cls, "__init__", patching.after(_number_envs, "follow a vector env"))
+
+
+def _number_envs(vector_env: Any, *_args: Any, **_kwargs: Any) -> None:
+    envs, census = vector_env.envs, process_state.of(Census)
+    for index, env in enumerate(envs if len(envs) > 1 and census else ()):
+        while env is not None:
+            if id(env) in census:
+                census[id(env)].env_index = index
+            env = getattr(env, "__dict__", {}).get("env")

@@ -1,0 +1,162 @@
+"""The side of a process that publishes to another's run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import os
+import sys
+import threading
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from .._core import at_exit, files, process_state, settings
+from .._core.clip import Origin, clock, new_id
+from .._core.guard import Warnings, guarded, retried_later
+from . import publishing
+from .notices import Notice
+from .outbox import Outbox
+from .publishing import Target
+
+_GRACE_SECONDS = 1.0  # for a notice that was removed by accident to be put back
+
+
+@dataclasses.dataclass(frozen=True)
+class Link:
+    """All that a child is given."""
+
+    addresses: tuple[str, ...]  # of the notices that it may follow, nearest first
+    origin: Origin
+    settings: dict[str, Any]
+    worker: int | None = None
+    rank: int | None = None
+
+
+def join(link: Link) -> None:
+    with guarded("connect to the parent process"):
+        Child(link).install()
+
+
+class Child:
+    poll_seconds = 0.1
+    is_remote = False
+
+    def __init__(self, link: Link) -> None:
+        self.link, self.worker, self.rank = link, link.worker, link.rank
+        self._sender, self._numbers = new_id(), itertools.count()
+        self._settings: dict[str, Any] = {}
+        self._last_read: tuple[str, float] = "", 0.0
+        self._warnings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by outbox
+        self._finishing: list[str] = []
+        self._sent: tuple[str, dict[str, Any]] | None = None
+        self._is_listening = False
+
+    def install(self) -> None:
+        publishing.desk().parent = self
+        process_state.of(Warnings).forward = self._forward
+        self._adopt(self.link.settings)
+
+    def target(self) -> Target | None:
+        return self._target(self._refresh())
+
+    def now(self) -> int:
+        self._refresh()
+        return clock()
+
+    def report(self) -> None:
+        if not self._is_listening:
+            self._is_listening = True
+            self._begin_listening()
+        self._report(self.target())
+
+    def _read(self) -> Notice | None:
+        last, seen = self._last_read
+        while time.monotonic() < seen + _GRACE_SECONDS and last and not os.path.exists(last):
+            time.sleep(0.02)
+        for address in self.link.addresses:
+            with contextlib.suppress(OSError):
+                notice: Notice = json.loads(files.patiently(Path(address).read_bytes))
+                self._last_read = address, time.monotonic()
+                return notice
+        return None
+
+    def _outbox(self, folder: str, run: str) -> Outbox:
+        return Outbox(folder, run)
+
+    def _refresh(self) -> Notice | None:
+        with retried_later():
+            notice = self._read()
+            if notice:
+                self._adopt(notice["settings"])
+            return notice
+        return None
+
+    def _adopt(self, given: dict[str, Any]) -> None:
+        changed = {k: v for k, v in given.items() if self._settings.get(k, ...) != v}
+        self._settings = given
+        process_state.of(settings.Configured).update(changed)
+
+    def _target(self, notice: Notice | None) -> Target | None:
+        targets = [
+            Target(self._outbox(run["folder"], run["run"]), Origin(*run["origin"]), monitored=True)
+            for run in (notice["runs"] if notice else ())
+        ]
+        return publishing.choose(targets, self.link.origin)
+
+    def _report(self, target: Target | None) -> None:
+        """It holds totals, so one that cannot be written is made good by the next."""
+        if target is None:
+            return
+        number, folder, desk = next(self._numbers), target.outbox.folder, publishing.desk()
+        report = {
+            "recordings": {key: each.path for key, each in desk.recordings.copy().items()},
+            "finishing": self._finishing,
+            "counts": dict(desk.counts[folder]),
+            "facts": {fact.value: detail for fact, detail in desk.facts.copy().items()},
+            "warnings": dict(self._warnings[folder]),
+        }
+        if self._sent != (folder, report):
+            sender = {"sender": self._sender, "pid": os.getpid(), "remote": self.is_remote}
+            with retried_later():
+                target.outbox.put({"report": {**report, **sender, "number": number}})
+                self._sent = folder, report
+
+    def _forward(self, message: str, topic: str) -> bool:
+        target = self.target() if publishing.parent() is self else None
+        if target:
+            self._warnings[target.outbox.folder].setdefault(topic, message)
+            self.report()
+        return target is not None
+
+    def _begin_listening(self) -> None:
+        """Only now, so that a child which records nothing pays for none of it."""
+        at_exit.call_first(self._leave)
+        # multiprocessing's children skip atexit, and on Ctrl-C SB3's leave their env open.
+        sys.modules["multiprocessing.util"].Finalize(None, self._leave, exitpriority=0)
+        # A thread, because a worker's own loop is blocked on its next command.
+        threading.Thread(target=self._listen, name="wandb-gym-bridge-worker", daemon=True).start()
+
+    def _listen(self) -> None:
+        while publishing.parent() is self:
+            time.sleep(self.poll_seconds)
+            notice = self._refresh()
+            due = (
+                [key for key in notice["finish"] if key in publishing.desk().recordings]
+                if notice
+                else []
+            )
+            self._finishing = due
+            self._report(self._target(notice))
+            publishing.finish_recordings(lambda key, _: key in self._finishing)
+
+    def _leave(self) -> None:
+        with guarded("hand over a worker's last videos"):
+            if publishing.parent() is self and self.target():
+                self._finishing = list(publishing.desk().recordings)
+                self.report()
+                publishing.finish_recordings(lambda _key, _recording: True)
+                self.report()

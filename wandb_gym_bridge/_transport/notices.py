@@ -1,0 +1,96 @@
+"""What a process with a run tells its children.
+
+A child may start before the run does. So it is given the address of a notice, a small file
+that is there only while a run is monitored.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, Protocol, TypedDict
+
+from .._core import files, settings
+from .._core.clip import clock, new_id
+from .._core.guard import guarded
+from . import publishing
+
+_CURE = (
+    "Their videos are not uploaded until it can be written. Point WANDB_DIR at a disk with room."
+)
+
+
+class Notice(TypedDict):
+    runs: list[dict[str, Any]]
+    settings: dict[str, Any]
+    finish: list[str]  # the ids of recordings that are due
+    now: int
+
+
+class Relay(Protocol):
+    """For workers that share no disk with us."""
+
+    def post(self, notice: Notice) -> None: ...
+    def drain(self) -> None: ...
+
+
+def address(name: str) -> str:
+    root = os.environ.get("WANDB_DIR") or os.getcwd()
+    if os.path.exists(root) and not os.access(root, os.W_OK):
+        root = tempfile.gettempdir()  # as wandb does
+    return os.path.abspath(os.path.join(root, f"{files.PREFIX}-notice-{name}.json"))
+
+
+class Board:
+    def __init__(self) -> None:
+        self.due: list[str] = []
+        self.relays: list[Relay] = []
+        self._name = new_id()
+        self._is_posted: dict[str, bool] = {}  # by address
+
+    def open(self, name: str | None = None) -> str:
+        """The address to give a child."""
+        path = address(name or self._name)
+        if path not in self._is_posted:
+            self._write(path, self._notice())
+        return path
+
+    def post(self) -> None:
+        """After any change to the runs or the settings."""
+        notice = self._notice()
+        for path in list(self._is_posted):
+            self._write(path, notice)
+        for relay in self.relays:
+            with guarded("reach the worker processes"):
+                relay.post(notice)
+
+    def tend(self) -> None:
+        """Put back what was removed or could not be written, and fetch what relays hold."""
+        for path, is_posted in list(self._is_posted.items()):
+            if not (is_posted and os.path.exists(path)):
+                self._write(path, self._notice())
+        for relay in self.relays:
+            with guarded("receive the workers' videos"):
+                relay.drain()
+
+    def _write(self, path: str, notice: Notice) -> None:
+        self._is_posted[path] = False
+        if not notice["runs"]:
+            with contextlib.suppress(OSError):
+                files.patiently(Path(path).unlink)
+            return
+        with guarded("tell the worker processes of the run, in", path, _CURE):
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            files.write_whole(Path(path), json.dumps(notice))
+            self._is_posted[path] = True
+
+    def _notice(self) -> Notice:
+        runs = [
+            {"folder": each.outbox.folder, "run": each.outbox.run, "origin": each.origin}
+            for each in publishing.live_targets()
+            if each.monitored
+        ]
+        return {"runs": runs, "settings": settings.chosen(), "finish": self.due, "now": clock()}

@@ -1,0 +1,137 @@
+"""A run's outbox: a private folder that any process fills, by atomic rename.
+
+docs/architecture.md describes the format.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .._core import files
+from .._core.clip import Clip, new_id
+
+VERSION = 1
+_MAX_ENTRY_BYTES = 1_000_000
+_STAGED = re.compile(r"[0-9a-f]+\.video")
+
+
+@dataclass(frozen=True)
+class Outbox:
+    folder: str
+    run: str  # "project/id"
+
+    @classmethod
+    def new(cls, root: str, run: str) -> Outbox:
+        """Nothing is on disk until something is put in."""
+        return cls(os.path.join(os.path.abspath(root), f"{name_for(run)}-{new_id()}"), run)
+
+    def make(self) -> None:
+        if not os.path.isdir(Path(self.folder, "ready")):
+            Path(self.folder).mkdir(0o700, parents=True, exist_ok=True)
+            Path(self.folder, "held").mkdir(exist_ok=True)
+            Path(self.folder, "ready").mkdir(exist_ok=True)
+            Path(self.folder, ".gitignore").write_text("*\n")
+
+    def scratch(self) -> str:
+        """A folder in which a source may write a clip."""
+        self.make()
+        return self.folder
+
+    def stage(self, path: str) -> str:
+        """Copy a video in, and return its name. A link would not do: recorders overwrite files."""
+        copy = Path(self.scratch(), f"{new_id()}.video")
+        try:
+            shutil.copyfile(path, copy)
+        except BaseException:
+            copy.unlink(missing_ok=True)
+            raise
+        return copy.name
+
+    def put(self, content: dict[str, Any]) -> None:
+        self.make()
+        self.write(Path(self.folder, "ready", f"{time.time_ns():020}-{new_id()}.json"), content)
+
+    def write(self, path: Path, content: dict[str, Any]) -> None:
+        text = json.dumps({**content, "version": VERSION, "run": self.run})
+        files.write_whole(path, text, self.folder)
+
+    def paths(self, stage: str) -> list[Path]:
+        """The entries that are "ready" or "held", oldest first."""
+        try:
+            return [
+                Path(self.folder, stage, n) for n in sorted(os.listdir(f"{self.folder}/{stage}"))
+            ]
+        except FileNotFoundError:
+            return []
+
+
+def name_for(run: str) -> str:
+    """How the names of a run's outboxes begin."""
+    return f"{files.PREFIX}-outbox-{hashlib.sha256(run.encode()).hexdigest()[:12]}"
+
+
+def read_entry(path: Path) -> dict[str, Any]:
+    """Raises `ValueError` for what is half-written, foreign or newer."""
+    if not path.is_file() or path.stat().st_size > _MAX_ENTRY_BYTES:
+        raise ValueError("it is no entry of an outbox")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        raise ValueError("it is half-written, or is not JSON") from None
+    if not isinstance(content, dict) or "version" not in content:
+        raise ValueError("it is no entry of an outbox")
+    if content["version"] != VERSION:
+        raise ValueError(f"it has format version {content['version']}, which needs a newer bridge")
+    return content
+
+
+@dataclass(eq=False)
+class Entry:
+    """A clip that the courier holds, with how far it has come, for a later job to go on from."""
+
+    outbox: Outbox
+    path: Path
+    file: Path
+    clip: Clip
+    ended: int | None = None
+    digest: str = ""  # of the bytes as published
+    key: str | None = None  # once it is uploaded
+    in_row: bool = False
+    step: int | None = None  # of that row
+
+    @classmethod
+    def hold(cls, outbox: Outbox, path: Path, content: dict[str, Any]) -> Entry:
+        if content.get("run") != outbox.run:
+            raise ValueError("it belongs to another run")
+        try:
+            name, clip = content["file"], Clip(**content["clip"])
+            if not (_STAGED.fullmatch(name) and Path(outbox.folder, name).is_file()):
+                raise ValueError("its video is missing")
+            held = Path(outbox.folder, "held", path.name)
+            entry = cls(outbox, held, Path(outbox.folder, name), clip, **content.get("state", {}))
+        except (KeyError, TypeError):
+            raise ValueError("it lacks a field, or has an unknown one") from None
+        files.replace(path, held)
+        return entry
+
+    def save(self) -> None:
+        state = {name: getattr(self, name) for name in ("digest", "key", "in_row", "step")}
+        content = {"file": self.file.name, "clip": dataclasses.asdict(self.clip), "state": state}
+        # Only a job that resumes after a kill reads this, so a full disk must not stop the row.
+        with contextlib.suppress(OSError):
+            self.outbox.write(self.path, content)
+
+    def remove(self) -> None:
+        for path in (self.path, self.file):
+            with contextlib.suppress(OSError):
+                path.unlink()

@@ -1,0 +1,39 @@
+"""Hands the driver's settings to Tune's trials, which need not have had our `ray.init`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from types import ModuleType
+from typing import Any
+
+from .._core import patching, process_state, settings
+
+
+def hook() -> None:
+    patching.when_imported("ray.tune.execution.tune_controller", _hook_controller)
+
+
+def adopt_settings() -> None:
+    """In a trial. What it gave to `configure` itself stays."""
+    from ray.experimental import internal_kv
+
+    if posted := internal_kv._internal_kv_get(_key()):
+        configured = process_state.of(settings.Configured)
+        configured.update({**json.loads(posted), **configured})
+
+
+def _hook_controller(module: ModuleType) -> None:
+    posting = patching.before(_post, "pass the settings to Tune's trials")
+    patching.wrap(module.TuneController, "__init__", posting)
+
+
+def _post(*_args: Any, **_kwargs: Any) -> None:
+    from ray.experimental import internal_kv
+
+    if sys.modules["ray"].is_initialized():
+        internal_kv._internal_kv_put(_key(), json.dumps(settings.chosen()), overwrite=True)
+
+
+def _key() -> str:
+    return f"wandb_gym_bridge:{sys.modules['ray'].get_runtime_context().get_job_id()}"

@@ -1,0 +1,51 @@
+"""What `SubprocVecEnv` and `AsyncVectorEnv` know beyond any process: order, steps and ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+from .._core import patching, process_state
+from .._core.patching import Function
+from .._core.training_step import Progress
+from . import children
+
+_SB3 = "stable_baselines3.common.vec_env.subproc_vec_env"
+_GYM = ("gymnasium.vector", "gymnasium.experimental.vector", "gym.vector")
+
+
+class Hooks:
+    """`collect` is given the ids of processes that are about to be killed."""
+
+    def __init__(self, collect: Callable[[set[int]], None]) -> None:
+        self._collect = collect
+
+    def install(self) -> None:
+        patching.when_imported(_SB3, self._hook_sb3)
+        for package in _GYM:
+            patching.when_imported(f"{package}.async_vector_env", self._hook_gym)
+
+    def _hook_sb3(self, module: ModuleType) -> None:
+        mark = patching.before(
+            lambda *_, **__: process_state.of(Progress).mark(), "follow the step"
+        )
+        patching.wrap(module.SubprocVecEnv, "__init__", _wrap_init)
+        patching.wrap(module.SubprocVecEnv, "step_async", mark)
+
+    def _hook_gym(self, module: ModuleType) -> None:
+        closing = patching.before(self._closing, "collect the workers' last videos")
+        patching.wrap(module.AsyncVectorEnv, "__init__", _wrap_init)
+        patching.wrap(module.AsyncVectorEnv, "close_extras", closing)
+
+    def _closing(self, env: Any, *_args: Any, terminate: bool = False, **_kwargs: Any) -> None:
+        if terminate:
+            self._collect({process.pid for process in vars(env).get("processes", ())})
+
+
+def _wrap_init(original: Function) -> Function:
+    def init(*args: Any, **kwargs: Any) -> None:
+        with children.numbered_workers():
+            original(*args, **kwargs)
+
+    return init
