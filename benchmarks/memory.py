@@ -11,14 +11,14 @@ import wandb
 from common import in_new_process, peak_megabytes, print_table, scratch_folder
 
 import wandb_gym_bridge
-from wandb_gym_bridge._media.writer import Film
+from wandb_gym_bridge._media.writer import VideoWriter
 
 
 def write_clip(name, megabytes):
     """A real mp4, brought to its size by a padding box."""
-    with Film(".", name, 30, None) as film:
-        film.add(np.zeros((16, 16), np.uint8))
-        Path(film.finish()).rename(name)
+    with VideoWriter(".", name, 30, None) as video:
+        video.add(np.zeros((16, 16), np.uint8))
+        Path(video.finish()).rename(name)
     with open(name, "ab") as file:
         file.write(struct.pack(">I4s", 8 + megabytes * 10**6, b"free"))
         for _ in range(megabytes):

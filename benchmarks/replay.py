@@ -57,7 +57,7 @@ def steps():
             count = 1000 if "CartPole" in env_id else 100
             actions = [envs[0].action_space.sample() for _ in range(count)]
             rounds = [[play(env, actions, policy) for env in envs] for _ in range(100)]
-        low, median, high = statistics.quantiles(taped / bare for bare, taped in rounds)
+        low, median, high = statistics.quantiles(traced / bare for bare, traced in rounds)
         times = (f"{statistics.median(each) * 1e6:.1f} µs" for each in zip(*rounds, strict=True))
         rows.append([name, *times, f"{median:.3f}x", f"{low:.3f} to {high:.3f}"])
     print_table(["Step", "Bare", "Taped", "Ratio", "Middle half"], rows)

@@ -13,8 +13,8 @@ import wandb_gym_bridge
 from wandb_gym_bridge import _lifecycle
 from wandb_gym_bridge._core import guard, process_state
 from wandb_gym_bridge._delivery import session
-from wandb_gym_bridge._sources.recorders.recordings import Takes
-from wandb_gym_bridge._transport.notices import Board
+from wandb_gym_bridge._sources.recorders.recordings import Recordings
+from wandb_gym_bridge._transport.notices import NoticeWriter
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -131,12 +131,12 @@ def said(monkeypatch, tmp_path):
     monkeypatch.setattr(guard.logger, "handlers", [said])
     monkeypatch.setattr(session, "say", said)
     guard.logger.setLevel(logging.DEBUG)
-    relays = process_state.of(Board).relays  # Ray's tests share one job
+    relays = process_state.of(NoticeWriter).relays  # Ray's tests share one job
     process_state.renew()
-    process_state.of(Board).relays = relays
+    process_state.of(NoticeWriter).relays = relays
     wandb_gym_bridge.install()
     yield said
-    for take in list(process_state.of(Takes).values()):
+    for take in list(process_state.of(Recordings).values()):
         take.release()
     assert not _lifecycle.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)

@@ -19,8 +19,8 @@ from ._sources.episodes import render_thread
 from ._sources.folders import Watcher
 from ._sources.recorders import recordings, table
 from ._transport import children, publishing, tune, vector_envs
-from ._transport.notices import Board
-from ._transport.publishing import Fact, Recording
+from ._transport.notices import NoticeWriter
+from ._transport.publishing import Fact, PendingClip
 from ._wandb import internals, stock_patch
 
 
@@ -77,9 +77,9 @@ def launched(folders: list[str]) -> None:
 
 def configure(changes: Mapping[str, Any]) -> None:
     for session in runs().live:  # a clip that is finished goes by the settings of its time
-        session.courier.ask(session.receive)
+        session.thread.ask(session.receive)
     settings.update(changes)
-    process_state.of(Board).post()
+    process_state.of(NoticeWriter).post()
     if changes.get("record"):
         for session in runs().live:
             _monitor(session)
@@ -123,7 +123,7 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
     if session is None:
         return
 
-    def is_its(_clip_id: str, recording: Recording) -> bool:
+    def is_its(_clip_id: str, recording: PendingClip) -> bool:
         return publishing.target_for(recording.origin) is session.target
 
     try:
@@ -161,7 +161,7 @@ def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
 
 
 def _start(run: Any) -> Session:
-    session = Session(run, each_round=process_state.of(Board).tend)
+    session = Session(run, each_round=process_state.of(NoticeWriter).tend)
     _set_live((*runs().live, session))
     end_runs_at_exit()
     return session
@@ -169,31 +169,31 @@ def _start(run: Any) -> Session:
 
 def _monitor(session: Session) -> None:
     session.target.monitored = True
-    session.courier.wake()
-    process_state.of(Board).post()
+    session.thread.wake()
+    process_state.of(NoticeWriter).post()
     process_state.of(Watcher).start()
     render_thread.start()
 
 
 def _forget(session: Session) -> None:
-    desk = publishing.desk()
+    sources = publishing.sources()
     runs().unsent.append(session)
-    desk.last_run_ended = clock()
+    sources.last_run_ended = clock()
     _set_live(tuple(each for each in runs().live if each is not session))
-    desk.counts.pop(session.target.outbox.folder, None)
-    process_state.of(Board).post()
-    if any(target.monitored for target in desk.targets):
+    sources.counts.pop(session.target.outbox.folder, None)
+    process_state.of(NoticeWriter).post()
+    if any(target.monitored for target in sources.targets):
         process_state.of(Watcher).start()
     if not runs().live:
         for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
-            desk.facts.pop(fact, None)
+            sources.facts.pop(fact, None)
         process_state.forget(training_step.Progress)
         process_state.of(Warnings).said.clear()
 
 
 def _set_live(sessions: tuple[Session, ...]) -> None:
     runs().live = sessions
-    publishing.desk().targets = tuple(session.target for session in sessions)
+    publishing.sources().targets = tuple(session.target for session in sessions)
 
 
 def _release(sessions: list[Session]) -> None:

@@ -17,7 +17,7 @@ from ._core import patching, process_state
 from ._core.clip import Origin
 from ._core.guard import guarded, warn
 from ._transport.child import Link
-from ._transport.notices import Board
+from ._transport.notices import NoticeWriter
 from ._transport.ray_relay import RayChild, Relay
 
 __all__ = ["init"]
@@ -45,9 +45,9 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
         wandb_gym_bridge.ray.init(num_cpus=4)
         wandb.init(monitor_gym=True)
     """
-    board = process_state.of(Board)
+    writer = process_state.of(NoticeWriter)
     if ray.is_initialized():  # Ray raises, or ignores the call
-        if not board.relays:
+        if not writer.relays:
             warn(
                 "Ray was already initialized, so its workers' videos are not uploaded. "
                 "Call wandb_gym_bridge.ray.init() in place of the first ray.init()."
@@ -70,8 +70,8 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     if not is_hooked:
         return context
     with guarded("connect to Ray's workers"):
-        board.relays = [Relay(name)]
-        board.post()
+        writer.relays = [Relay(name)]
+        writer.post()
         _lifecycle.end_runs_at_exit()  # ahead of Ray's own exit handler
         patching.wrap(ray, "shutdown", patching.before(_close, "collect Ray's last videos"))
     return context
@@ -98,9 +98,9 @@ def _obstacle(address: str | None, environment: dict[str, Any]) -> str | None:
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:
-    if process_state.of(Board).relays:
+    if process_state.of(NoticeWriter).relays:
         _lifecycle.collect(lambda report: report["remote"])
-        process_state.of(Board).relays = []
+        process_state.of(NoticeWriter).relays = []
 
 
 def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[], None]:

@@ -39,13 +39,13 @@ def test_a_slow_render_costs_no_sample(runs, run, said, build):
 def test_rllibs_defaults_with_a_render_of_35_ms(monkeypatch, unfilmed_seconds):
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(_render_budget, "time", clock)
-    allowance = _render_budget.Allowance(SimpleNamespace(config=PPOConfig(), worker_index=1))
+    budget = _render_budget.RenderBudget(SimpleNamespace(config=PPOConfig(), worker_index=1))
     frames = 0
     for _ in range(2000):
         clock.now += unfilmed_seconds / 2000
-        allowance.count_step()
-        if not allowance.is_used_up():
-            with allowance.spending():
+        budget.count_step()
+        if not budget.is_used_up():
+            with budget.spending():
                 clock.now, frames = clock.now + 0.035, frames + 1
     assert frames > 50
     assert clock.now < PPOConfig().sample_timeout_s

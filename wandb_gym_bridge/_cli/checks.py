@@ -94,7 +94,7 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     if importlib.util.find_spec(library) is None:
         return "not installed, so record cannot film the envs that draw with it"
     try:
-        _film_a_step(env_id, scratch)
+        _render_a_step(env_id, scratch)
     except Exception as error:
         if settings.current().record:
             raise
@@ -102,19 +102,19 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     return "renders"
 
 
-def _film_a_step(env_id: str, scratch: Path) -> None:
+def _render_a_step(env_id: str, scratch: Path) -> None:
     import gymnasium
 
-    tapes: list[Any] = []
+    traces: list[Any] = []
     with gymnasium.make(env_id) as env:
-        discover.tape(env, tapes.append)
+        discover.follow(env, traces.append)
         env.reset()
         env.step(env.action_space.sample())
-    order = render_queue.Order(pickle.dumps(tapes[0]))
-    with contextlib.closing(render_queue.Shoot(order, str(scratch), idle=False)) as shoot:
-        while not shoot.is_over():
+    job = render_queue.RenderJob(pickle.dumps(traces[0]))
+    with contextlib.closing(render_queue.RenderProcess(job, str(scratch), idle=False)) as process:
+        while not process.is_over():
             time.sleep(0.02)
-        if problem := shoot.result().get("problem"):
+        if problem := process.result().get("problem"):
             raise RuntimeError(problem)
 
 

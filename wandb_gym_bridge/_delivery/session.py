@@ -24,7 +24,7 @@ from .keys import Keys, Upload
 from .outboxes import Outboxes
 from .rows import Rows
 from .selection import Selection
-from .thread import Courier
+from .thread import DeliveryThread
 from .uploader import Uploader
 
 # wandb sends rows in batches, so a job that is killed may take its latest with it.
@@ -38,20 +38,20 @@ class Session:
         self.tensorboard: dict[str, str] = {}
         self.reports: dict[str, dict[str, Any]] = {}  # each worker's latest
         self._missed: Counter[str] = Counter()  # by reason
-        self.courier = Courier(self.receive)
+        self.thread = DeliveryThread(self.receive)
         outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
-        self.target = Target(outbox, Origin.here(), wake=self.courier.wake)
+        self.target = Target(outbox, Origin.here(), wake=self.thread.wake)
         self._each_round = each_round
         self._started = time.time()
         self._keys = Keys(run)
         self._rows = Rows(run, self._keys, self.tensorboard)
         self._outboxes = Outboxes(outbox)
-        self._selection = Selection(self._missed, publishing.desk().last_run_ended)
+        self._selection = Selection(self._missed, publishing.sources().last_run_ended)
         self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)
         self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
-        self.courier.tell(self._keys.read_summary)
-        self.courier.tell(self._adopt)
-        self.courier.start()
+        self.thread.tell(self._keys.read_summary)
+        self.thread.tell(self._adopt)
+        self.thread.start()
 
     @property
     def delivered(self) -> int:
@@ -59,7 +59,7 @@ class Session:
 
     def missed(self) -> Counter[str]:
         """The clips that were lost or skipped, in any process, by reason."""
-        missed = self._missed + publishing.desk().counts[self.target.outbox.folder]
+        missed = self._missed + publishing.sources().counts[self.target.outbox.folder]
         for worker in self.reports.copy().values():
             missed.update(worker["counts"])
         return missed
@@ -74,28 +74,28 @@ class Session:
             return original(self.run, *args, **kwargs)
         accepted = False
         try:
-            if self.courier.ask(functools.partial(self._before, call)):
+            if self.thread.ask(functools.partial(self._before, call)):
                 result = original(self.run, data, step, False)
-                self.courier.ask(functools.partial(self._rows.join, call))
+                self.thread.ask(functools.partial(self._rows.join, call))
                 if call.commit:
                     original(self.run, {}, step, True)
             else:
                 result = original(self.run, *args, **kwargs)
             accepted = True
         finally:
-            self.courier.tell(functools.partial(self._rows.after, call, accepted))
+            self.thread.tell(functools.partial(self._rows.after, call, accepted))
         training_step.logged(call.global_step)
         return result
 
     def summary_written(self, keys: Iterable[str]) -> None:
-        self.courier.ask(lambda: self._keys.scripts.update(keys))
+        self.thread.ask(lambda: self._keys.scripts.update(keys))
 
     def add_metrics(self, values: dict[str, Any]) -> None:
         def add() -> None:
             self._prepare_row()
             self._rows.add_metrics(values)
 
-        self.courier.ask(add)
+        self.thread.ask(add)
 
     def catch_up(self) -> None:
         """Wait until wandb has all that was published and chosen."""
@@ -104,7 +104,7 @@ class Session:
             self.receive()
             return self._uploader.is_busy
 
-        while self.courier.ask(is_busy):
+        while self.thread.ask(is_busy):
             time.sleep(0.01)
 
     def give_up(self, clip_id: str, path: str, cause: str) -> None:
@@ -117,7 +117,7 @@ class Session:
                 cure = "Look for an error from that worker, and close the env before the run ends."
                 warn(f"{path} is lost: {cause}. {cure}", topic="worker lost")
 
-        self.courier.ask(lose)
+        self.thread.ask(lose)
 
     def awaited(self) -> Iterable[tuple[dict[str, Any], str]]:
         """The report and the id of each recording that workers have open."""
@@ -128,11 +128,11 @@ class Session:
 
     def close(self, exit_code: int | None) -> None:
         try:
-            self.courier.ask(self._choose_last)
+            self.thread.ask(self._choose_last)
             self.catch_up()
         finally:
-            self.courier.ask(functools.partial(self._close, exit_code))
-            self.courier.stop()
+            self.thread.ask(functools.partial(self._close, exit_code))
+            self.thread.stop()
 
     def release(self) -> None:
         """For when wandb has sent everything."""
@@ -172,7 +172,7 @@ class Session:
         if attempt.failed:
             entry.remove()
             self._missed[LOST] += 1
-        self.courier.progress += 1
+        self.thread.progress += 1
 
     def _hear(self, worker: dict[str, Any]) -> None:
         if worker["number"] > self.reports.get(worker["sender"], {"number": -1})["number"]:
@@ -185,7 +185,7 @@ class Session:
             self._in_doubt.append(upload)
         else:
             self._rows.add_video(upload, settings.current().own_row)
-        self.courier.progress += 1
+        self.thread.progress += 1
 
     def _before(self, call: Call) -> bool:
         self._keys.scripts |= call.keys
@@ -243,7 +243,7 @@ class Session:
             say(self._summarize(kept))
 
     def _summarize(self, kept: int) -> str:
-        facts = dict(publishing.desk().facts)
+        facts = dict(publishing.sources().facts)
         for worker in self.reports.values():
             facts.update({Fact(name): detail for name, detail in worker["facts"].items()})
         line = last_line.summarize(self._uploader.delivered, self.missed(), facts, self._started)

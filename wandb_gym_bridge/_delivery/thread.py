@@ -22,7 +22,7 @@ STALL_SECONDS = 30.0
 _CHECK_SECONDS = 0.25
 
 
-class Courier:
+class DeliveryThread:
     """Calls `routine` whenever it is woken or idle."""
 
     def __init__(self, routine: Callable[[], None]) -> None:
@@ -73,7 +73,7 @@ class Courier:
         self._stopping = True
 
     def _work(self) -> None:
-        internals.become_courier()
+        internals.become_delivery_thread()
         while not self._stopping:
             try:
                 job = self._jobs.get(timeout=POLL_SECONDS)

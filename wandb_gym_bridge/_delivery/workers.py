@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import process_state
-from .._transport.notices import Board
+from .._transport.notices import NoticeWriter
 from .session import Session
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
@@ -20,9 +20,9 @@ def collect(session: Session, is_due: Callable[[dict[str, Any]], bool] = lambda 
     due = {clip_id for report, clip_id in session.awaited() if is_due(report)}
     if not due:
         return
-    board, start = process_state.of(Board), time.monotonic()
-    board.due = [*board.due, *due]
-    board.post()
+    writer, start = process_state.of(NoticeWriter), time.monotonic()
+    writer.due = [*writer.due, *due]
+    writer.post()
     while awaited := [pair for pair in session.awaited() if pair[1] in due]:
         waited = time.monotonic() - start
         for report, clip_id in awaited:
@@ -32,4 +32,4 @@ def collect(session: Session, is_due: Callable[[dict[str, Any]], bool] = lambda 
                 due.remove(clip_id)
         time.sleep(0.02)
         session.catch_up()
-    board.due = []
+    writer.due = []

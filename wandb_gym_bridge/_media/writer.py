@@ -8,7 +8,7 @@ from .encoder import Encoder
 from .frames import Frame, FrameConverter
 
 
-class Film:
+class VideoWriter:
     """Encodes frames as they come, into a hidden file in `folder`.
 
     It starts ffmpeg only past `held_bytes` of frames, for callers who discard most films.
@@ -46,7 +46,7 @@ class Film:
         if self._encoder:
             self._encoder.discard()
 
-    def __enter__(self) -> Film:
+    def __enter__(self) -> VideoWriter:
         return self
 
     def __exit__(self, *_error: object) -> None:

@@ -12,7 +12,7 @@ from .._core.clip import Clip, Origin, new_id
 from .._core.guard import guarded
 from .._media.probe import Unfit, probe
 from .._transport import publishing
-from .._transport.publishing import Fact, Recording
+from .._transport.publishing import Fact, PendingClip
 
 POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
@@ -56,7 +56,7 @@ class Watcher:
             self._id, self._origin = new_id(), Origin.here()
             self._done = set(self._list(self.folders))
             self._stopped = threading.Event()
-            publishing.opened(self._id, Recording(self.folders[0], self._origin, self._end, True))
+            publishing.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
             threading.Thread(
                 target=self._poll, args=(self._stopped,), name="wandb-gym-bridge-watch", daemon=True
             ).start()

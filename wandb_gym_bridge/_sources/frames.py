@@ -13,7 +13,7 @@ from .._core import process_state, settings
 from .._core.clip import Clip
 from .._core.guard import guarded
 from .._media.frames import CHANNELS, as_array, is_channel_first
-from .._media.writer import Film
+from .._media.writer import VideoWriter
 from .._transport import publishing
 
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
@@ -36,12 +36,12 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
         raise TypeError(f"video must be a path, an array or frames, not {type(video).__name__}")
     frames = _frames_of_array(video) if hasattr(video, "shape") else _checked(video)
     name = f"video-{next(process_state.of(_Numbers))}.mp4"
-    _film(frames, float(fps), Clip(name, prefix="video", source="elsewhere", **known))
+    _encode(frames, float(fps), Clip(name, prefix="video", source="elsewhere", **known))
 
 
-def _film(frames: Iterator[Any], fps: float, clip: Clip) -> None:
+def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
     """The script's iterator runs outside `guarded`, and to its end, whatever becomes of us."""
-    target, film = publishing.target_for(asked=True), None
+    target, writer = publishing.target_for(asked=True), None
     if target is None:
         publishing.explain_no_run(clip, asked=True)
     try:
@@ -49,19 +49,19 @@ def _film(frames: Iterator[Any], fps: float, clip: Clip) -> None:
             if target:
                 with guarded("encode", clip.path) as attempt:
                     height = settings.current().max_height
-                    film = film or Film(target.outbox.scratch(), clip.path, fps, height)
-                    film.add(frame)
+                    writer = writer or VideoWriter(target.outbox.scratch(), clip.path, fps, height)
+                    writer.add(frame)
                 if attempt.failed:
                     publishing.count(target)
                     target = None
 
-        if film and target:
+        if writer and target:
             with guarded("encode", clip.path) as attempt:
-                publishing.publish(clip, file=film.finish(), asked=True)
+                publishing.publish(clip, file=writer.finish(), asked=True)
             publishing.count(target, number=attempt.failed)
     finally:
-        if film:
-            film.discard()
+        if writer:
+            writer.discard()
 
 
 def _frames_of_array(video: Any) -> Iterator[Any]:

@@ -56,7 +56,7 @@ class Child:
         self._is_listening = False
 
     def install(self) -> None:
-        publishing.desk().parent = self
+        publishing.sources().parent = self
         process_state.of(Warnings).forward = self._forward
         self._adopt(self.link.settings)
 
@@ -111,12 +111,12 @@ class Child:
         """It holds totals, so one that cannot be written is made good by the next."""
         if target is None:
             return
-        number, folder, desk = next(self._numbers), target.outbox.folder, publishing.desk()
+        number, folder, sources = next(self._numbers), target.outbox.folder, publishing.sources()
         report = {
-            "recordings": {key: each.path for key, each in desk.recordings.copy().items()},
+            "recordings": {key: each.path for key, each in sources.recordings.copy().items()},
             "finishing": self._finishing,
-            "counts": dict(desk.counts[folder]),
-            "facts": {fact.value: detail for fact, detail in desk.facts.copy().items()},
+            "counts": dict(sources.counts[folder]),
+            "facts": {fact.value: detail for fact, detail in sources.facts.copy().items()},
             "warnings": dict(self._warnings[folder]),
         }
         if self._sent != (folder, report):
@@ -145,7 +145,7 @@ class Child:
             time.sleep(self.poll_seconds)
             notice = self._refresh()
             due = (
-                [key for key in notice["finish"] if key in publishing.desk().recordings]
+                [key for key in notice["finish"] if key in publishing.sources().recordings]
                 if notice
                 else []
             )
@@ -156,7 +156,7 @@ class Child:
     def _leave(self) -> None:
         with guarded("hand over a worker's last videos"):
             if publishing.parent() is self and self.target():
-                self._finishing = list(publishing.desk().recordings)
+                self._finishing = list(publishing.sources().recordings)
                 self.report()
                 publishing.finish_recordings(lambda _key, _recording: True)
                 self.report()

@@ -20,7 +20,7 @@ from .._core.guard import guarded
 from .._core.patching import Function
 from . import publishing
 from .child import Child, Link, join
-from .notices import Board, address
+from .notices import NoticeWriter, address
 
 _VARIABLE = "_WANDB_GYM_BRIDGE_PARENT"
 _ACTION = "connect to a child process"
@@ -86,13 +86,13 @@ def follow_ranks() -> None:
     job = hashlib.sha256(os.fsencode(platform.node() + attempt)).hexdigest()[:24]
     # A child of the rank has these variables too, and must leave the rank's notice alone.
     if os.environ.setdefault(f"{_VARIABLE}_RANK_{job}", str(os.getpid())) == str(os.getpid()):
-        process_state.of(Board).open(f"{job}-{os.environ['LOCAL_RANK']}")
+        process_state.of(NoticeWriter).open(f"{job}-{os.environ['LOCAL_RANK']}")
     addresses = tuple(address(f"{job}-{rank}") for rank in range(size))
     join(Link(addresses, Origin(clock(), 0), {}, rank=int(os.environ["RANK"])))
 
 
 def _own_link() -> Link | None:
-    way = publishing.desk().parent
+    way = publishing.sources().parent
     return way.link if isinstance(way, Child) else None
 
 
@@ -100,7 +100,7 @@ def _link(worker: int | None = None) -> Link:
     """For a child of this process."""
     own = _own_link()
     addresses = (
-        process_state.of(Board).open(),
+        process_state.of(NoticeWriter).open(),
         *(own.addresses if own and publishing.parent() else ()),
     )
     if own and worker is None:
@@ -109,7 +109,7 @@ def _link(worker: int | None = None) -> Link:
 
 
 @dataclasses.dataclass
-class _Stowaway:
+class _JoinWhenUnpickled:
     """Travels in a pickled `Process`. Unpickling it imports the bridge, and joins."""
 
     link: Link
@@ -125,8 +125,8 @@ def _hook_process(module: ModuleType) -> None:
                 with guarded(_ACTION):
                     number = next(_thread.workers) if _thread.workers else process._identity[-1] - 1
                     _thread.starting = _link(number)
-                    publishing.desk().has_children = True
-                    vars(process)[_VARIABLE] = _Stowaway(_thread.starting)
+                    publishing.sources().has_children = True
+                    vars(process)[_VARIABLE] = _JoinWhenUnpickled(_thread.starting)
             try:
                 return original(process)
             finally:

@@ -44,7 +44,7 @@ def address(name: str) -> str:
     return os.path.abspath(os.path.join(root, f"{files.PREFIX}-notice-{name}.json"))
 
 
-class Board:
+class NoticeWriter:
     def __init__(self) -> None:
         self.due: list[str] = []
         self.relays: list[Relay] = []

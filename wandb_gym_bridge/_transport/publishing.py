@@ -49,7 +49,7 @@ class Target:
     wake: Callable[[], None] = lambda: None
 
 
-class Recording(NamedTuple):
+class PendingClip(NamedTuple):
     """Work that will give a clip, and that the run's end must finish."""
 
     path: str
@@ -70,7 +70,7 @@ class Parent(Protocol):
         """Tell the run's process what is on the desk."""
 
 
-class Desk:
+class SourceState:
     """What this process's sources share."""
 
     def __init__(self) -> None:
@@ -78,22 +78,22 @@ class Desk:
         self.parent: Parent | None = None
         self.has_children = False
         self.last_run_ended = 0
-        self.recordings: dict[str, Recording] = {}
+        self.recordings: dict[str, PendingClip] = {}
         self.facts: dict[Fact, str] = {}
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by outbox
 
 
-def desk() -> Desk:
-    return process_state.of(Desk)
+def sources() -> SourceState:
+    return process_state.of(SourceState)
 
 
 def parent() -> Parent | None:
     """A process with a run of its own keeps its clips."""
-    return None if desk().targets or desk().last_run_ended else desk().parent
+    return None if sources().targets or sources().last_run_ended else sources().parent
 
 
 def live_targets() -> Sequence[Target]:
-    return () if settings.current().disabled else desk().targets
+    return () if settings.current().disabled else sources().targets
 
 
 def choose(targets: Sequence[Target], origin: Origin) -> Target | None:
@@ -169,28 +169,28 @@ class Staged:
 def count(target: Target | None, reason: str = LOST, number: int = 1) -> None:
     """Count clips that will not arrive: as lost, after a warning, or as skipped for `reason`."""
     if target and number:
-        desk().counts[target.outbox.folder][reason] += number
+        sources().counts[target.outbox.folder][reason] += number
         _report()
 
 
 def note(fact: Fact, detail: str = "") -> None:
-    if desk().facts.get(fact) != detail:
-        desk().facts[fact] = detail
+    if sources().facts.get(fact) != detail:
+        sources().facts[fact] = detail
         _report()
 
 
-def opened(clip_id: str, recording: Recording) -> None:
-    desk().recordings[clip_id] = recording
+def opened(clip_id: str, recording: PendingClip) -> None:
+    sources().recordings[clip_id] = recording
     _report()
 
 
 def closed(clip_id: str) -> None:
-    if desk().recordings.pop(clip_id, None):
+    if sources().recordings.pop(clip_id, None):
         _report()
 
 
-def finish_recordings(due: Callable[[str, Recording], bool]) -> None:
-    for clip_id, recording in sorted(desk().recordings.copy().items(), key=lambda p: p[1].last):
+def finish_recordings(due: Callable[[str, PendingClip], bool]) -> None:
+    for clip_id, recording in sorted(sources().recordings.copy().items(), key=lambda p: p[1].last):
         if due(clip_id, recording):
             with guarded("finish", recording.path):
                 recording.finish()
@@ -208,7 +208,7 @@ def _losing(clip: Clip, target: Target) -> Iterator[None]:
             yield
         except FileNotFoundError:
             # Else a signal's handler has ended the run meanwhile, and removed its outbox.
-            if parent() or target in desk().targets:
+            if parent() or target in sources().targets:
                 raise
     if attempt.failed:
         count(target)
@@ -219,16 +219,16 @@ def _placed(clip: Clip) -> Clip:
     known: dict[str, Any] = {}
     if clip.source != "folder":
         known["global_step"] = process_state.of(Progress).current()
-    if way := desk().parent:
+    if way := sources().parent:
         known.update(process_rank=way.rank, worker=way.worker if parent() else None)
     missing = {name: value for name, value in known.items() if getattr(clip, name) is None}
     return dataclasses.replace(clip, **missing)
 
 
 def explain_no_run(clip: Clip, asked: bool) -> None:
-    if targets := desk().targets:
+    if targets := sources().targets:
         explain_unmonitored(targets[-1])
-    elif "RAY_RAYLET_PID" in os.environ and not (desk().last_run_ended or desk().parent):
+    elif "RAY_RAYLET_PID" in os.environ and not (sources().last_run_ended or sources().parent):
         settings.hint(
             f"{clip.path} was recorded in a Ray worker, which has no run to send it to. "
             "In the driver, call wandb_gym_bridge.ray.init() in place of ray.init().",

@@ -26,7 +26,7 @@ _NAMESPACE = "wandb_gym_bridge"
 _DRAIN_SECONDS = 1.0  # the courier waits no longer, as a `log` call may be waiting for it
 
 
-class Mailbox:
+class Buffer:
     """The actor. It holds at most `capacity` bytes."""
 
     def __init__(self, capacity: int) -> None:
@@ -57,8 +57,8 @@ class Relay:
 
     def __init__(self, name: str) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        actor_class: Any = ray.remote(Mailbox)
-        self._mailbox = actor_class.options(
+        actor_class: Any = ray.remote(Buffer)
+        self._buffer = actor_class.options(
             name=name, namespace=_NAMESPACE, num_cpus=0, scheduling_strategy=here
         ).remote(CAPACITY_BYTES)
         self._taking: Any = None
@@ -66,14 +66,14 @@ class Relay:
 
     def post(self, notice: Notice) -> None:
         if ray.is_initialized():  # else a call would start a new cluster
-            ray.get(self._mailbox.post.remote(notice), timeout=CALL_SECONDS)
+            ray.get(self._buffer.post.remote(notice), timeout=CALL_SECONDS)
 
     def drain(self) -> None:
         with self._lock:
             if not ray.is_initialized():
                 return
             # A call that timed out still empties the mailbox, so its answer must be waited for.
-            self._taking = self._taking or self._mailbox.take.remote()
+            self._taking = self._taking or self._buffer.take.remote()
             if ray.wait([self._taking], timeout=_DRAIN_SECONDS)[0]:
                 taking, self._taking = self._taking, None
                 for message in ray.get(taking):
@@ -83,7 +83,7 @@ class Relay:
 def _unpack(message: bytes) -> None:
     header, _, video = message.partition(b"\n")
     folder, content = json.loads(header)
-    for target in publishing.desk().targets:
+    for target in publishing.sources().targets:
         if target.outbox.folder == folder:
             with guarded("receive a worker's video") as attempt:
                 if "clip" in content:
@@ -105,17 +105,17 @@ class RelayWriter:
         if len(message) > CAPACITY_BYTES:
             raise ValueError(f"the limit for a video is {CAPACITY_BYTES // 10**6} MB")
         deadline = time.monotonic() + CALL_SECONDS
-        while not ray.get(self._mailbox.put.remote(message), timeout=CALL_SECONDS):
+        while not ray.get(self._buffer.put.remote(message), timeout=CALL_SECONDS):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the driver's buffer stayed full for {CALL_SECONDS:g} s")
             time.sleep(0.2)
 
     def read(self) -> Notice | None:
-        notice: Notice | None = ray.get(self._mailbox.notice.remote(), timeout=CALL_SECONDS)
+        notice: Notice | None = ray.get(self._buffer.notice.remote(), timeout=CALL_SECONDS)
         return notice
 
     @property
-    def _mailbox(self) -> Any:
+    def _buffer(self) -> Any:
         if not ray.is_initialized():
             raise ConnectionError("this worker has left the cluster")
         self._found = self._found or ray.get_actor(self._name, namespace=_NAMESPACE)

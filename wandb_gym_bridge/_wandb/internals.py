@@ -50,7 +50,7 @@ class Listener(Protocol):
 
 class _ThisThread(threading.local):
     flagged = False  # the `wandb.init` under way has `monitor_gym=True`
-    is_courier = False  # so what it logs is not the script's
+    is_delivering = False  # so what it logs is not the script's
 
 
 _thread = _ThisThread()
@@ -83,7 +83,7 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         return init
 
     def session_where(matches: Callable[[Any], bool]) -> RunListener | None:
-        return None if _thread.is_courier else listener.session_where(matches)
+        return None if _thread.is_delivering else listener.session_where(matches)
 
     def wrap_log(original: Function) -> Function:
         def log(run: Any, *args: Any, **kwargs: Any) -> Any:
@@ -141,8 +141,8 @@ def is_live_here(run: Any) -> bool:
     return was_started_here(run) and not run.disabled
 
 
-def become_courier() -> None:
-    _thread.is_courier = True
+def become_delivery_thread() -> None:
+    _thread.is_delivering = True
 
 
 def write_row(run: Any, data: dict[str, Any], step: int | None = None, *, commit: bool) -> None:

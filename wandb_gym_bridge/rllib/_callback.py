@@ -14,13 +14,13 @@ from .._core import files, settings
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
-from .._sources.episodes.render_queue import Order
+from .._sources.episodes.render_queue import RenderJob
 from .._transport import publishing, tune
 from .._transport.publishing import Fact
 from . import _rendering, _traces
-from ._replays import Replays, film_now
+from ._replays import Replays, render_now
 from ._results import Results
-from ._runner import Options, Report, Request, answer, camera_of
+from ._runner import Options, Report, Request, answer, recorder_of
 
 _ACTION = "collect RLlib's videos"
 
@@ -84,17 +84,17 @@ class VideoCallback(RLlibCallback):
     # On the env runners.
 
     def on_episode_start(self, *, env_runner: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
-        camera_of(env_runner, self._options).start(env_runner, env_index)
+        recorder_of(env_runner, self._options).start(env_runner, env_index)
 
     def on_episode_step(self, *, env_runner: Any, env_index: int, **_: Any) -> None:  # type: ignore[override]
-        camera_of(env_runner, self._options).step(env_index)
+        recorder_of(env_runner, self._options).step(env_index)
 
     def on_episode_end(self, *, env_runner: Any, episode: Any, env_index: int, **rest: Any) -> None:  # type: ignore[override]
         chunks = [*(rest.get("prev_episode_chunks") or ()), episode]
-        camera_of(env_runner, self._options).end(env_index, chunks)
+        recorder_of(env_runner, self._options).end(env_index, chunks)
 
     def on_sample_end(self, *, env_runner: Any, **_: Any) -> None:  # type: ignore[override]
-        camera_of(env_runner, self._options).end_sample()
+        recorder_of(env_runner, self._options).end_sample()
 
     # On the algorithm.
 
@@ -167,16 +167,16 @@ class VideoCallback(RLlibCallback):
         reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         publishing.count(target, number=len(winners) - len(sent))
-        iteration, orders = algorithm.iteration + evaluation, []  # evaluation precedes the count
+        iteration, jobs = algorithm.iteration + evaluation, []  # evaluation precedes the count
         for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if clip:
                 name = f"iteration-{iteration}.mp4"
                 clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
                 self._deliver(target, clip, data)
             else:
-                orders.append(Order(data, rank, iteration))
-        if orders:
-            self._replay(target, orders, evaluation)
+                jobs.append(RenderJob(data, rank, iteration))
+        if jobs:
+            self._replay(target, jobs, evaluation)
         return True
 
     def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
@@ -213,13 +213,13 @@ class VideoCallback(RLlibCallback):
             file.unlink(missing_ok=True)
 
     def _replay(
-        self, target: publishing.Target | None, orders: list[Order], evaluation: bool
+        self, target: publishing.Target | None, jobs: list[RenderJob], evaluation: bool
     ) -> None:
         if target is None:
-            return film_now(orders, evaluation, self._results.add)
+            return render_now(jobs, evaluation, self._results.add)
         if evaluation not in self._replays or self._replays[evaluation].is_over:
             self._replays[evaluation] = Replays(target, evaluation)
-        self._replays[evaluation].add(orders)
+        self._replays[evaluation].add(jobs)
 
 
 def _is_enabled() -> bool:

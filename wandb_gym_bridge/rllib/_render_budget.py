@@ -11,7 +11,7 @@ _MOST = 0.25  # of the timeout
 _LEAST = 0.02  # so that the pace of sampling is not judged by its first few steps
 
 
-class Allowance:
+class RenderBudget:
     def __init__(self, runner: Any) -> None:
         config = runner.config
         self.setting = "evaluation_" * config.in_evaluation + "sample_timeout_s"

@@ -16,10 +16,10 @@ from .._core import process_state, settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
 from .._core.ranking import Extremes
-from .._media.writer import Film
-from .._sources.episodes.trace import Tape
+from .._media.writer import VideoWriter
+from .._sources.episodes.trace import Trace
 from . import _traces
-from ._render_budget import Allowance
+from ._render_budget import RenderBudget
 from ._rendering import Renderer
 
 # Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
@@ -64,11 +64,11 @@ class Report(NamedTuple):
     problems: dict[str, str]  # by topic. The driver warns, so that many runners give one warning
 
 
-class _Episode(Film):
+class _Episode(VideoWriter):
     cut_short = False
 
 
-class Camera:
+class RunnerRecorder:
     """Films or tapes an env runner's episodes, and keeps the best and the worst."""
 
     def __init__(self, runner: Any, options: Options) -> None:
@@ -76,12 +76,12 @@ class Camera:
         self._options = options
         self._on = False
         self._renderer: Renderer | None = None
-        self._allowance: Allowance | None = None
+        self._budget: RenderBudget | None = None
         self._rendered: set[int] = set()  # sub-envs, as the next two
-        self._taped: set[int] = set()
-        self._films: dict[int, _Episode] = {}
-        self._extremes: Extremes[tuple[float, _Episode | Tape]] = Extremes()
-        self._closed: dict[str, tuple[float, _Episode | Tape]] = {}
+        self._traced: set[int] = set()
+        self._videos: dict[int, _Episode] = {}
+        self._extremes: Extremes[tuple[float, _Episode | Trace]] = Extremes()
+        self._closed: dict[str, tuple[float, _Episode | Trace]] = {}
         self._problems: dict[str, str] = {}
 
     def start(self, runner: Any, index: int) -> None:
@@ -92,44 +92,44 @@ class Camera:
                 if index in self._rendered and not renderer.is_hopeless:
                     height = self._options.max_height or settings.current().max_height
                     folder, fps = tempfile.gettempdir(), renderer.fps(index)
-                    self._films[index] = _Episode(folder, "an episode", fps, height, HELD_BYTES)
+                    self._videos[index] = _Episode(folder, "an episode", fps, height, HELD_BYTES)
         self.step(index)
 
     def step(self, index: int) -> None:
-        if not (self._rendered and self._renderer and self._allowance):
+        if not (self._rendered and self._renderer and self._budget):
             return
-        self._allowance.count_step()
+        self._budget.count_step()
         if index == 0:
             self._renderer.next_step()
-        film = self._films.get(index)
-        if film is None or film.cut_short:
+        video = self._videos.get(index)
+        if video is None or video.cut_short:
             return
-        if film.frames >= self._options.max_frames or self._is_out_of_time(self._allowance):
-            film.cut_short = True
+        if video.frames >= self._options.max_frames or self._is_out_of_time(self._budget):
+            video.cut_short = True
             return
-        with self._noting_errors(), self._allowance.spending():
+        with self._noting_errors(), self._budget.spending():
             if (image := self._renderer.picture(index)) is None:
                 self._give_up("render", _NO_IMAGE)
             else:
-                film.add(image)
+                video.add(image)
 
     def end(self, index: int, chunks: list[Any]) -> None:
-        film = self._films.get(index)
+        video = self._videos.get(index)
         with self._noting_errors():
-            if index in self._taped and self._renderer:
+            if index in self._traced and self._renderer:
                 _traces.end(self._renderer.env, index, chunks[-1].is_truncated)
-            elif film and film.frames and self._allowance:
+            elif video and video.frames and self._budget:
                 score = float(sum(chunk.get_return() for chunk in chunks))
                 if not math.isnan(score) and self._extremes.would_keep(score):
-                    if film.is_encoding:
-                        with self._allowance.spending():
-                            film.finish()  # which lets its ffmpeg process go
-                    self._extremes.add(score, (score, self._films.pop(index)))
+                    if video.is_encoding:
+                        with self._budget.spending():
+                            video.finish()  # which lets its ffmpeg process go
+                    self._extremes.add(score, (score, self._videos.pop(index)))
         self._drop(index)
 
     def end_sample(self) -> None:
-        if self._allowance:
-            self._allowance.renew()
+        if self._budget:
+            self._budget.renew()
 
     def answer(self, runner: Any, request: Request) -> Report:
         if self._index:
@@ -138,7 +138,7 @@ class Camera:
         self._on = request.on and (chosen is None or self._index in chosen)
         if not self._on:
             self._extremes, self._closed = Extremes(), {}
-            self._drop(*self._films)
+            self._drop(*self._videos)
         elif runner.env is not None:
             with self._noting_errors():
                 self._set_up(runner)  # now, as a tape begins with a reset
@@ -158,26 +158,26 @@ class Camera:
         env = runner.env.unwrapped
         if self._renderer and self._renderer.env is env:
             return self._renderer
-        self._renderer, self._allowance = Renderer(env), Allowance(runner)
+        self._renderer, self._budget = Renderer(env), RenderBudget(runner)
         chosen = {*range(env.num_envs)}
         chosen &= chosen if self._options.env_indices is None else self._options.env_indices
-        self._taped = set()
+        self._traced = set()
         if self._options.replay:
-            self._taped = {index for index in chosen if _traces.attach(env, index, self._offer)}
-        self._rendered = chosen - self._taped
+            self._traced = {index for index in chosen if _traces.attach(env, index, self._offer)}
+        self._rendered = chosen - self._traced
         if self._rendered and self._options.replay:
             self._problems["replay"] = _NO_REPLAY
         if self._rendered and not self._renderer.is_safe():
             self._give_up("unsafe", _UNSAFE)
         return self._renderer
 
-    def _offer(self, tape: Tape) -> None:
-        if self._on and tape.ending == "whole":
-            tape.worker = self._index
-            self._extremes.add(tape.episode_return, (tape.episode_return, tape))
+    def _offer(self, trace: Trace) -> None:
+        if self._on and trace.ending == "whole":
+            trace.worker = self._index
+            self._extremes.add(trace.episode_return, (trace.episode_return, trace))
 
-    def _pack(self, score: float, episode: _Episode | Tape) -> tuple[Clip | None, bytes]:
-        if isinstance(episode, Tape):
+    def _pack(self, score: float, episode: _Episode | Trace) -> tuple[Clip | None, bytes]:
+        if isinstance(episode, Trace):
             return None, pickle.dumps(episode)
         clip = Clip(
             "",
@@ -190,24 +190,24 @@ class Camera:
         with episode:
             return clip, Path(episode.finish()).read_bytes()
 
-    def _is_out_of_time(self, allowance: Allowance) -> bool:
-        if is_used_up := allowance.is_used_up():
+    def _is_out_of_time(self, budget: RenderBudget) -> bool:
+        if is_used_up := budget.is_used_up():
             self._problems["slow"] = (
                 "Some of RLlib's episodes are cut short or not filmed: more rendering could pass "
-                f"{allowance.setting}={allowance.timeout:g}, and cost the samples. Raise it, "
+                f"{budget.setting}={budget.timeout:g}, and cost the samples. Raise it, "
                 "or give VideoCallback replay=True or fewer env_indices."
             )
         return is_used_up
 
     def _give_up(self, topic: str, problem: str) -> None:
         self._rendered, self._problems[topic] = set(), problem
-        self._drop(*self._films)
+        self._drop(*self._videos)
 
     def _drop(self, *indices: int) -> None:
         for index in indices:
-            if film := self._films.pop(index, None):
+            if video := self._videos.pop(index, None):
                 with contextlib.suppress(OSError):
-                    film.discard()
+                    video.discard()
 
     @contextlib.contextmanager
     def _noting_errors(self) -> Iterator[None]:
@@ -220,17 +220,17 @@ class Camera:
                 f"Could not film an RLlib episode ({type(error).__name__}: {error}). "
                 'Check that env.render() returns an image, as with render_mode="rgb_array".'
             )
-            self._drop(*self._films)
+            self._drop(*self._videos)
 
 
-_cameras: weakref.WeakKeyDictionary[Any, Camera] = weakref.WeakKeyDictionary()
+_recorders: weakref.WeakKeyDictionary[Any, RunnerRecorder] = weakref.WeakKeyDictionary()
 
 
-def camera_of(runner: Any, options: Options) -> Camera:
-    if runner not in _cameras:
-        _cameras[runner] = Camera(runner, options)
-    return _cameras[runner]
+def recorder_of(runner: Any, options: Options) -> RunnerRecorder:
+    if runner not in _recorders:
+        _recorders[runner] = RunnerRecorder(runner, options)
+    return _recorders[runner]
 
 
 def answer(request: Request, runner: Any) -> Report:
-    return camera_of(runner, request.options).answer(runner, request)
+    return recorder_of(runner, request.options).answer(runner, request)

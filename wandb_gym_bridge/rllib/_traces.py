@@ -11,7 +11,7 @@ import gymnasium as gym
 from .._core import patching, process_state, settings
 from .._sources.episodes import tracker
 from .._sources.episodes.capture import actions
-from .._sources.episodes.trace import Tape
+from .._sources.episodes.trace import Trace
 
 
 class _Specs(weakref.WeakKeyDictionary[Any, Any]):
@@ -25,7 +25,7 @@ def prepare() -> None:
         patching.wrap(gym.wrappers.OrderEnforcing, "__init__", noting)
 
 
-def attach(env: Any, index: int, sink: Callable[[Tape], None]) -> bool:
+def attach(env: Any, index: int, sink: Callable[[Trace], None]) -> bool:
     """From the sub-env's next reset. False if it cannot be replayed."""
     if not hasattr(env, "envs"):
         return False
@@ -39,9 +39,9 @@ def attach(env: Any, index: int, sink: Callable[[Tape], None]) -> bool:
 
 def end(env: Any, index: int, truncated: bool) -> None:
     """A wrapper may have ended the episode, unseen by the tape. A lost life ends no Atari game."""
-    taper = tracker.taper_of(env.envs[index])
-    if taper and (truncated or taper.recipe.family != "Atari"):
-        taper.end("whole")
+    tracked = tracker.tracker_of(env.envs[index])
+    if tracked and (truncated or tracked.recipe.family != "Atari"):
+        tracked.end("whole")
 
 
 def _note_spec(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:

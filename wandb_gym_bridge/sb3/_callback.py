@@ -137,5 +137,5 @@ class WandbCallback(_StockCallback):
         if target := publishing.target_for(asked=True):
             cure = "Check that eval_env has the training env's spaces and wrappers."
             with guarded("film an evaluation episode", cure=cure) as attempt:
-                evaluation.film(self.model, target)
+                evaluation.record(self.model, target)
             publishing.count(target, number=attempt.failed)

@@ -27,7 +27,7 @@ from stable_baselines3.common.vec_env import (
 
 from .._core import settings
 from .._core.clip import Clip
-from .._media.writer import Film
+from .._media.writer import VideoWriter
 from .._transport import publishing
 
 Env = gym.Env[Any, Any] | VecEnv
@@ -80,15 +80,15 @@ class Evaluation:
     def _schedule_after(self, timesteps: int) -> None:
         self._next = (timesteps // self._every + 1) * self._every
 
-    def film(self, model: BaseAlgorithm, target: publishing.Target) -> None:
+    def record(self, model: BaseAlgorithm, target: publishing.Target) -> None:
         name = f"eval-{model.num_timesteps}.mp4"
         fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
         with (
             _training_untouched(model),
             self._normalization(model) as normalize,
-            Film(target.outbox.scratch(), name, fps, settings.current().max_height) as film,
+            VideoWriter(target.outbox.scratch(), name, fps, settings.current().max_height) as video,
         ):
-            score, is_whole = self._play(model, normalize, film)
+            score, is_whole = self._play(model, normalize, video)
             clip = Clip(
                 name,
                 prefix="eval",
@@ -98,10 +98,10 @@ class Evaluation:
                 global_step=model.num_timesteps,
                 source="elsewhere",
             )
-            publishing.publish(clip, file=film.finish(), asked=True)
+            publishing.publish(clip, file=video.finish(), asked=True)
 
     def _play(
-        self, model: BaseAlgorithm, normalize: Callable[[Any], Any], film: Film
+        self, model: BaseAlgorithm, normalize: Callable[[Any], Any], video: VideoWriter
     ) -> tuple[float | None, bool]:
         """The episode's return, and whether it ended."""
         env, own = self._env, unwrap_vec_normalize(self._env)
@@ -110,7 +110,7 @@ class Evaluation:
         is_limited = self._has(TimeLimit, AtariWrapper, AtariPreprocessing, EpisodicLifeEnv)
         limit = self._max_steps or (None if is_limited else ENDLESS_STEPS)
         observation, state, total, dones = env.reset(), None, 0.0, np.ones(1, bool)
-        film.add(self._given.render())
+        video.add(self._given.render())
         for _ in itertools.islice(itertools.count(), limit):
             masks = (
                 {"action_masks": np.stack(env.env_method("action_masks"))} if self._masked else {}
@@ -120,9 +120,9 @@ class Evaluation:
             total += float((own.get_original_reward() if own else rewards)[0])
             if dones[0] and (not is_monitored or "episode" in infos[0]):
                 if self._last:
-                    film.add(self._last.frame)
+                    video.add(self._last.frame)
                 return float(infos[0]["episode"]["r"]) if is_monitored else total, True
-            film.add(self._given.render())
+            video.add(self._given.render())
         return self._abandon(total), False
 
     def _abandon(self, total: float) -> float | None:

@@ -57,11 +57,11 @@ class Walk(gym.Env):
 gym.register("Walk-v0", f"{__name__}:Walk", disable_env_checker=True)
 
 
-def taped(env_id="Walk-v0", **kwargs):
+def traced(env_id="Walk-v0", **kwargs):
     """An env, and the list that gets its tapes."""
-    env, tapes = gym.make(env_id, **kwargs), []
-    tracker.attach(env, actions.recipe_for(env, "Walk-*"), tapes.append)
-    return env, tapes
+    env, traces = gym.make(env_id, **kwargs), []
+    tracker.attach(env, actions.recipe_for(env, "Walk-*"), traces.append)
+    return env, traces
 
 
 def walk(env, pay=1.0, steps=None, **options):
@@ -71,11 +71,11 @@ def walk(env, pay=1.0, steps=None, **options):
         env.step(np.array([pay], np.float32))
 
 
-def tape_of(pay=1.0, make=None, **options):
-    env, tapes = taped(**(make or {}))
+def trace_of(pay=1.0, make=None, **options):
+    env, traces = traced(**(make or {}))
     walk(env, pay, **options)
     env.close()
-    return tapes[0]
+    return traces[0]
 
 
 def play(env, seed=None, most=10_000):
@@ -88,10 +88,10 @@ def play(env, seed=None, most=10_000):
     return seen
 
 
-def replayed(tape):
+def replayed(trace):
     """How many of its steps a second simulator repeats, without rendering."""
-    env = actions.FAMILIES[tape.recipe.family].make(pickle.loads(tape.recipe.maker))
-    return max(rendering.replay(pickle.loads(pickle.dumps(tape)), env))
+    env = actions.FAMILIES[trace.recipe.family].make(pickle.loads(trace.recipe.maker))
+    return max(rendering.replay(pickle.loads(pickle.dumps(trace)), env))
 
 
 def returns(uploads):

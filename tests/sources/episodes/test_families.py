@@ -9,7 +9,7 @@ from tests.support.video import decode
 from wandb_gym_bridge._sources.episodes import opengl, strip
 from wandb_gym_bridge._sources.episodes.capture import actions
 
-from .envs import play, replayed, returns, taped
+from .envs import play, replayed, returns, traced
 
 pytestmark = pytest.mark.needs("gymnasium>=1.1")
 
@@ -39,13 +39,13 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 )
 @pytest.mark.filterwarnings("ignore:.*(latest versioned|out of date)")
 def test_every_episode_replays_by_itself(env_id):
-    env, tapes = taped(env_id)
+    env, traces = traced(env_id)
     env.action_space.seed(0)
     most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
     lengths = [len(play(env, seed, most)) - 1 for seed in (0, None, None)]
     env.reset()
-    assert tapes[0].recipe.family != actions.OTHER
-    assert [replayed(tape) for tape in tapes] == lengths
+    assert traces[0].recipe.family != actions.OTHER
+    assert [replayed(trace) for trace in traces] == lengths
 
 
 @pytest.mark.parametrize(
@@ -81,9 +81,9 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
 def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
     from wandb_gym_bridge._sources.episodes import render_main
 
-    env, tapes = taped("Hopper-v5")
+    env, traces = traced("Hopper-v5")
     play(env, 0)
     monkeypatch.setattr(opengl, "_candidates", lambda: [{"MUJOCO_GL": "none that exists"}])
-    problem = render_main._attempt(tapes[0], tmp_path / "video.mp4", None)["problem"]
+    problem = render_main._attempt(traces[0], tmp_path / "video.mp4", None)["problem"]
     assert "Hopper-v5" in problem
     assert "apt install libosmesa6" in problem

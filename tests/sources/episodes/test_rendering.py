@@ -8,11 +8,11 @@ import pytest
 from tests.support.video import SHADES, decode, is_playable, shades
 from wandb_gym_bridge._sources.episodes import batched_cartpole, rendering, strip, tracker
 
-from .envs import play, replayed, tape_of, taped, walk
+from .envs import play, replayed, trace_of, traced, walk
 
 
-def film(tape):
-    note = rendering.film(pickle.loads(pickle.dumps(tape)), Path("video.mp4"))
+def render_trace(trace):
+    note = rendering.render_trace(pickle.loads(pickle.dumps(trace)), Path("video.mp4"))
     return note, Path("video.mp4").read_bytes()
 
 
@@ -26,7 +26,7 @@ def film(tape):
     ],
 )
 def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, shown, note):
-    said, video = film(tape_of(make={"fps": rate}, length=length))
+    said, video = render_trace(trace_of(make={"fps": rate}, length=length))
     assert (said, decode(video)[0]["fps"]) == (note, fps)
     assert is_playable(video)
     assert shades(video) == [step % SHADES for step in shown]
@@ -34,7 +34,7 @@ def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, s
 
 @pytest.mark.once
 def test_a_failure_shows_the_seconds_before_it():
-    note, video = film(tape_of(make={"fps": 2}, length=30, fault="observation", at=21))
+    note, video = render_trace(trace_of(make={"fps": 2}, length=30, fault="observation", at=21))
     assert note == "20 steps, then NaN in the observation, showing steps 11-20"
     assert shades(video) == list(range(11, 21))
 
@@ -42,7 +42,7 @@ def test_a_failure_shows_the_seconds_before_it():
 @pytest.mark.once
 def test_a_full_tape_says_what_it_shows(monkeypatch):
     monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
-    note, video = film(tape_of(length=50))
+    note, video = render_trace(trace_of(length=50))
     assert (note, shades(video)) == ("50 steps, showing steps 0-4", list(range(5)))
 
 
@@ -59,7 +59,7 @@ def test_the_strip_draws_a_lone_reward_and_a_moving_cursor():
 
 
 def test_the_strip_is_under_the_picture():
-    _, frames = decode(film(tape_of(length=4))[1])
+    _, frames = decode(render_trace(trace_of(length=4))[1])
     assert frames[0].shape == (strip.MIN_WIDTH + strip.HEIGHT, strip.MIN_WIDTH, 3)
     cursors = [frame[-20].mean(axis=1).argmax() for frame in frames]
     assert cursors == pytest.approx(np.linspace(6, 314, 5), abs=3)
@@ -67,36 +67,36 @@ def test_the_strip_is_under_the_picture():
 
 @pytest.mark.once
 def test_a_replay_that_parts_writes_nothing(tmp_path):
-    env, tapes = taped()
+    env, traces = traced()
     walk(env, steps=2, length=4)
     env.np_random.normal()
     env.step(np.ones(1))
     env.step(np.ones(1))
-    with pytest.raises(rendering.Parted, match="at step 3"):
-        film(tapes[0])
+    with pytest.raises(rendering.Differed, match="at step 3"):
+        render_trace(traces[0])
     assert not list(tmp_path.iterdir())
 
 
 def test_changed_physics_are_noticed():
-    env, tapes = taped("CartPole-v1")
+    env, traces = traced("CartPole-v1")
     env.unwrapped.gravity *= 1.001
     play(env, seed=0)
-    with pytest.raises(rendering.Parted):
-        replayed(tapes[0])
+    with pytest.raises(rendering.Differed):
+        replayed(traces[0])
 
 
 def test_a_random_map_is_replayed_as_it_was():
-    env, tapes = taped("FrozenLake-v1", map_name=None)
+    env, traces = traced("FrozenLake-v1", map_name=None)
     for _ in range(20):
         play(env)
     env.close()
-    assert [replayed(tape) for tape in tapes] == [tape.steps for tape in tapes]
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
 
 
 @pytest.mark.needs("gymnasium>=1.1")
 def test_the_batched_cartpole_gives_its_best_and_worst():
-    env, tapes = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), []
-    batched_cartpole.attach(env, tapes.append)
+    env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), []
+    batched_cartpole.attach(env, traces.append)
     env.reset(seed=0)
     env.action_space.seed(0)
     running, returns = np.zeros(8), []
@@ -105,6 +105,6 @@ def test_the_batched_cartpole_gives_its_best_and_worst():
         running += rewards
         returns += running[terminated | truncated].tolist()
         running[terminated | truncated] = 0
-    kept = [tape.episode_return for tape in tapes]
+    kept = [trace.episode_return for trace in traces]
     assert (min(kept), max(kept)) == (min(returns), 40)
-    assert [replayed(tape) for tape in tapes] == kept
+    assert [replayed(trace) for trace in traces] == kept

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._sources.episodes.candidates import Shortlist, entries
-from wandb_gym_bridge._sources.episodes.selection import Director
-from wandb_gym_bridge._sources.episodes.trace import Recipe, Tape
+from wandb_gym_bridge._sources.episodes.candidates import LocalCandidates, entries
+from wandb_gym_bridge._sources.episodes.selection import EpisodeSelector
+from wandb_gym_bridge._sources.episodes.trace import Recipe, Trace
 from wandb_gym_bridge._transport.outbox import Outbox
 
 pytestmark = pytest.mark.once
@@ -18,19 +18,19 @@ class Job:
     """Three workers and their director."""
 
     def __init__(self):
-        self.outbox, self.orders = Outbox.new(".", "project/id"), []
-        self.workers = [Shortlist(self.outbox) for _ in range(3)]
-        self.director = Director(self.outbox, self.orders.append)
+        self.outbox, self.jobs = Outbox.new(".", "project/id"), []
+        self.workers = [LocalCandidates(self.outbox) for _ in range(3)]
+        self.selector = EpisodeSelector(self.outbox, self.jobs.append)
 
     def play(self, score, worker=0, ending="whole", failure=""):
         recipe = Recipe("Any-v0", "", b"", False)
-        tape = Tape(recipe, 0, None, 0, episode_return=score, ending=ending, failure=failure)
-        self.workers[worker].offer(tape)
+        trace = Trace(recipe, 0, None, 0, episode_return=score, ending=ending, failure=failure)
+        self.workers[worker].offer(trace)
 
     def poll(self, close=True):
-        self.orders.clear()
-        self.director.poll(0 if close else math.inf)
-        return [(each.rank, pickle.loads(each.tape).episode_return) for each in self.orders]
+        self.jobs.clear()
+        self.selector.poll(0 if close else math.inf)
+        return [(each.rank, pickle.loads(each.trace).episode_return) for each in self.jobs]
 
 
 episodes = st.lists(st.tuples(st.floats(-1e9, 1e9), st.integers(0, 2)), min_size=2, max_size=20)
@@ -85,4 +85,4 @@ def test_a_tape_has_the_training_step_at_which_it_ended():
         wandb_gym_bridge.set_step(step)
         job.play(score)
     job.poll()
-    assert [each.global_step for each in job.orders] == [None, None, 100]
+    assert [each.global_step for each in job.jobs] == [None, None, 100]

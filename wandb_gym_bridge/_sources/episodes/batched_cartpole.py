@@ -11,16 +11,16 @@ import numpy as np
 from ..._core import patching
 from ..._core.patching import Function
 from .capture.actions import recipe_for_cart
-from .trace import Recipe, Tape
+from .trace import Recipe, Trace
 from .tracker import MAX_BYTES, guard
 
 _STEP_BYTES = 21  # an observation, a reward and an action
 
 
-class _BatchTaper:
+class _BatchTracker:
     """Keeps every cart's last steps in rings, as a loop over the carts would undo the batching."""
 
-    def __init__(self, env: Any, recipe: Recipe, sink: Callable[[Tape], None]) -> None:
+    def __init__(self, env: Any, recipe: Recipe, sink: Callable[[Trace], None]) -> None:
         self.recipe, self._sink = recipe, sink
         self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
         shape = (self._size, env.num_envs)
@@ -61,7 +61,7 @@ class _BatchTaper:
             return
         rows = np.arange(self._clock - steps, self._clock) % self._size
         start = self._starts[:, cart].copy()
-        tape = Tape(
+        trace = Trace(
             self.recipe,
             int(self._episodes[cart]),
             start,
@@ -73,27 +73,27 @@ class _BatchTaper:
             episode_return=float(self._returns[cart]),
             ending="whole",
         )
-        self._sink(tape)
+        self._sink(trace)
 
 
-_tapers: weakref.WeakKeyDictionary[Any, _BatchTaper] = weakref.WeakKeyDictionary()
+_trackers: weakref.WeakKeyDictionary[Any, _BatchTracker] = weakref.WeakKeyDictionary()
 
 
-def attach(env: Any, sink: Callable[[Tape], None]) -> None:
-    patching.wrap(type(env), "reset", _followed_by(_BatchTaper.was_reset))
-    patching.wrap(type(env), "step", _followed_by(_BatchTaper.stepped))
-    _tapers[env] = _BatchTaper(env, recipe_for_cart(env), sink)
+def attach(env: Any, sink: Callable[[Trace], None]) -> None:
+    patching.wrap(type(env), "reset", _followed_by(_BatchTracker.was_reset))
+    patching.wrap(type(env), "step", _followed_by(_BatchTracker.stepped))
+    _trackers[env] = _BatchTracker(env, recipe_for_cart(env), sink)
 
 
 def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
     def make_wrapper(original: Function) -> Function:
         def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
             result = original(env, *args, **kwargs)
-            if taper := _tapers.get(env):
-                with guard(taper.recipe) as attempt:
-                    observe(taper, env, result, *args, *kwargs.values())
+            if tracked := _trackers.get(env):
+                with guard(tracked.recipe) as attempt:
+                    observe(tracked, env, result, *args, *kwargs.values())
                 if attempt.failed:
-                    del _tapers[env]
+                    del _trackers[env]
             return result
 
         return wrapper

@@ -21,7 +21,7 @@ from ..._transport import publishing
 from ..._transport.outbox import Outbox
 
 if TYPE_CHECKING:
-    from .trace import Tape
+    from .trace import Trace
 
 _SUFFIX = ".tape"
 _TRUSTED_NANOSECONDS = 100_000_000
@@ -54,7 +54,7 @@ def entries(outbox: Outbox) -> list[Entry]:
     return sorted(Entry.parse(path.name) for path in folder_in(outbox).glob(f"*{_SUFFIX}"))
 
 
-class Shortlist:
+class LocalCandidates:
     """One process's share. It takes no lock: a race can only leave a file too many."""
 
     def __init__(self, outbox: Outbox) -> None:
@@ -62,23 +62,23 @@ class Shortlist:
         self._rankings: dict[str, Extremes[Entry]] = {}  # by ending
         self._has_first = False
 
-    def is_beaten(self, tape: Tape) -> bool:
+    def is_beaten(self, trace: Trace) -> bool:
         """By what `offer` last saw of the window."""
-        ranking = self._rankings.get(tape.ending)
-        return ranking is not None and not ranking.would_keep(tape.episode_return)
+        ranking = self._rankings.get(trace.ending)
+        return ranking is not None and not ranking.would_keep(trace.episode_return)
 
-    def offer(self, tape: Tape) -> None:
+    def offer(self, trace: Trace) -> None:
         folder = folder_in(self._outbox)
-        ranking = self._rankings.get(tape.ending)
+        ranking = self._rankings.get(trace.ending)
         if ranking and not (folder / min(ranking.winners().values()).name).exists():
-            self._rankings.pop(tape.ending, None)  # its window is over
-        if self.is_beaten(tape):
+            self._rankings.pop(trace.ending, None)  # its window is over
+        if self.is_beaten(trace):
             return
         process_state.of(Progress).mark()
-        entry = Entry(clock(), os.getpid(), tape.ending, tape.episode_return)
-        data = pickle.dumps(tape)
-        if tape.failure:
-            return self._file(entry._replace(score=float(zlib.crc32(tape.failure.encode()))), data)
+        entry = Entry(clock(), os.getpid(), trace.ending, trace.episode_return)
+        data = pickle.dumps(trace)
+        if trace.failure:
+            return self._file(entry._replace(score=float(zlib.crc32(trace.failure.encode()))), data)
         if not self._has_first:
             self._has_first = True
             self._file(entry._replace(kind="first"), data)
@@ -97,22 +97,22 @@ class Shortlist:
         files.replace(draft, folder / entry.name)
 
 
-class _Shortlists(dict[str, Shortlist]):
+class _CandidatesByOutbox(dict[str, LocalCandidates]):
     """By the outbox's folder."""
 
 
-class Nominator:
+class CandidateSink:
     """Takes one env's tapes to its run's shortlist."""
 
     def __init__(self) -> None:
         self._origin = Origin.here()
-        self._shortlist: Shortlist | None = None
+        self._candidates: LocalCandidates | None = None
         self._trusted_until = 0
 
-    def __call__(self, tape: Tape) -> None:
+    def __call__(self, trace: Trace) -> None:
         # To look for the run and the window costs as much as a short episode. One that loses
         # meanwhile has merely competed in the window that was ending.
-        if self._shortlist and self._shortlist.is_beaten(tape) and clock() < self._trusted_until:
+        if self._candidates and self._candidates.is_beaten(trace) and clock() < self._trusted_until:
             return
         if (target := publishing.target_for(self._origin)) is None:
             return
@@ -122,8 +122,10 @@ class Nominator:
                 "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
                 "else give those envs a recorder such as RecordVideo."
             )
-        if way := publishing.desk().parent:
-            tape.process_rank, tape.worker = way.rank, way.worker if publishing.parent() else None
-        self._shortlist = process_state.of(_Shortlists).setdefault(outbox.folder, Shortlist(outbox))
-        self._shortlist.offer(tape)
+        if way := publishing.sources().parent:
+            trace.process_rank, trace.worker = way.rank, way.worker if publishing.parent() else None
+        self._candidates = process_state.of(_CandidatesByOutbox).setdefault(
+            outbox.folder, LocalCandidates(outbox)
+        )
+        self._candidates.offer(trace)
         self._trusted_until = clock() + _TRUSTED_NANOSECONDS

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core import patching, settings
 from ..._core.guard import guarded
-from .candidates import Nominator
+from .candidates import CandidateSink
 
 if TYPE_CHECKING:
-    from .trace import Tape
+    from .trace import Trace
 
 _ACTION = "tape an env"
 CURE = "To film it, use a recorder such as RecordVideo."
@@ -25,7 +25,7 @@ def hook() -> None:
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
 
 
-def tape(env: Any, sink: Callable[[Tape], None]) -> bool:
+def follow(env: Any, sink: Callable[[Trace], None]) -> bool:
     """Tape an env from `make`, from its next reset. If it is not to be replayed, say why."""
     from . import tracker
     from .capture import actions
@@ -54,7 +54,7 @@ def _hook_batch(module: ModuleType) -> None:
         if is_known and settings.current().record:
             from . import batched_cartpole
 
-            batched_cartpole.attach(env, Nominator())
+            batched_cartpole.attach(env, CandidateSink())
 
     if hasattr(module, "CartPoleVectorEnv"):
         patching.wrap(module.CartPoleVectorEnv, "__init__", patching.after(made, _ACTION))
@@ -64,13 +64,13 @@ def _wrapped(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
     if settings.current().record and getattr(wrapper.unwrapped, "spec", None):
         from . import tracker
 
-        if not tracker.taper_of(wrapper):
-            tape(wrapper, Nominator())
+        if not tracker.tracker_of(wrapper):
+            follow(wrapper, CandidateSink())
 
 
 def _limited(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
     if settings.current().record:
         from . import tracker
 
-        if taper := tracker.taper_of(wrapper):
-            taper.limit = min(taper.limit, wrapper._max_episode_steps or taper.limit)
+        if tracked := tracker.tracker_of(wrapper):
+            tracked.limit = min(tracked.limit, wrapper._max_episode_steps or tracked.limit)

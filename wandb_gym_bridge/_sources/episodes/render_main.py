@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from . import opengl
-from .rendering import Parted, film
-from .trace import Tape
+from .rendering import Differed, render_trace
+from .trace import Trace
 
 _USE_A_RECORDER = "To film this env, use a recorder such as RecordVideo."
 
@@ -21,8 +21,8 @@ _USE_A_RECORDER = "To film this env, use a recorder such as RecordVideo."
 def main(parent: str, folder: str, max_height: str) -> None:
     if sys.platform != "win32":  # where a parent's id stays after its death
         threading.Thread(target=_leave_with, args=(int(parent),), daemon=True).start()
-    tape = pickle.loads(Path(folder, "tape").read_bytes())
-    result = _attempt(tape, Path(folder, "video.mp4"), int(max_height) or None)
+    trace = pickle.loads(Path(folder, "tape").read_bytes())
+    result = _attempt(trace, Path(folder, "video.mp4"), int(max_height) or None)
     Path(folder, "result.json").write_text(json.dumps(result))
 
 
@@ -32,25 +32,25 @@ def _leave_with(parent: int) -> None:
     os._exit(1)
 
 
-def _attempt(tape: Tape, video: Path, max_height: int | None) -> dict[str, Any]:
-    name = tape.recipe.env_id
+def _attempt(trace: Trace, video: Path, max_height: int | None) -> dict[str, Any]:
+    name = trace.recipe.env_id
 
     def problem(topic: str, message: str) -> dict[str, str]:
         return {"problem": message, "topic": f"replay {name} {topic}"}
 
-    if tape.failure and tape.steps > len(tape.digests):
+    if trace.failure and trace.steps > len(trace.digests):
         return problem(
             "full",
-            f"{name} met {tape.failure} after {tape.steps} steps, but a tape holds only its first "
-            f"{len(tape.digests)}, so there is no video of that. Give its episodes a time limit.",
+            f"{name} met {trace.failure} after {trace.steps} steps, but a tape holds only its first "
+            f"{len(trace.digests)}, so there is no video of that. Give the env a time limit.",
         )
-    if tape.recipe.needs_opengl:
+    if trace.recipe.needs_opengl:
         if (variables := opengl.find()) is None:
             return problem("OpenGL", f"No OpenGL library here can render {name}. {opengl.CURE}")
         os.environ.update(variables)
     try:
-        note = film(tape, video, max_height)
-    except Parted as where:
+        note = render_trace(trace, video, max_height)
+    except Differed as where:
         return problem(
             "parted",
             f"A replay of {name} parted from the real episode {where}, so it gives no video. "
@@ -64,10 +64,10 @@ def _attempt(tape: Tape, video: Path, max_height: int | None) -> dict[str, Any]:
     return {
         "path": name,
         "prefix": name.rpartition("/")[2],
-        "worker": tape.worker,
-        "process_rank": tape.process_rank,
-        "episode": tape.episode,
-        "episode_return": tape.episode_return,
-        "cut_short": tape.ending in ("cut", "unfinished"),
+        "worker": trace.worker,
+        "process_rank": trace.process_rank,
+        "episode": trace.episode,
+        "episode_return": trace.episode_return,
+        "cut_short": trace.ending in ("cut", "unfinished"),
         "note": note,
     }

@@ -46,13 +46,13 @@ _VARIABLES = {
 
 
 @dataclass(frozen=True)
-class Order:
-    tape: bytes = field(repr=False)  # pickled, as only the helper need open it
+class RenderJob:
+    trace: bytes = field(repr=False)  # pickled, as only the helper need open it
     rank: str | None = None
     global_step: int | None = None
 
 
-class Studio:
+class RenderQueue:
     """For one thread at a time.
 
     `scratch` gives a folder. `deliver` must copy its video. `count` is told why one will not come.
@@ -67,22 +67,22 @@ class Studio:
     ) -> None:
         self._interval = interval  # the name of what sets how often orders come
         self._scratch, self._deliver, self._count = scratch, deliver, count
-        self._waiting: dict[str | None, Order] = {}
-        self._last: list[Order] = []  # what the run's end waits for
-        self._shoot: Shoot | None = None
+        self._waiting: dict[str | None, RenderJob] = {}
+        self._last: list[RenderJob] = []  # what the run's end waits for
+        self._running: RenderProcess | None = None
 
-    def order(self, order: Order) -> None:
-        if order.rank in self._waiting:
+    def add(self, job: RenderJob) -> None:
+        if job.rank in self._waiting:
             self._count("replaced by a newer choice")
             settings.hint(
                 "Episodes are chosen faster than the spare CPU can film them, so newer choices "
                 f"replace older ones. Raise {self._interval}, or leave a core free."
             )
-        self._waiting[order.rank] = order  # in the older one's place, so every rank gets its turn
+        self._waiting[job.rank] = job  # in the older one's place, so every rank gets its turn
 
     def poll(self) -> None:
         self._collect()
-        if self._waiting and not self._shoot:
+        if self._waiting and not self._running:
             self._begin(self._waiting.pop(next(iter(self._waiting))), idle=True)
 
     def finish(self) -> None:
@@ -95,8 +95,8 @@ class Studio:
                 f"Filming {_episodes(len(self._last))} by replay, for at most {WAIT_SECONDS:g} s. "
                 "Ctrl-C skips this."
             )
-        while (self._shoot or self._last) and time.monotonic() < deadline:
-            if not self._shoot:
+        while (self._running or self._last) and time.monotonic() < deadline:
+            if not self._running:
                 self._begin(self._last[0], idle=False)
                 del self._last[0]  # only now, so that it is counted if Ctrl-C came first
             time.sleep(0.02)
@@ -115,44 +115,44 @@ class Studio:
 
     def _recall(self) -> None:
         """Stop the helper, and line up all that is not filmed."""
-        shoot, self._shoot = self._shoot, None
-        orders = [*([shoot.order] if shoot else ()), *self._last, *self._waiting.values()]
-        self._last = sorted(dict.fromkeys(orders), key=lambda each: _URGENCY.index(each.rank))
+        process, self._running = self._running, None
+        jobs = [*([process.job] if process else ()), *self._last, *self._waiting.values()]
+        self._last = sorted(dict.fromkeys(jobs), key=lambda each: _URGENCY.index(each.rank))
         self._waiting = {}
-        if shoot:
-            shoot.close()
+        if process:
+            process.close()
 
-    def _begin(self, order: Order, idle: bool) -> None:
+    def _begin(self, job: RenderJob, idle: bool) -> None:
         with guard.guarded("start the process that films episodes") as attempt:
-            self._shoot = Shoot(order, self._scratch(), idle)
+            self._running = RenderProcess(job, self._scratch(), idle)
         if attempt.failed:
             self._count(LOST)
 
     def _collect(self) -> None:
-        if not (self._shoot and self._shoot.is_over()):
+        if not (self._running and self._running.is_over()):
             return
-        with contextlib.closing(self._shoot) as shoot:
-            self._shoot, order, result = None, shoot.order, shoot.result()
+        with contextlib.closing(self._running) as process:
+            self._running, job, result = None, process.job, process.result()
             if "problem" in result:
                 guard.warn(result["problem"], topic=result["topic"])
                 self._count(LOST)
             else:
-                result.update(rank=order.rank, global_step=order.global_step)
+                result.update(rank=job.rank, global_step=job.global_step)
                 clip = Clip(**result, evaluation=False, source="elsewhere")
-                self._deliver(clip, shoot.folder / "video.mp4")
+                self._deliver(clip, process.folder / "video.mp4")
 
 
 def _episodes(count: int) -> str:
     return f"{count} episode{'s' * (count != 1)}"
 
 
-class Shoot:
+class RenderProcess:
     """One helper, and its files."""
 
-    def __init__(self, order: Order, scratch: str, idle: bool) -> None:
-        self.order = order
+    def __init__(self, job: RenderJob, scratch: str, idle: bool) -> None:
+        self.job = job
         self.folder = Path(tempfile.mkdtemp(dir=scratch)).absolute()
-        (self.folder / "tape").write_bytes(order.tape)
+        (self.folder / "tape").write_bytes(job.trace)
         arguments = (os.getpid(), self.folder, settings.current().max_height or 0, *sys.path)
         # Without our own variables, the helper is no worker of this run and tapes nothing.
         inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}

@@ -11,10 +11,10 @@ from ..._core import settings
 from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._transport import publishing
-from ..._transport.publishing import Fact, Recording, Target
+from ..._transport.publishing import Fact, PendingClip, Target
 from .candidates import folder_in
-from .render_queue import Studio
-from .selection import Director
+from .render_queue import RenderQueue
+from .selection import EpisodeSelector
 
 POLL_SECONDS = 0.25
 _ACTION = "film episodes by replay"
@@ -23,19 +23,19 @@ _ACTION = "film episodes by replay"
 def start() -> None:
     """For each monitored run that has none, if `record` is on."""
     for target in publishing.live_targets():
-        is_due = target.monitored and target.outbox.folder not in publishing.desk().recordings
+        is_due = target.monitored and target.outbox.folder not in publishing.sources().recordings
         if is_due and settings.current().record:
             with guarded(_ACTION):
-                _Crew(target).start()
+                RenderThread(target).start()
 
 
-class _Crew:
+class RenderThread:
     def __init__(self, target: Target) -> None:
         self._outbox = target.outbox
         self._origin = target.origin._replace(time=target.origin.time + 1)  # so, that run's
         count = functools.partial(publishing.count, target)
-        self._studio = Studio(target.outbox.scratch, self._deliver, count)
-        self._director = Director(target.outbox, self._studio.order)
+        self._queue = RenderQueue(target.outbox.scratch, self._deliver, count)
+        self._selector = EpisodeSelector(target.outbox, self._queue.add)
         self._stopped = threading.Event()
         self._thread = threading.Thread(
             target=self._work, name="wandb-gym-bridge-replay", daemon=True
@@ -44,22 +44,24 @@ class _Crew:
     def start(self) -> None:
         self._thread.start()
         publishing.note(Fact.REPLAY)
-        publishing.opened(self._outbox.folder, Recording("replays", self._origin, self._end, True))
+        publishing.opened(
+            self._outbox.folder, PendingClip("replays", self._origin, self._end, True)
+        )
 
     def _work(self) -> None:
         while not self._stopped.wait(POLL_SECONDS):
             with guarded(_ACTION):
-                self._director.poll(settings.current().record_every)
-                self._studio.poll()
+                self._selector.poll(settings.current().record_every)
+                self._queue.poll()
 
     def _end(self) -> None:
         try:
             self._stopped.set()
             self._thread.join()
-            self._director.poll(0)
-            self._studio.finish()
+            self._selector.poll(0)
+            self._queue.finish()
         finally:
-            self._studio.abandon()
+            self._queue.abandon()
             shutil.rmtree(folder_in(self._outbox), ignore_errors=True)
             publishing.closed(self._outbox.folder)
 

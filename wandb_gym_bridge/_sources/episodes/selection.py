@@ -11,15 +11,15 @@ from ..._core.ranking import Extremes
 from ..._core.training_step import Progress
 from ..._transport.outbox import Outbox
 from .candidates import Entry, entries, folder_in
-from .render_queue import Order
+from .render_queue import RenderJob
 
 # A window is judged by its whole episodes if it has any: a part of one proves little.
 _KINDS = ("whole", "cut", "unfinished")
 
 
-class Director:
-    def __init__(self, outbox: Outbox, film: Callable[[Order], None]) -> None:
-        self._outbox, self._film = outbox, film
+class EpisodeSelector:
+    def __init__(self, outbox: Outbox, render: Callable[[RenderJob], None]) -> None:
+        self._outbox, self._render = outbox, render
         self._steps: dict[Entry, int | None] = {}  # noted at once, as `Progress` forgets
         self._first: Entry | None = None
         self._causes: set[float] = set()  # of this window's failures
@@ -43,27 +43,27 @@ class Director:
     def _close_window(self) -> None:
         self._window_began = time.monotonic()
         self._causes.clear()
-        tapes = {e: tape for e in self._steps if e.kind in _KINDS and (tape := self._claim(e))}
-        kind = min((entry.kind for entry in tapes), key=_KINDS.index, default=None)
+        traces = {e: trace for e in self._steps if e.kind in _KINDS and (trace := self._claim(e))}
+        kind = min((entry.kind for entry in traces), key=_KINDS.index, default=None)
         ranking: Extremes[Entry] = Extremes()
-        for entry in tapes:
+        for entry in traces:
             if entry.kind == kind:
                 ranking.add(entry.score, entry)
         winners = ranking.winners()
         if len(winners) == 1 and winners["best"]._replace(kind="first") == self._first:
             return  # the only episode, and filmed already
         for rank, entry in winners.items():
-            self._film(Order(tapes[entry], rank, self._steps[entry]))
+            self._render(RenderJob(traces[entry], rank, self._steps[entry]))
 
     def _take(self, entry: Entry, rank: str | None, wanted: bool) -> None:
-        if (tape := self._claim(entry)) and wanted:
-            self._film(Order(tape, rank, self._steps[entry]))
+        if (trace := self._claim(entry)) and wanted:
+            self._render(RenderJob(trace, rank, self._steps[entry]))
 
     def _claim(self, entry: Entry) -> bytes | None:
         """None if its process has just replaced it with a better one."""
         path = folder_in(self._outbox) / entry.name
         with contextlib.suppress(FileNotFoundError):
-            tape = path.read_bytes()
+            trace = path.read_bytes()
             path.unlink()
-            return tape
+            return trace
         return None

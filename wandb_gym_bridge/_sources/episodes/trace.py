@@ -29,7 +29,7 @@ Ending = Literal["whole", "cut", "unfinished", "failure"]
 
 
 @dataclass(slots=True)
-class Tape:
+class Trace:
     recipe: Recipe
     episode: int
     start: Any  # what the family needs to begin this episode again

@@ -23,7 +23,7 @@ from ..._core.guard import guarded, is_ours
 from ..._core.patching import Function
 from ..._transport import publishing
 from .capture.actions import FAMILIES
-from .trace import Ending, Recipe, Tape, digest, is_plain
+from .trace import Ending, Recipe, Trace, digest, is_plain
 
 MAX_BYTES = 16 << 20  # of one tape
 _STEP_BYTES = 104  # a reward, a digest, and a number for an action
@@ -32,14 +32,14 @@ _NUMBERS = frozenset({int, bool, np.int64, np.int32, np.uint8})  # immutable and
 _CURE = "It is not taped any more. To film it, use a recorder such as RecordVideo."
 
 
-class Taper:
+class EpisodeTracker:
     """Follows one simulator, and hands each tape to `sink` as its episode ends."""
 
-    def __init__(self, recipe: Recipe, sink: Callable[[Tape], None], limit: int | None) -> None:
+    def __init__(self, recipe: Recipe, sink: Callable[[Trace], None], limit: int | None) -> None:
         self.recipe, self.sink = recipe, sink
         self.family = FAMILIES[recipe.family]
         self.limit = limit or math.inf  # a reset after this many steps ends a whole episode
-        self.tape: Tape | None = None
+        self.trace: Trace | None = None
         self.room = 0  # bytes left on the tape
         self.plain = False  # whether the observations' digests are their sums
         self._longest = 0
@@ -52,8 +52,8 @@ class Taper:
         if self._id is None:
             self._id = new_id()
             name = f"the last episode of {self.recipe.env_id}"
-            publishing.opened(self._id, publishing.Recording(name, self._origin, self.stop))
-        self.tape = Tape(self.recipe, self._episodes, start, digest(observation))
+            publishing.opened(self._id, publishing.PendingClip(name, self._origin, self.stop))
+        self.trace = Trace(self.recipe, self._episodes, start, digest(observation))
         self.room, self.plain = MAX_BYTES, is_plain(observation)
 
     def keep(self, action: Any) -> Any:
@@ -64,19 +64,19 @@ class Taper:
         self.room -= len(pickle.dumps(action)) + _ARRAY_BYTES
         return copy.deepcopy(action)
 
-    def look_closer(self, tape: Tape, action: Any, reward: float, check: float) -> None:
+    def look_closer(self, trace: Trace, action: Any, reward: float, check: float) -> None:
         """For a step that may have failed, or for which the tape has no room."""
         parts = {"action": digest(action), "observation": check, "reward": reward}
         for name, value in parts.items():
             if not isfinite(value):
                 return self.fail(f"{'NaN' if math.isnan(value) else 'infinity'} in the {name}")
         self.room = 0
-        tape.steps += 1
-        tape.episode_return += reward
+        trace.steps += 1
+        trace.episode_return += reward
 
     def fail(self, failure: str) -> None:
-        if self.tape:
-            self.tape.failure = failure
+        if self.trace:
+            self.trace.failure = failure
             self.end("failure")
 
     def stop(self) -> None:
@@ -89,40 +89,40 @@ class Taper:
 
     def disown(self) -> None:
         """In a forked child, where the episode under way is the parent's."""
-        self.tape = self._id = None
+        self.trace = self._id = None
 
     def end(self, ending: Ending) -> None:
-        tape, self.tape = self.tape, None
-        if tape is None or not (tape.digests or tape.steps or tape.failure):
+        trace, self.trace = self.trace, None
+        if trace is None or not (trace.digests or trace.steps or trace.failure):
             return
-        tape.steps += len(tape.digests)
-        tape.episode_return += sum(tape.rewards)
+        trace.steps += len(trace.digests)
+        trace.episode_return += sum(trace.rewards)
         if ending == "whole":
-            self._longest = max(self._longest, tape.steps)
+            self._longest = max(self._longest, trace.steps)
         # We cannot see a wrapper or a loop end an episode, but a time limit makes the longest.
-        elif not tape.failure and tape.steps >= min(self.limit, self._longest or math.inf):
+        elif not trace.failure and trace.steps >= min(self.limit, self._longest or math.inf):
             ending = "whole"
-        tape.ending = ending
+        trace.ending = ending
         # A broken policy fails in every episode from then on. The first one tells the story.
-        repeated = tape.failure and tape.failure == self._last_failure
+        repeated = trace.failure and trace.failure == self._last_failure
         leftover = self._episodes and ending == "unfinished"
-        self._last_failure = tape.failure
+        self._last_failure = trace.failure
         self._episodes += 1
         if not (repeated or leftover):
-            self.sink(tape)
+            self.sink(trace)
 
 
-class _Tapers(dict[int, Taper]):
+class _Trackers(dict[int, EpisodeTracker]):
     """By the simulator's id."""
 
     def __reduce__(self) -> str:
-        return "_tapers"  # cloudpickle copies a script's classes, with our hooks' globals
+        return "_trackers"  # cloudpickle copies a script's classes, with our hooks' globals
 
 
-_tapers = _Tapers()
+_trackers = _Trackers()
 
 
-def attach(env: Any, recipe: Recipe, sink: Callable[[Tape], None]) -> None:
+def attach(env: Any, recipe: Recipe, sink: Callable[[Trace], None]) -> None:
     """Tape `env` from its next reset. `sink` is called inside its `step`, `reset` or `close`."""
     simulator = env.unwrapped
     cls = type(simulator)
@@ -131,11 +131,11 @@ def attach(env: Any, recipe: Recipe, sink: Callable[[Tape], None]) -> None:
     patching.wrap(cls, "close", patching.before(_closing, "end the last tape"))
     weakref.finalize(simulator, _drop, id(simulator)).atexit = False
     _drop(id(simulator))
-    _tapers[id(simulator)] = Taper(recipe, sink, env.spec and env.spec.max_episode_steps)
+    _trackers[id(simulator)] = EpisodeTracker(recipe, sink, env.spec and env.spec.max_episode_steps)
 
 
-def taper_of(env: Any) -> Taper | None:
-    return _tapers.get(id(env.unwrapped))
+def tracker_of(env: Any) -> EpisodeTracker | None:
+    return _trackers.get(id(env.unwrapped))
 
 
 def guard(recipe: Recipe) -> guarded:
@@ -143,28 +143,28 @@ def guard(recipe: Recipe) -> guarded:
 
 
 def _closing(simulator: Any, *_args: Any, **_kwargs: Any) -> None:
-    if taper := taper_of(simulator):
-        taper.stop()
+    if tracked := tracker_of(simulator):
+        tracked.stop()
 
 
 def _drop(key: int) -> None:
-    if taper := _tapers.pop(key, None):
-        taper.stop()
+    if tracked := _trackers.pop(key, None):
+        tracked.stop()
 
 
 def _after_fork() -> None:
-    for taper in list(_tapers.values()):
-        taper.disown()
+    for tracked in list(_trackers.values()):
+        tracked.disown()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _give_up(simulator: Any, taper: Taper) -> None:
+def _give_up(simulator: Any, tracked: EpisodeTracker) -> None:
     """Call it while handling an error. These hooks are too hot for a guard around each."""
-    taper.tape = None
-    with guard(taper.recipe):
+    tracked.trace = None
+    with guard(tracked.recipe):
         raise
     _drop(id(simulator))
 
@@ -175,19 +175,19 @@ def _give_up(simulator: Any, taper: Taper) -> None:
 
 def _wrap_reset(original: Function) -> Function:
     def reset(simulator: Any, *args: Any, **kwargs: Any) -> Any:
-        if taper := _tapers.get(id(simulator)):
+        if tracked := _trackers.get(id(simulator)):
             try:
-                if taper.tape:
-                    taper.end("cut")
-                start = taper.family.before_reset(simulator, *args, **kwargs)
+                if tracked.trace:
+                    tracked.end("cut")
+                start = tracked.family.before_reset(simulator, *args, **kwargs)
             except Exception:
-                _give_up(simulator, taper)
+                _give_up(simulator, tracked)
         result = original(simulator, *args, **kwargs)
-        if taper and id(simulator) in _tapers:
+        if tracked and id(simulator) in _trackers:
             try:
-                taper.begin(taper.family.after_reset(simulator, start), result[0])
+                tracked.begin(tracked.family.after_reset(simulator, start), result[0])
             except Exception:
-                _give_up(simulator, taper)
+                _give_up(simulator, tracked)
         return result
 
     return reset
@@ -195,42 +195,44 @@ def _wrap_reset(original: Function) -> Function:
 
 def _wrap_step(original: Function) -> Function:
     def step(simulator: Any, *args: Any, **kwargs: Any) -> Any:
-        taper = _tapers.get(id(simulator))
-        if taper is None or (tape := taper.tape) is None:
+        tracked = _trackers.get(id(simulator))
+        if tracked is None or (trace := tracked.trace) is None:
             return original(simulator, *args, **kwargs)
         try:
             (given,) = args or kwargs.values()
             if type(given) in _NUMBERS:
                 action, doubt = given, 0.0
             else:
-                action, doubt = taper.keep(given), digest(given)
+                action, doubt = tracked.keep(given), digest(given)
         except Exception:
-            _give_up(simulator, taper)
-        if taper.tape is None:
+            _give_up(simulator, tracked)
+        if tracked.trace is None:
             return original(simulator, *args, **kwargs)
-        taper.tape = None
+        tracked.trace = None
         try:
             result = original(simulator, *args, **kwargs) if kwargs else original(simulator, given)
         except BaseException as error:
-            taper.tape = tape
-            with guard(taper.recipe):  # Ctrl-C is no failure of the env's
-                taper.fail(f"{type(error).__name__} in step") if is_ours(error) else taper.stop()
+            tracked.trace = trace
+            with guard(tracked.recipe):  # Ctrl-C is no failure of the env's
+                tracked.fail(f"{type(error).__name__} in step") if is_ours(
+                    error
+                ) else tracked.stop()
             raise
-        taper.tape = tape
+        tracked.trace = trace
         try:
             reward = float(result[1])
-            check = sum(result[0].tolist()) if taper.plain else digest(result[0])
-            taper.room -= _STEP_BYTES
-            if taper.room >= 0 and isfinite(reward + check + doubt):
-                tape.actions.append(action)
-                tape.rewards.append(reward)
-                tape.digests.append(check)
+            check = sum(result[0].tolist()) if tracked.plain else digest(result[0])
+            tracked.room -= _STEP_BYTES
+            if tracked.room >= 0 and isfinite(reward + check + doubt):
+                trace.actions.append(action)
+                trace.rewards.append(reward)
+                trace.digests.append(check)
             else:
-                taper.look_closer(tape, action, reward, check)
+                tracked.look_closer(trace, action, reward, check)
             if result[2] or result[3]:
-                taper.end("whole")
+                tracked.end("whole")
         except Exception:
-            _give_up(simulator, taper)
+            _give_up(simulator, tracked)
         return result
 
     return step

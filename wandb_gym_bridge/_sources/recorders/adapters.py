@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from .episode import Episode
 
 
-class Shape:
+class RecorderAdapter:
     """gymnasium 1.x's `RecordVideo`."""
 
     capture = "_capture_frame"
@@ -63,7 +63,7 @@ class Shape:
         return True
 
 
-class VectorShape(Shape):
+class VectorAdapter(RecorderAdapter):
     """gymnasium's vector `RecordVideo`, whose episodes are those of env 0."""
 
     def starts_at_reset(self, wrapper: Any) -> bool:
@@ -77,12 +77,12 @@ class VectorShape(Shape):
         return bool((options or {}).get("reset_mask", [True])[0])
 
 
-class PettingZooShape(Shape):
+class PettingZooAdapter(RecorderAdapter):
     def score(self, episode: Episode, result: Any) -> None:
         """Several agents have no one return."""
 
 
-class Sb3Shape(Shape):
+class Sb3Adapter(RecorderAdapter):
     """`VecVideoRecorder` from SB3 2.4."""
 
     stop = "_stop_recording"
@@ -105,7 +105,7 @@ class Sb3Shape(Shape):
         episode.confirm(monitored)
 
 
-class LegacyShape(Shape):
+class LegacyAdapter(RecorderAdapter):
     """A `VideoRecorder`, alone or made by the `RecordVideo` of gym or gymnasium 0.x."""
 
     capture = "capture_frame"
@@ -149,13 +149,13 @@ class LegacyShape(Shape):
         episode.add_step(reward, any(ends))
 
 
-class LegacySb3Shape(LegacyShape):
+class LegacySb3Adapter(LegacyAdapter):
     """`VecVideoRecorder` before SB3 2.4, which makes gymnasium's `VideoRecorder`."""
 
     step = "step_wait"
 
     def score(self, episode: Episode, result: Any) -> None:
-        Sb3Shape().score(episode, result)
+        Sb3Adapter().score(episode, result)
 
 
 def names_used(classes: Iterable[type]) -> set[str]:

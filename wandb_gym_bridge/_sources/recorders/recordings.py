@@ -15,7 +15,7 @@ from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, warn
 from ..._transport import publishing
 from . import advice, registry
-from .adapters import Shape
+from .adapters import RecorderAdapter
 from .episode import Episode
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 STEP_WAIT_SECONDS = 5.0
 
 
-class Takes(dict[int, "Take"]):
+class Recordings(dict[int, "Recording"]):
     """By the writer's id."""
 
 
@@ -35,33 +35,33 @@ class Phase(enum.Enum):
     DONE = enum.auto()  # sent, or given up. The recorder may not have stopped yet.
 
 
-def existing(writer: Any) -> Take | None:
-    return process_state.of(Takes).get(id(writer))
+def existing(writer: Any) -> Recording | None:
+    return process_state.of(Recordings).get(id(writer))
 
 
-def find(shape: Shape, writer: Any) -> Take | None:
+def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
     """The writer's take, opened if need be. None if it is idle or a copy, or the bridge is off."""
-    if not (patching.active and shape.is_recording(writer)):
+    if not (patching.active and adapter.is_recording(writer)):
         return None
-    if take := existing(writer):
-        return take
+    if recording := existing(writer):
+        return recording
     if registry.know(writer).is_copy:
         return None
-    take = process_state.of(Takes)[id(writer)] = Take(shape, writer)
-    take.belongs_to(writer)
-    return take
+    recording = process_state.of(Recordings)[id(writer)] = Recording(adapter, writer)
+    recording.belongs_to(writer)
+    return recording
 
 
 def finish_streams() -> None:
-    for take in list(process_state.of(Takes).values()):
-        if take.stream is not None:
-            take.finish()
+    for recording in list(process_state.of(Recordings).values()):
+        if recording.stream is not None:
+            recording.finish()
 
 
-class Take:
-    def __init__(self, shape: Shape, writer: Any) -> None:
-        self.shape = shape
-        self.path = shape.path(writer)
+class Recording:
+    def __init__(self, adapter: RecorderAdapter, writer: Any) -> None:
+        self.adapter = adapter
+        self.path = adapter.path(writer)
         self.phase = Phase.RECORDING
         self.episode = Episode()
         self.frames = 0
@@ -84,12 +84,12 @@ class Take:
     def belongs_to(self, wrapper: Any) -> None:
         """Called when the clip has its first frame. A bare `VideoRecorder` has no steps."""
         self._known = registry.know(wrapper)
-        if hasattr(type(wrapper), self.shape.step):
+        if hasattr(type(wrapper), self.adapter.step):
             self._wrapper = weakref.ref(wrapper)
             self._first_step = max(wrapper.step_id, 0)
-            self.episode.seen_from_reset = self.shape.starts_at_reset(wrapper)
+            self.episode.seen_from_reset = self.adapter.starts_at_reset(wrapper)
         publishing.opened(
-            self._id, publishing.Recording(self.path, self._known.origin, self.finish)
+            self._id, publishing.PendingClip(self.path, self._known.origin, self.finish)
         )
         publishing.note(publishing.Fact.RECORDER_MADE)  # perhaps before our import
 
@@ -134,7 +134,7 @@ class Take:
             self._frames_at_stop = frames = vars(writer).get("recorded_frames")
             self.frames = self.frames if frames is None else len(frames)
             self.phase = Phase.STOPPING
-        if files.PREFIX not in (path := self.shape.path(writer)):  # SB3 renames in mid-clip
+        if files.PREFIX not in (path := self.adapter.path(writer)):  # SB3 renames in mid-clip
             self.path = path
 
     def collect(self, file: str | None) -> None:
@@ -159,8 +159,8 @@ class Take:
         if self.phase is not Phase.STAGED:
             self.phase = Phase.DONE
         self._drop_stream()
-        if process_state.of(Takes).get(self._key) is self:
-            del process_state.of(Takes)[self._key]
+        if process_state.of(Recordings).get(self._key) is self:
+            del process_state.of(Recordings)[self._key]
 
     def finish(self, writer: Any = None) -> None:
         """End the clip before the recorder would. The recorder's errors are then ours."""
@@ -193,8 +193,8 @@ class Take:
         # A signal's handler has interrupted the recorder, which must not be changed under it.
         if self._depth and hasattr(writer, "recorded_frames"):
             self._encode_ourselves(writer)
-        elif self.shape.is_recording(writer):
-            self.shape.finish(writer, self._wrapper())
+        elif self.adapter.is_recording(writer):
+            self.adapter.finish(writer, self._wrapper())
             registry.know(writer).finished_early = True
 
     def _encode_ourselves(self, writer: Any) -> None:
@@ -202,17 +202,19 @@ class Take:
         if self.stream is not None:
             self.save_stream()
         elif frames:
-            from ..._media.writer import Film
+            from ..._media.writer import VideoWriter
 
-            with Film(os.path.dirname(self.path), self.path, writer.frames_per_sec, None) as film:
+            with VideoWriter(
+                os.path.dirname(self.path), self.path, writer.frames_per_sec, None
+            ) as video:
                 for frame in list(frames):
-                    film.add(frame)
-                self.collect(file := film.finish())
+                    video.add(frame)
+                self.collect(file := video.finish())
                 files.replace(file, self.path)
 
     def _settle(self) -> None:
         writer = self._writer()
-        is_recording = writer is not None and self.shape.is_recording(writer)
+        is_recording = writer is not None and self.adapter.is_recording(writer)
         if self.phase is Phase.STOPPING:  # an exception cut the stop short
             if is_recording:
                 self.phase, self._frames_at_stop = Phase.RECORDING, None

@@ -35,26 +35,26 @@ class Known:
         return self.inherited or self.original() is not None
 
 
-class Census(dict[int, Known]):
+class RecorderRegistry(dict[int, Known]):
     """By id, because a subclass may be unhashable."""
 
 
 def know(recorder: Any, *, is_new: bool = False) -> Known:
     """One that we did not see being made, and that has a past, may be a planner's copy."""
-    census, key = process_state.of(Census), id(recorder)
-    if key in census and not is_new:
-        return census[key]
+    recorders, key = process_state.of(RecorderRegistry), id(recorder)
+    if key in recorders and not is_new:
+        return recorders[key]
     state = vars(recorder)
     place = tuple(str(state.get(name)) for name in ("video_folder", "name_prefix", "path"))
-    known = Known(weakref.ref(recorder, lambda _: census.pop(key, None)), Origin.here(), place)
+    known = Known(weakref.ref(recorder, lambda _: recorders.pop(key, None)), Origin.here(), place)
     is_recording = bool(state.get("recording") or "path" in state)
     if not is_new and (
         is_recording or max(state.get("step_id", 0), state.get("episode_id", 0)) > 0
     ):
-        twins = [each for each in census.copy().values() if each.place == place]
+        twins = [each for each in recorders.copy().values() if each.place == place]
         known.original = next((each.recorder for each in twins if not each.is_copy), known.original)
-        known.inherited = is_recording and not twins and publishing.desk().parent is not None
-    census[key] = known
+        known.inherited = is_recording and not twins and publishing.sources().parent is not None
+    recorders[key] = known
     return known
 
 
@@ -69,9 +69,9 @@ def _hook_vector_env(module: ModuleType) -> None:
 
 
 def _number_envs(vector_env: Any, *_args: Any, **_kwargs: Any) -> None:
-    envs, census = vector_env.envs, process_state.of(Census)
-    for index, env in enumerate(envs if len(envs) > 1 and census else ()):
+    envs, recorders = vector_env.envs, process_state.of(RecorderRegistry)
+    for index, env in enumerate(envs if len(envs) > 1 and recorders else ()):
         while env is not None:
-            if id(env) in census:
-                census[id(env)].env_index = index
+            if id(env) in recorders:
+                recorders[id(env)].env_index = index
             env = getattr(env, "__dict__", {}).get("env")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from ..._core.guard import guarded
-from ..._media.writer import Film
+from ..._media.writer import VideoWriter
 
 _CURE = "That clip is lost. If this repeats, turn the `stream` setting off."
 
@@ -20,17 +20,17 @@ class FrameStream:
         self._path = path
         self._length = len(frames)
         self._pid = os.getpid()
-        film = Film(os.path.dirname(path), path, fps, max_height)
+        video = VideoWriter(os.path.dirname(path), path, fps, max_height)
         for frame in frames:
-            film.add(frame)
-        self._film: Film | None = film
+            video.add(frame)
+        self._video: VideoWriter | None = video
 
     def append(self, frame: Any) -> None:
         self._length += 1
-        film = self._film
-        if film and os.getpid() == self._pid:  # else its ffmpeg belongs to the parent process
+        video = self._video
+        if video and os.getpid() == self._pid:  # else its ffmpeg belongs to the parent process
             with guarded("encode", self._path, _CURE) as attempt:
-                film.add(frame)
+                video.add(frame)
             if attempt.failed:
                 self.discard()
 
@@ -47,15 +47,15 @@ class FrameStream:
 
     def finish(self) -> str | None:
         """The whole file, under a hidden name. If there is none, a warning has said why."""
-        if film := self._film:
+        if video := self._video:
             with guarded("encode", self._path, _CURE):
-                return film.finish()
+                return video.finish()
         return None
 
     def discard(self) -> None:
-        film, self._film = self._film, None
-        if film:
-            film.discard()
+        video, self._video = self._video, None
+        if video:
+            video.discard()
 
     def __reduce__(self) -> tuple[type[list[Any]], tuple[()]]:
         return list, ()  # a copied or pickled env cannot share the ffmpeg process

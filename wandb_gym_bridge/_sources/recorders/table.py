@@ -20,18 +20,18 @@ Version = tuple[int, ...]
 class Role(NamedTuple):
     """What a target is: a writer, a wrapper, or both."""
 
-    shape: adapters.Shape
+    adapter: adapters.RecorderAdapter
     writes: bool = True
     wraps: bool = True
 
 
-_RECORD_VIDEO = Role(adapters.Shape())
-_VECTOR = Role(adapters.VectorShape())
-_PETTINGZOO = Role(adapters.PettingZooShape())
-_SB3 = Role(adapters.Sb3Shape())
-_VIDEO_RECORDER = Role(adapters.LegacyShape(), wraps=False)
-_LEGACY_WRAPPER = Role(adapters.LegacyShape(), writes=False)
-_LEGACY_SB3 = Role(adapters.LegacySb3Shape(), writes=False)
+_RECORD_VIDEO = Role(adapters.RecorderAdapter())
+_VECTOR = Role(adapters.VectorAdapter())
+_PETTINGZOO = Role(adapters.PettingZooAdapter())
+_SB3 = Role(adapters.Sb3Adapter())
+_VIDEO_RECORDER = Role(adapters.LegacyAdapter(), wraps=False)
+_LEGACY_WRAPPER = Role(adapters.LegacyAdapter(), writes=False)
+_LEGACY_SB3 = Role(adapters.LegacySb3Adapter(), writes=False)
 
 
 class Target(NamedTuple):
@@ -113,9 +113,9 @@ def _hook_library(library: ModuleType) -> None:
 
 def _hook_class(cls: type, role: Role) -> None:
     if role.writes:
-        writers.hook(cls, role.shape)
+        writers.hook(cls, role.adapter)
     if role.wraps:
-        (wrappers.hook if role.writes else wrappers.hook_legacy)(cls, role.shape)
+        (wrappers.hook if role.writes else wrappers.hook_legacy)(cls, role.adapter)
 
 
 def _resolve(target: Target) -> type | str:
@@ -124,12 +124,12 @@ def _resolve(target: Target) -> type | str:
         cls: type = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):
         return "is gone"
-    shape, methods, attributes = target.role.shape, set(), set()
+    adapter, methods, attributes = target.role.adapter, set(), set()
     if target.role.writes:
-        methods |= {shape.capture, shape.stop}
-        attributes |= shape.attributes
+        methods |= {adapter.capture, adapter.stop}
+        attributes |= adapter.attributes
     if target.role.wraps:
-        methods |= {shape.step, "reset", "close"}
+        methods |= {adapter.step, "reset", "close"}
         attributes |= {"recording", "step_id", "name_prefix"}
     if not target.role.writes:
         methods |= {"start_video_recorder", "close_video_recorder"}

@@ -14,21 +14,23 @@ from ..._core.patching import Function
 from ..._transport import publishing
 from ..._transport.publishing import Fact
 from . import advice, recordings, registry
-from .adapters import Shape
-from .recordings import Phase, Take
+from .adapters import RecorderAdapter
+from .recordings import Phase, Recording
 
 FOLLOW = "follow a recorder"
 
 
-def hook(cls: type, shape: Shape) -> None:
-    patching.wrap(cls, "__init__", functools.partial(wrap_init, base=cls, shape=shape))
-    patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
-    patching.wrap(cls, shape.stop, functools.partial(_wrap_stop, shape))
+def hook(cls: type, adapter: RecorderAdapter) -> None:
+    patching.wrap(cls, "__init__", functools.partial(wrap_init, base=cls, adapter=adapter))
+    patching.wrap(cls, adapter.capture, functools.partial(_wrap_capture, adapter))
+    patching.wrap(cls, adapter.stop, functools.partial(_wrap_stop, adapter))
     if hasattr(cls, "__del__"):
         patching.wrap(cls, "__del__", _wrap_del)
 
 
-def wrap_init(original: Function, base: type | None = None, shape: Shape | None = None) -> Function:
+def wrap_init(
+    original: Function, base: type | None = None, adapter: RecorderAdapter | None = None
+) -> Function:
     def init(recorder: Any, *args: Any, **kwargs: Any) -> None:
         try:
             original(recorder, *args, **kwargs)
@@ -45,8 +47,8 @@ def wrap_init(original: Function, base: type | None = None, shape: Shape | None 
             state = vars(recorder)
             if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
                 _note(Fact.CANNOT_RENDER)
-            if base and shape:
-                _hook_overrides(type(recorder), base, shape)
+            if base and adapter:
+                _hook_overrides(type(recorder), base, adapter)
 
     return init
 
@@ -57,105 +59,105 @@ def _note(fact: Fact) -> None:
             publishing.note(fact)
 
 
-def _hook_overrides(subclass: type, base: type, shape: Shape) -> None:
+def _hook_overrides(subclass: type, base: type, adapter: RecorderAdapter) -> None:
     """A subclass may capture or write in its own way, and never call `super()`."""
     for cls in subclass.__mro__[: subclass.__mro__.index(base)]:
-        if shape.capture in vars(cls):
-            patching.wrap(cls, shape.capture, functools.partial(_wrap_capture, shape))
-        if shape.stop in vars(cls):
-            patching.wrap(cls, shape.stop, functools.partial(_wrap_overriding_stop, shape))
+        if adapter.capture in vars(cls):
+            patching.wrap(cls, adapter.capture, functools.partial(_wrap_capture, adapter))
+        if adapter.stop in vars(cls):
+            patching.wrap(cls, adapter.stop, functools.partial(_wrap_overriding_stop, adapter))
 
 
-def find_take(shape: Shape, writer: Any) -> Take | None:
+def find_recording(adapter: RecorderAdapter, writer: Any) -> Recording | None:
     with guarded(FOLLOW):
-        return recordings.find(shape, writer)
+        return recordings.find(adapter, writer)
     return None
 
 
-def _wrap_capture(shape: Shape, original: Function) -> Function:
+def _wrap_capture(adapter: RecorderAdapter, original: Function) -> Function:
     def capture(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        take = find_take(shape, writer)
-        if take is None:
+        recording = find_recording(adapter, writer)
+        if recording is None:
             return original(writer, *args, **kwargs)
-        with take.held():
+        with recording.held():
             result = original(writer, *args, **kwargs)
-            if take.phase is Phase.RECORDING:
+            if recording.phase is Phase.RECORDING:
                 with guarded(FOLLOW):
-                    take.captured(writer)
+                    recording.captured(writer)
         return result
 
     return capture
 
 
-def _stops_without_writing(shape: Shape, writer: Any) -> bool:
+def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
     """For a recorder that has no take."""
     if not patching.active:
         return False
     with guarded(FOLLOW):
         known = registry.know(writer)
-        if not shape.is_recording(writer):
+        if not adapter.is_recording(writer):
             return known.finished_early  # a second stop would raise, in a blameless script
         is_copy, known.inherited = known.is_copy, False
         # A copy's file would replace the real one.
         if is_copy and (publishing.target_for(known.origin) or settings.current().stream):
-            shape.mark_stopped(writer)
+            adapter.mark_stopped(writer)
             return True
     return False
 
 
-def _wrap_stop(shape: Shape, original: Function) -> Function:
+def _wrap_stop(adapter: RecorderAdapter, original: Function) -> Function:
     def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        take, result = find_take(shape, writer), None
+        recording, result = find_recording(adapter, writer), None
         frames = vars(writer).get("recorded_frames")
-        if take is None and _stops_without_writing(shape, writer):
+        if recording is None and _stops_without_writing(adapter, writer):
             return None
-        if take is None:
+        if recording is None:
             return original(writer, *args, **kwargs)
-        with take.held():
-            has_frames = _begin_stop(take, writer)
+        with recording.held():
+            has_frames = _begin_stop(recording, writer)
             if hasattr(frames, "finish"):  # a FrameStream
-                with guarded("deliver", take.path):
-                    take.save_stream()
-                    shape.mark_stopped(writer)
+                with guarded("deliver", recording.path):
+                    recording.save_stream()
+                    adapter.mark_stopped(writer)
             else:
-                with _lent_frames(writer), _own_file(take, writer) as file:
+                with _lent_frames(writer), _own_file(recording, writer) as file:
                     result = original(writer, *args, **kwargs)
                     if has_frames:
-                        with guarded("deliver", take.path):
-                            take.collect(file)
-            take.release()
+                        with guarded("deliver", recording.path):
+                            recording.collect(file)
+            recording.release()
         return result
 
     return stop
 
 
-def _begin_stop(take: Take, writer: Any) -> bool:
+def _begin_stop(recording: Recording, writer: Any) -> bool:
     """Returns whether a file will be written."""
     with guarded("locate the video of", type(writer).__name__):
-        take.begin_stop(writer)
-        if not take.shape.has_frames(writer):
-            advice.note_no_image(take.shape, writer)
+        recording.begin_stop(writer)
+        if not recording.adapter.has_frames(writer):
+            advice.note_no_image(recording.adapter, writer)
             return False
-        if type(frames := vars(writer).get("recorded_frames")) is list and take.target:
-            advice.check_frames(take.path, frames)
+        if type(frames := vars(writer).get("recorded_frames")) is list and recording.target:
+            advice.check_frames(recording.path, frames)
     return True
 
 
-def _wrap_overriding_stop(shape: Shape, original: Function) -> Function:
+def _wrap_overriding_stop(adapter: RecorderAdapter, original: Function) -> Function:
     def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        take = find_take(shape, writer)
-        if take is None:
+        recording = find_recording(adapter, writer)
+        if recording is None:
             return original(writer, *args, **kwargs)
-        before = _modified(take.path)
-        with take.held():
+        before = _modified(recording.path)
+        with recording.held():
             with guarded(FOLLOW):
-                take.begin_stop(writer)
+                recording.begin_stop(writer)
             result = original(writer, *args, **kwargs)
-            with guarded("deliver", take.path):
-                if not shape.is_recording(writer):
-                    if _modified(take.path) != before:  # else it chose to drop the clip
-                        take.collect(take.path)
-                    take.release()
+            with guarded("deliver", recording.path):
+                if not adapter.is_recording(writer):
+                    if _modified(recording.path) != before:  # else it chose to drop the clip
+                        recording.collect(recording.path)
+                    recording.release()
         return result
 
     return stop
@@ -169,22 +171,22 @@ def _modified(path: str) -> int | None:
 
 
 @contextlib.contextmanager
-def _own_file(take: Take, writer: Any) -> Iterator[str]:
+def _own_file(recording: Recording, writer: Any) -> Iterator[str]:
     """Where other processes may write under the same name, write under another, and rename."""
-    desk, state, name = publishing.desk(), vars(writer), take.shape.destination
-    is_shared = (desk.parent or desk.has_children) and "recorded_frames" in state
-    if not (is_shared and take.target):
-        yield take.path
+    sources, state, name = publishing.sources(), vars(writer), recording.adapter.destination
+    is_shared = (sources.parent or sources.has_children) and "recorded_frames" in state
+    if not (is_shared and recording.target):
+        yield recording.path
         return
-    draft = files.draft_in(os.path.dirname(take.path), "")
-    real, state[name] = state[name], f"{draft}{take.shape.suffix}"
+    draft = files.draft_in(os.path.dirname(recording.path), "")
+    real, state[name] = state[name], f"{draft}{recording.adapter.suffix}"
     try:
         yield f"{draft}.mp4"
     finally:
         if state[name]:
             state[name] = real
-        with guarded("save", take.path), contextlib.suppress(FileNotFoundError):
-            files.replace(f"{draft}.mp4", take.path)
+        with guarded("save", recording.path), contextlib.suppress(FileNotFoundError):
+            files.replace(f"{draft}.mp4", recording.path)
 
 
 @contextlib.contextmanager
@@ -211,9 +213,9 @@ def _wrap_del(original: Function) -> Function:
     def finalize(writer: Any) -> None:
         # An env that is dropped without `close` would take its last clip with it.
         with guarded("finish the video of a dropped recorder"):
-            take = recordings.existing(writer)
-            if take and take.target:
-                take.finish(writer)
+            recording = recordings.existing(writer)
+            if recording and recording.target:
+                recording.finish(writer)
         try:
             original(writer)
         finally:
@@ -224,6 +226,6 @@ def _wrap_del(original: Function) -> Function:
 
 
 def _forget(writer: Any) -> None:
-    if take := recordings.existing(writer):
-        with take.held():
-            take.release()
+    if recording := recordings.existing(writer):
+        with recording.held():
+            recording.release()
