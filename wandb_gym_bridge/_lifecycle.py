@@ -18,9 +18,9 @@ from ._sources.episodes import discover as replay_hooks
 from ._sources.episodes import render_thread
 from ._sources.folders import Watcher
 from ._sources.recorders import recordings, table
-from ._transport import children, publishing, tune, vector_envs
+from ._transport import children, routing, status, tune, vector_envs
 from ._transport.notices import NoticeWriter
-from ._transport.publishing import Fact, PendingClip
+from ._transport.status import Fact, PendingClip
 from ._wandb import internals, stock_patch
 
 
@@ -124,13 +124,13 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
         return
 
     def is_its(_clip_id: str, recording: PendingClip) -> bool:
-        return publishing.target_for(recording.origin) is session.target
+        return routing.target_for(recording.origin) is session.target
 
     try:
         with guarded("finish the run's last videos"):
-            publishing.finish_recordings(lambda key, each: is_its(key, each) and not each.last)
+            status.finish_pending(lambda key, each: is_its(key, each) and not each.last)
             workers.collect(session)
-            publishing.finish_recordings(is_its)
+            status.finish_pending(is_its)
     finally:
         session.close(exit_code)
         _forget(session)
@@ -176,13 +176,13 @@ def _monitor(session: Session) -> None:
 
 
 def _forget(session: Session) -> None:
-    sources = publishing.sources()
+    sources = status.sources()
     runs().unsent.append(session)
-    sources.last_run_ended = clock()
+    routing.routes().last_run_ended = clock()
     _set_live(tuple(each for each in runs().live if each is not session))
     sources.counts.pop(session.target.outbox.folder, None)
     process_state.of(NoticeWriter).post()
-    if any(target.monitored for target in sources.targets):
+    if any(target.monitored for target in routing.routes().targets):
         process_state.of(Watcher).start()
     if not runs().live:
         for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
@@ -193,7 +193,7 @@ def _forget(session: Session) -> None:
 
 def _set_live(sessions: tuple[Session, ...]) -> None:
     runs().live = sessions
-    publishing.sources().targets = tuple(session.target for session in sessions)
+    routing.routes().targets = tuple(session.target for session in sessions)
 
 
 def _release(sessions: list[Session]) -> None:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from .._core import files
-from .._transport.publishing import LOST, Fact
+from .._transport.status import LOST, Fact
 
 _MAX_NAMED = 8
 _MAX_SEARCHED = 5000

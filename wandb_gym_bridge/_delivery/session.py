@@ -14,9 +14,10 @@ from .._core import files, process_state, settings, training_step
 from .._core.clip import Origin
 from .._core.guard import guarded, say, warn
 from .._core.patching import Function
-from .._transport import publishing
+from .._transport import routing, status
 from .._transport.outbox import Entry, Outbox
-from .._transport.publishing import LOST, Fact, Target
+from .._transport.routing import Target
+from .._transport.status import LOST, Fact
 from .._wandb import internals
 from . import last_line
 from .calls import Call
@@ -46,7 +47,7 @@ class Session:
         self._keys = Keys(run)
         self._rows = Rows(run, self._keys, self.tensorboard)
         self._outboxes = Outboxes(outbox)
-        self._selection = Selection(self._missed, publishing.sources().last_run_ended)
+        self._selection = Selection(self._missed, routing.routes().last_run_ended)
         self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)
         self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
         self.thread.tell(self._keys.read_summary)
@@ -59,7 +60,7 @@ class Session:
 
     def missed(self) -> Counter[str]:
         """The clips that were lost or skipped, in any process, by reason."""
-        missed = self._missed + publishing.sources().counts[self.target.outbox.folder]
+        missed = self._missed + status.sources().counts[self.target.outbox.folder]
         for worker in self.reports.copy().values():
             missed.update(worker["counts"])
         return missed
@@ -143,7 +144,7 @@ class Session:
     def receive(self) -> None:
         if self.closed:
             return
-        is_on = self.target.monitored and self.target in publishing.live_targets()
+        is_on = self.target.monitored and self.target in routing.live_targets()
         if is_on or os.path.isdir(self.target.outbox.folder):
             self._outboxes.claim()
         self._each_round()
@@ -238,12 +239,12 @@ class Session:
         kept = len(self._rows.waiting) + len(self._uploader.abandon())
         if self.target.predates_import and not self.target.monitored:
             if "RAY_RAYLET_PID" not in os.environ:  # Tune's logger imports us by unpickling results
-                publishing.explain_unmonitored(self.target)
+                routing.explain_unmonitored(self.target)
         elif self.target.monitored and not settings.current().quiet:
             say(self._summarize(kept))
 
     def _summarize(self, kept: int) -> str:
-        facts = dict(publishing.sources().facts)
+        facts = dict(status.sources().facts)
         for worker in self.reports.values():
             facts.update({Fact(name): detail for name, detail in worker["facts"].items()})
         line = last_line.summarize(self._uploader.delivered, self.missed(), facts, self._started)

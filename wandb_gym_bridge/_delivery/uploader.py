@@ -15,7 +15,7 @@ from .._core.guard import guarded
 from .._media.playable import Conversion
 from .._media.probe import Probe, probe
 from .._transport.outbox import Entry
-from .._transport.publishing import LOST
+from .._transport.status import LOST
 from .._wandb import internals
 from . import labels
 from .keys import Keys, Upload

@@ -11,8 +11,8 @@ from .._core import files
 from .._core.clip import Clip, Origin, new_id
 from .._core.guard import guarded
 from .._media.probe import Unfit, probe
-from .._transport import publishing
-from .._transport.publishing import Fact, PendingClip
+from .._transport import publishing, status
+from .._transport.status import Fact, PendingClip
 
 POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
@@ -50,13 +50,13 @@ class Watcher:
         with self._lock:
             if not self.folders:
                 return
-            publishing.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
+            status.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
             if self._stopped:
                 return
             self._id, self._origin = new_id(), Origin.here()
             self._done = set(self._list(self.folders))
             self._stopped = threading.Event()
-            publishing.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
+            status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
             threading.Thread(
                 target=self._poll, args=(self._stopped,), name="wandb-gym-bridge-watch", daemon=True
             ).start()
@@ -67,7 +67,7 @@ class Watcher:
             stopped, self._stopped = self._stopped, None
             if stopped:
                 stopped.set()
-            publishing.closed(self._id)
+            status.closed(self._id)
 
     def scan(self, *, last: bool = False) -> float:
         """Deliver each whole file that has not changed since the scan before, or all if `last`.
@@ -127,5 +127,5 @@ class Watcher:
 
 
 def _signature(path: str) -> Signature:
-    status = os.stat(path)
-    return status.st_mtime_ns, status.st_ino, status.st_size
+    stat = os.stat(path)
+    return stat.st_mtime_ns, stat.st_ino, stat.st_size

@@ -14,7 +14,7 @@ from .._core.clip import Clip
 from .._core.guard import guarded
 from .._media.frames import CHANNELS, as_array, is_channel_first
 from .._media.writer import VideoWriter
-from .._transport import publishing
+from .._transport import publishing, routing, status
 
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
 
@@ -41,9 +41,9 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
 
 def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
     """The script's iterator runs outside `guarded`, and to its end, whatever becomes of us."""
-    target, writer = publishing.target_for(asked=True), None
+    target, writer = routing.target_for(asked=True), None
     if target is None:
-        publishing.explain_no_run(clip, asked=True)
+        routing.explain_no_run(clip, asked=True)
     try:
         for frame in frames:
             if target:
@@ -52,13 +52,13 @@ def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
                     writer = writer or VideoWriter(target.outbox.scratch(), clip.path, fps, height)
                     writer.add(frame)
                 if attempt.failed:
-                    publishing.count(target)
+                    status.count(target)
                     target = None
 
         if writer and target:
             with guarded("encode", clip.path) as attempt:
                 publishing.publish(clip, file=writer.finish(), asked=True)
-            publishing.count(target, number=attempt.failed)
+            status.count(target, number=attempt.failed)
     finally:
         if writer:
             writer.discard()

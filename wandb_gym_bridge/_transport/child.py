@@ -17,10 +17,10 @@ from typing import Any
 from .._core import at_exit, files, process_state, settings
 from .._core.clip import Origin, clock, new_id
 from .._core.guard import Warnings, guarded, retried_later
-from . import publishing
+from . import routing, status
 from .notices import Notice
 from .outbox import Outbox
-from .publishing import Target
+from .routing import Target
 
 _GRACE_SECONDS = 1.0  # for a notice that was removed by accident to be put back
 
@@ -56,7 +56,7 @@ class Child:
         self._is_listening = False
 
     def install(self) -> None:
-        publishing.sources().parent = self
+        routing.routes().parent = self
         process_state.of(Warnings).forward = self._forward
         self._adopt(self.link.settings)
 
@@ -105,15 +105,15 @@ class Child:
             Target(self._outbox(run["folder"], run["run"]), Origin(*run["origin"]), monitored=True)
             for run in (notice["runs"] if notice else ())
         ]
-        return publishing.choose(targets, self.link.origin)
+        return routing.choose(targets, self.link.origin)
 
     def _report(self, target: Target | None) -> None:
         """It holds totals, so one that cannot be written is made good by the next."""
         if target is None:
             return
-        number, folder, sources = next(self._numbers), target.outbox.folder, publishing.sources()
+        number, folder, sources = next(self._numbers), target.outbox.folder, status.sources()
         report = {
-            "recordings": {key: each.path for key, each in sources.recordings.copy().items()},
+            "recordings": {key: each.path for key, each in sources.pending.copy().items()},
             "finishing": self._finishing,
             "counts": dict(sources.counts[folder]),
             "facts": {fact.value: detail for fact, detail in sources.facts.copy().items()},
@@ -126,7 +126,7 @@ class Child:
                 self._sent = folder, report
 
     def _forward(self, message: str, topic: str) -> bool:
-        target = self.target() if publishing.parent() is self else None
+        target = self.target() if routing.parent() is self else None
         if target:
             self._warnings[target.outbox.folder].setdefault(topic, message)
             self.report()
@@ -141,22 +141,22 @@ class Child:
         threading.Thread(target=self._listen, name="wandb-gym-bridge-worker", daemon=True).start()
 
     def _listen(self) -> None:
-        while publishing.parent() is self:
+        while routing.parent() is self:
             time.sleep(self.poll_seconds)
             notice = self._refresh()
             due = (
-                [key for key in notice["finish"] if key in publishing.sources().recordings]
+                [key for key in notice["finish"] if key in status.sources().pending]
                 if notice
                 else []
             )
             self._finishing = due
             self._report(self._target(notice))
-            publishing.finish_recordings(lambda key, _: key in self._finishing)
+            status.finish_pending(lambda key, _: key in self._finishing)
 
     def _leave(self) -> None:
         with guarded("hand over a worker's last videos"):
-            if publishing.parent() is self and self.target():
-                self._finishing = list(publishing.sources().recordings)
+            if routing.parent() is self and self.target():
+                self._finishing = list(status.sources().pending)
                 self.report()
-                publishing.finish_recordings(lambda _key, _recording: True)
+                status.finish_pending(lambda _key, _recording: True)
                 self.report()

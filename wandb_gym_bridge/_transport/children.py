@@ -18,7 +18,7 @@ from .._core import patching, process_state, settings
 from .._core.clip import Origin, clock
 from .._core.guard import guarded
 from .._core.patching import Function
-from . import publishing
+from . import routing
 from .child import Child, Link, join
 from .notices import NoticeWriter, address
 
@@ -92,7 +92,7 @@ def follow_ranks() -> None:
 
 
 def _own_link() -> Link | None:
-    way = publishing.sources().parent
+    way = routing.routes().parent
     return way.link if isinstance(way, Child) else None
 
 
@@ -101,7 +101,7 @@ def _link(worker: int | None = None) -> Link:
     own = _own_link()
     addresses = (
         process_state.of(NoticeWriter).open(),
-        *(own.addresses if own and publishing.parent() else ()),
+        *(own.addresses if own and routing.parent() else ()),
     )
     if own and worker is None:
         worker = own.worker
@@ -125,7 +125,7 @@ def _hook_process(module: ModuleType) -> None:
                 with guarded(_ACTION):
                     number = next(_thread.workers) if _thread.workers else process._identity[-1] - 1
                     _thread.starting = _link(number)
-                    publishing.sources().has_children = True
+                    routing.routes().has_children = True
                     vars(process)[_VARIABLE] = _JoinWhenUnpickled(_thread.starting)
             try:
                 return original(process)

@@ -16,7 +16,7 @@ from typing import Any, Protocol, TypedDict
 from .._core import files, settings
 from .._core.clip import clock, new_id
 from .._core.guard import guarded
-from . import publishing
+from . import routing
 
 _CURE = (
     "Their videos are not uploaded until it can be written. Point WANDB_DIR at a disk with room."
@@ -90,7 +90,7 @@ class NoticeWriter:
     def _notice(self) -> Notice:
         runs = [
             {"folder": each.outbox.folder, "run": each.outbox.run, "origin": each.origin}
-            for each in publishing.live_targets()
+            for each in routing.live_targets()
             if each.monitored
         ]
         return {"runs": runs, "settings": settings.chosen(), "finish": self.due, "now": clock()}

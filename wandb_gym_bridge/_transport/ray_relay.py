@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from .._core.clip import new_id
 from .._core.guard import guarded
-from . import publishing
+from . import routing, status
 from .child import Child, Link
 from .notices import Notice
 from .outbox import Outbox
@@ -83,7 +83,7 @@ class Relay:
 def _unpack(message: bytes) -> None:
     header, _, video = message.partition(b"\n")
     folder, content = json.loads(header)
-    for target in publishing.sources().targets:
+    for target in routing.routes().targets:
         if target.outbox.folder == folder:
             with guarded("receive a worker's video") as attempt:
                 if "clip" in content:
@@ -91,7 +91,7 @@ def _unpack(message: bytes) -> None:
                     content["clip"]["source"] = "elsewhere"
                     Path(target.outbox.scratch(), content["file"]).write_bytes(video)
                 target.outbox.put(content)
-            publishing.count(target, number=attempt.failed and "clip" in content)
+            status.count(target, number=attempt.failed and "clip" in content)
 
 
 class RelayWriter:

@@ -15,8 +15,8 @@ from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
 from .._sources.episodes.render_queue import RenderJob
-from .._transport import publishing, tune
-from .._transport.publishing import Fact
+from .._transport import publishing, routing, status, tune
+from .._transport.status import Fact
 from . import _rendering, _traces
 from ._replays import Replays, render_now
 from ._results import Results
@@ -99,7 +99,7 @@ class VideoCallback(RLlibCallback):
     # On the algorithm.
 
     def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
-        publishing.note(Fact.RLLIB_CALLBACK)
+        status.note(Fact.RLLIB_CALLBACK)
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
         with guarded(_ACTION):
@@ -156,7 +156,7 @@ class VideoCallback(RLlibCallback):
         winners = contest.winners()
         if not winners:
             return False
-        target = publishing.target_for(self._origin)
+        target = routing.target_for(self._origin)
         if not (target or algorithm._storage):  # only Tune sets that
             settings.hint(
                 "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
@@ -166,7 +166,7 @@ class VideoCallback(RLlibCallback):
         holders = {runner for runner, _ in winners.values()}
         reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
-        publishing.count(target, number=len(winners) - len(sent))
+        status.count(target, number=len(winners) - len(sent))
         iteration, jobs = algorithm.iteration + evaluation, []  # evaluation precedes the count
         for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if clip:
@@ -195,14 +195,14 @@ class VideoCallback(RLlibCallback):
         for topic, problem in (pair for report in reports for pair in report.problems.items()):
             warn(problem, topic=f"rllib {topic}")
             if topic == "render":
-                publishing.note(Fact.CANNOT_RENDER)
+                status.note(Fact.CANNOT_RENDER)
         return reports
 
     def _chosen(self, runners: Iterable[int]) -> set[int]:
         chosen = self._options.env_runner_indices
         return {index for index in runners if chosen is None or index in chosen}
 
-    def _deliver(self, target: publishing.Target | None, clip: Clip, mp4: bytes) -> None:
+    def _deliver(self, target: routing.Target | None, clip: Clip, mp4: bytes) -> None:
         if target is None:
             return self._results.add(clip, mp4)
         file = files.draft_in(target.outbox.scratch())
@@ -213,7 +213,7 @@ class VideoCallback(RLlibCallback):
             file.unlink(missing_ok=True)
 
     def _replay(
-        self, target: publishing.Target | None, jobs: list[RenderJob], evaluation: bool
+        self, target: routing.Target | None, jobs: list[RenderJob], evaluation: bool
     ) -> None:
         if target is None:
             return render_now(jobs, evaluation, self._results.add)

@@ -14,7 +14,7 @@ from .._core.clip import Clip, new_id
 from .._core.guard import guarded
 from .._sources.episodes.render_queue import RenderJob, RenderQueue
 from .._sources.episodes.render_thread import POLL_SECONDS
-from .._transport import publishing
+from .._transport import publishing, routing, status
 
 _INTERVAL = "every_n_iterations"
 
@@ -22,10 +22,10 @@ _INTERVAL = "every_n_iterations"
 class Replays:
     """For one run's training or evaluation, on a thread that the run's end stops."""
 
-    def __init__(self, target: publishing.Target, evaluation: bool) -> None:
+    def __init__(self, target: routing.Target, evaluation: bool) -> None:
         self._origin = target.origin._replace(time=target.origin.time + 1)  # so, that run's
         self._evaluation = evaluation
-        count = functools.partial(publishing.count, target)
+        count = functools.partial(status.count, target)
         self._queue = RenderQueue(target.outbox.scratch, self._deliver, count, _INTERVAL)
         self._jobs: deque[RenderJob] = deque()
         self._id, self._stopped = new_id(), threading.Event()
@@ -33,9 +33,7 @@ class Replays:
             target=self._work, name="wandb-gym-bridge-rllib", daemon=True
         )
         self._thread.start()
-        publishing.opened(
-            self._id, publishing.PendingClip("replays", self._origin, self._end, True)
-        )
+        status.opened(self._id, status.PendingClip("replays", self._origin, self._end, True))
 
     @property
     def is_over(self) -> bool:
@@ -62,7 +60,7 @@ class Replays:
             self._queue.finish()
         finally:
             self._queue.abandon()
-            publishing.closed(self._id)
+            status.closed(self._id)
 
     def _deliver(self, clip: Clip, video: Path) -> None:
         publishing.publish(_named(clip, self._evaluation), self._origin, file=str(video))

@@ -13,7 +13,7 @@ from wandb.integration.sb3 import WandbCallback as _StockCallback
 from .. import _lifecycle
 from .._core import settings
 from .._core.guard import guarded
-from .._transport import publishing
+from .._transport import routing, status
 from . import _normalization, _saves
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
@@ -81,7 +81,7 @@ class WandbCallback(_StockCallback):
         _saves.follow(self.model, self._on_save)
         self._metrics = None
         session = _lifecycle.session_of(wandb.run)
-        if session and session.target in publishing.live_targets():
+        if session and session.target in routing.live_targets():
             with guarded(_METRICS):
                 self._episodes.start(self.model)
                 log_interval = self.locals.get("log_interval")
@@ -134,8 +134,8 @@ class WandbCallback(_StockCallback):
                 wandb.save(str(path), base_path=str(path.parent))
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
-        if target := publishing.target_for(asked=True):
+        if target := routing.target_for(asked=True):
             cure = "Check that eval_env has the training env's spaces and wrappers."
             with guarded("film an evaluation episode", cure=cure) as attempt:
                 evaluation.record(self.model, target)
-            publishing.count(target, number=attempt.failed)
+            status.count(target, number=attempt.failed)

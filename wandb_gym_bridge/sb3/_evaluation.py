@@ -28,7 +28,7 @@ from stable_baselines3.common.vec_env import (
 from .._core import settings
 from .._core.clip import Clip
 from .._media.writer import VideoWriter
-from .._transport import publishing
+from .._transport import publishing, routing
 
 Env = gym.Env[Any, Any] | VecEnv
 ENDLESS_STEPS = 1_000  # for an env that shows no time limit
@@ -80,7 +80,7 @@ class Evaluation:
     def _schedule_after(self, timesteps: int) -> None:
         self._next = (timesteps // self._every + 1) * self._every
 
-    def record(self, model: BaseAlgorithm, target: publishing.Target) -> None:
+    def record(self, model: BaseAlgorithm, target: routing.Target) -> None:
         name = f"eval-{model.num_timesteps}.mp4"
         fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
         with (

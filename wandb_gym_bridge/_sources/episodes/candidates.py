@@ -17,7 +17,7 @@ from ..._core.clip import Origin, clock
 from ..._core.guard import warn
 from ..._core.ranking import Extremes
 from ..._core.training_step import Progress
-from ..._transport import publishing
+from ..._transport import routing
 from ..._transport.outbox import Outbox
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class CandidateSink:
         # meanwhile has merely competed in the window that was ending.
         if self._candidates and self._candidates.is_beaten(trace) and clock() < self._trusted_until:
             return
-        if (target := publishing.target_for(self._origin)) is None:
+        if (target := routing.target_for(self._origin)) is None:
             return
         outbox = target.outbox
         if outbox.scratch() != outbox.folder:
@@ -122,8 +122,8 @@ class CandidateSink:
                 "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
                 "else give those envs a recorder such as RecordVideo."
             )
-        if way := publishing.sources().parent:
-            trace.process_rank, trace.worker = way.rank, way.worker if publishing.parent() else None
+        if way := routing.routes().parent:
+            trace.process_rank, trace.worker = way.rank, way.worker if routing.parent() else None
         self._candidates = process_state.of(_CandidatesByOutbox).setdefault(
             outbox.folder, LocalCandidates(outbox)
         )

@@ -41,7 +41,7 @@ def _attempt(trace: Trace, video: Path, max_height: int | None) -> dict[str, Any
     if trace.failure and trace.steps > len(trace.digests):
         return problem(
             "full",
-            f"{name} met {trace.failure} after {trace.steps} steps, but a tape holds only its first "
+            f"{name} met {trace.failure} after {trace.steps} steps, but a tape has only its first "
             f"{len(trace.digests)}, so there is no video of that. Give the env a time limit.",
         )
     if trace.recipe.needs_opengl:

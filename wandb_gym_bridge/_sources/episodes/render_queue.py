@@ -20,7 +20,7 @@ from typing import Any
 
 from ..._core import guard, settings
 from ..._core.clip import Clip
-from ..._transport.publishing import LOST
+from ..._transport.status import LOST
 
 WAIT_SECONDS = 60.0
 _URGENCY = ("failure", "best", "worst", None)

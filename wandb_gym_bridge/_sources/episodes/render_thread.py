@@ -10,8 +10,9 @@ from pathlib import Path
 from ..._core import settings
 from ..._core.clip import Clip
 from ..._core.guard import guarded
-from ..._transport import publishing
-from ..._transport.publishing import Fact, PendingClip, Target
+from ..._transport import publishing, routing, status
+from ..._transport.routing import Target
+from ..._transport.status import Fact, PendingClip
 from .candidates import folder_in
 from .render_queue import RenderQueue
 from .selection import EpisodeSelector
@@ -22,8 +23,8 @@ _ACTION = "film episodes by replay"
 
 def start() -> None:
     """For each monitored run that has none, if `record` is on."""
-    for target in publishing.live_targets():
-        is_due = target.monitored and target.outbox.folder not in publishing.sources().recordings
+    for target in routing.live_targets():
+        is_due = target.monitored and target.outbox.folder not in status.sources().pending
         if is_due and settings.current().record:
             with guarded(_ACTION):
                 RenderThread(target).start()
@@ -33,7 +34,7 @@ class RenderThread:
     def __init__(self, target: Target) -> None:
         self._outbox = target.outbox
         self._origin = target.origin._replace(time=target.origin.time + 1)  # so, that run's
-        count = functools.partial(publishing.count, target)
+        count = functools.partial(status.count, target)
         self._queue = RenderQueue(target.outbox.scratch, self._deliver, count)
         self._selector = EpisodeSelector(target.outbox, self._queue.add)
         self._stopped = threading.Event()
@@ -43,10 +44,8 @@ class RenderThread:
 
     def start(self) -> None:
         self._thread.start()
-        publishing.note(Fact.REPLAY)
-        publishing.opened(
-            self._outbox.folder, PendingClip("replays", self._origin, self._end, True)
-        )
+        status.note(Fact.REPLAY)
+        status.opened(self._outbox.folder, PendingClip("replays", self._origin, self._end, True))
 
     def _work(self) -> None:
         while not self._stopped.wait(POLL_SECONDS):
@@ -63,7 +62,7 @@ class RenderThread:
         finally:
             self._queue.abandon()
             shutil.rmtree(folder_in(self._outbox), ignore_errors=True)
-            publishing.closed(self._outbox.folder)
+            status.closed(self._outbox.folder)
 
     def _deliver(self, clip: Clip, video: Path) -> None:
         if staged := publishing.stage(clip, self._origin, file=str(video)):

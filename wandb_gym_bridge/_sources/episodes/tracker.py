@@ -21,7 +21,7 @@ from ..._core import patching
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours
 from ..._core.patching import Function
-from ..._transport import publishing
+from ..._transport import status
 from .capture.actions import FAMILIES
 from .trace import Ending, Recipe, Trace, digest, is_plain
 
@@ -52,7 +52,7 @@ class EpisodeTracker:
         if self._id is None:
             self._id = new_id()
             name = f"the last episode of {self.recipe.env_id}"
-            publishing.opened(self._id, publishing.PendingClip(name, self._origin, self.stop))
+            status.opened(self._id, status.PendingClip(name, self._origin, self.stop))
         self.trace = Trace(self.recipe, self._episodes, start, digest(observation))
         self.room, self.plain = MAX_BYTES, is_plain(observation)
 
@@ -85,7 +85,7 @@ class EpisodeTracker:
         with guard(self.recipe):
             self.end("unfinished")
         if opened:
-            publishing.closed(opened)
+            status.closed(opened)
 
     def disown(self) -> None:
         """In a forked child, where the episode under way is the parent's."""

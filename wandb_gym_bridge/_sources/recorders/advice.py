@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._core import settings
 from ..._core.guard import warn
-from ..._transport import publishing
+from ..._transport import status
 from . import adapters
 
 HINT_BYTES = 500_000_000
@@ -60,4 +60,4 @@ def note_no_image(adapter: adapters.RecorderAdapter, writer: Any) -> None:
         frame = frame.f_back
     if frame or vars(writer).get("broken"):
         image = frame.f_locals["frame"] if frame else None
-        publishing.note(publishing.Fact.NO_IMAGE, "None" if image is None else type(image).__name__)
+        status.note(status.Fact.NO_IMAGE, "None" if image is None else type(image).__name__)

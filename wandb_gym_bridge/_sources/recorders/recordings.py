@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ..._core import files, patching, process_state, settings
 from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, warn
-from ..._transport import publishing
+from ..._transport import publishing, routing, status
 from . import advice, registry
 from .adapters import RecorderAdapter
 from .episode import Episode
@@ -68,7 +68,7 @@ class Recording:
         self.is_cut_off = False  # by `close` or the run's end
         self.stream: FrameStream | None = None
         self._id, self._key = new_id(), id(writer)
-        self._began = publishing.now()  # first, as a worker learns the settings with it
+        self._began = routing.now()  # first, as a worker learns the settings with it
         self._settings = settings.current()
         self._may_stream = self._settings.stream and advice.may_stream(type(writer))
         self._known = registry.know(writer)
@@ -88,14 +88,12 @@ class Recording:
             self._wrapper = weakref.ref(wrapper)
             self._first_step = max(wrapper.step_id, 0)
             self.episode.seen_from_reset = self.adapter.starts_at_reset(wrapper)
-        publishing.opened(
-            self._id, publishing.PendingClip(self.path, self._known.origin, self.finish)
-        )
-        publishing.note(publishing.Fact.RECORDER_MADE)  # perhaps before our import
+        status.opened(self._id, status.PendingClip(self.path, self._known.origin, self.finish))
+        status.note(status.Fact.RECORDER_MADE)  # perhaps before our import
 
     @property
-    def target(self) -> publishing.Target | None:
-        return publishing.target_for(self._known.origin)
+    def target(self) -> routing.Target | None:
+        return routing.target_for(self._known.origin)
 
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
@@ -144,7 +142,7 @@ class Recording:
         staged = publishing.stage(self._clip(), self._known.origin, file=file) if file else None
         if self._is_owed():  # or a signal's handler has seen to it meanwhile
             self._staged, self.phase = staged, Phase.STAGED
-            publishing.count(self.target, number=not file)
+            status.count(self.target, number=not file)
 
     def save_stream(self) -> None:
         file = None if self.stream is None else self.stream.finish()
@@ -229,7 +227,7 @@ class Recording:
             is_stub = self.is_cut_off and self.frames == 1
             staged.send(episode_return=self.episode.whole_return, stub=is_stub)
         self.phase, self._staged, self._frames_at_stop = Phase.DONE, None, None
-        publishing.closed(self._id)
+        status.closed(self._id)
 
     def _drop_stream(self) -> None:
         stream, self.stream = self.stream, None

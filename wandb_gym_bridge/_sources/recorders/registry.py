@@ -10,7 +10,7 @@ from typing import Any
 
 from ..._core import patching, process_state
 from ..._core.clip import Origin
-from ..._transport import publishing
+from ..._transport import routing
 
 _VECTOR_ENVS = {  # whose sub-envs are in this process
     "gymnasium.vector.sync_vector_env": "SyncVectorEnv",
@@ -53,7 +53,7 @@ def know(recorder: Any, *, is_new: bool = False) -> Known:
     ):
         twins = [each for each in recorders.copy().values() if each.place == place]
         known.original = next((each.recorder for each in twins if not each.is_copy), known.original)
-        known.inherited = is_recording and not twins and publishing.sources().parent is not None
+        known.inherited = is_recording and not twins and routing.routes().parent is not None
     recorders[key] = known
     return known
 

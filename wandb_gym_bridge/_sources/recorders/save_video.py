@@ -12,7 +12,7 @@ from typing import Any
 from ..._core import patching
 from ..._core.clip import Clip
 from ..._core.guard import guarded
-from ..._transport import publishing
+from ..._transport import publishing, routing, status
 
 
 def hook(module: ModuleType) -> None:
@@ -21,10 +21,8 @@ def hook(module: ModuleType) -> None:
             result = super().write_videofile(filename, *args, **kwargs)
             if patching.active:
                 with guarded("deliver", filename):
-                    publishing.note(publishing.Fact.RECORDER_MADE)
-                    publishing.publish(
-                        Clip.named(os.path.abspath(filename), began=publishing.now())
-                    )
+                    status.note(status.Fact.RECORDER_MADE)
+                    publishing.publish(Clip.named(os.path.abspath(filename), began=routing.now()))
             return result
 
     patching.replace(module, "ImageSequenceClip", ImageSequenceClip)

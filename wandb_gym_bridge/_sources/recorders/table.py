@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from ..._core import patching
 from ..._core.guard import guarded, warn
-from ..._transport import publishing
-from ..._transport.publishing import Fact
+from ..._transport import status
+from ..._transport.status import Fact
 from . import adapters, registry, save_video, wrappers, writers
 
 Version = tuple[int, ...]
@@ -104,7 +104,7 @@ def _hook_library(library: ModuleType) -> None:
             "or call wandb_gym_bridge.watch(folder)."
         )
         warn(message)
-        publishing.note(Fact.UNSUPPORTED, message)
+        status.note(Fact.UNSUPPORTED, message)
     for target, cls in found:
         if not isinstance(cls, str):
             with guarded("hook", target.full_name):

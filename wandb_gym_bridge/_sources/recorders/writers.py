@@ -11,8 +11,8 @@ from typing import Any
 from ..._core import files, patching, settings
 from ..._core.guard import guarded
 from ..._core.patching import Function
-from ..._transport import publishing
-from ..._transport.publishing import Fact
+from ..._transport import routing, status
+from ..._transport.status import Fact
 from . import advice, recordings, registry
 from .adapters import RecorderAdapter
 from .recordings import Phase, Recording
@@ -56,7 +56,7 @@ def wrap_init(
 def _note(fact: Fact) -> None:
     if patching.active:
         with guarded(FOLLOW):
-            publishing.note(fact)
+            status.note(fact)
 
 
 def _hook_overrides(subclass: type, base: type, adapter: RecorderAdapter) -> None:
@@ -99,7 +99,7 @@ def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
             return known.finished_early  # a second stop would raise, in a blameless script
         is_copy, known.inherited = known.is_copy, False
         # A copy's file would replace the real one.
-        if is_copy and (publishing.target_for(known.origin) or settings.current().stream):
+        if is_copy and (routing.target_for(known.origin) or settings.current().stream):
             adapter.mark_stopped(writer)
             return True
     return False
@@ -173,8 +173,8 @@ def _modified(path: str) -> int | None:
 @contextlib.contextmanager
 def _own_file(recording: Recording, writer: Any) -> Iterator[str]:
     """Where other processes may write under the same name, write under another, and rename."""
-    sources, state, name = publishing.sources(), vars(writer), recording.adapter.destination
-    is_shared = (sources.parent or sources.has_children) and "recorded_frames" in state
+    routes, state, name = routing.routes(), vars(writer), recording.adapter.destination
+    is_shared = (routes.parent or routes.has_children) and "recorded_frames" in state
     if not (is_shared and recording.target):
         yield recording.path
         return

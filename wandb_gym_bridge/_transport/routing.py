@@ -1,0 +1,109 @@
+"""Which run a clip belongs to, in any process."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from .._core import process_state, settings
+from .._core.clip import Clip, Origin, clock
+from .outbox import Outbox
+
+
+@dataclasses.dataclass
+class Target:
+    """A live run, as sources see it."""
+
+    outbox: Outbox
+    origin: Origin
+    monitored: bool = False
+    predates_import: bool = False
+    wake: Callable[[], None] = lambda: None
+
+
+class Parent(Protocol):
+    """The way from a process with no run to the one that has it."""
+
+    worker: int | None
+    rank: int | None
+
+    def target(self) -> Target | None: ...
+    def now(self) -> int: ...
+    def report(self) -> None:
+        """Tell the run's process what is on the desk."""
+
+
+class Routes:
+    """The runs that this process can send clips to."""
+
+    def __init__(self) -> None:
+        self.targets: tuple[Target, ...] = ()  # replaced, never mutated: threads read it unlocked
+        self.parent: Parent | None = None
+        self.has_children = False
+        self.last_run_ended = 0
+
+
+def routes() -> Routes:
+    return process_state.of(Routes)
+
+
+def parent() -> Parent | None:
+    """A process with a run of its own keeps its clips."""
+    return None if routes().targets or routes().last_run_ended else routes().parent
+
+
+def live_targets() -> Sequence[Target]:
+    return () if settings.current().disabled else routes().targets
+
+
+def choose(targets: Sequence[Target], origin: Origin) -> Target | None:
+    """The run that was newest at `origin`, else the next, preferring those of its thread."""
+    candidates = [each for each in targets if each.origin.thread == origin.thread] or targets
+    earlier = [each for each in candidates if each.origin.time < origin.time]
+    return earlier[-1] if earlier else next(iter(candidates), None)
+
+
+def target_for(origin: Origin | None = None, *, asked: bool = False) -> Target | None:
+    """Where a clip would go. One that the script `asked` for needs no `monitor_gym`."""
+    if way := parent():
+        return way.target()
+    targets = [each for each in live_targets() if each.monitored or asked]
+    return choose(targets, origin or Origin.here())
+
+
+def now() -> int:
+    """The time to give as `Clip.began`. In a worker, this also refreshes the settings."""
+    way = parent()
+    return way.now() if way else clock()
+
+
+def explain_no_run(clip: Clip, asked: bool) -> None:
+    if targets := routes().targets:
+        explain_unmonitored(targets[-1])
+    elif "RAY_RAYLET_PID" in os.environ and not (routes().last_run_ended or routes().parent):
+        settings.hint(
+            f"{clip.path} was recorded in a Ray worker, which has no run to send it to. "
+            "In the driver, call wandb_gym_bridge.ray.init() in place of ray.init().",
+            topic="no run",
+        )
+    elif asked:
+        settings.hint(
+            f"{clip.path} has no run to go to. Call wandb.init first, "
+            "with monitor_gym=True if the video comes from another process.",
+            topic="no run",
+        )
+
+
+def explain_unmonitored(target: Target) -> None:
+    if target.predates_import:
+        settings.hint(
+            "This run's videos are not uploaded, because the bridge was imported after "
+            "wandb.init. Import it first, or call wandb_gym_bridge.monitor()."
+        )
+    else:
+        settings.hint(
+            "Videos were recorded during this run but not uploaded. To upload them, "
+            "pass monitor_gym=True to wandb.init."
+        )

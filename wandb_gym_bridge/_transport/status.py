@@ -1,0 +1,82 @@
+"""What this process's sources have under way, have missed, and know to be wrong."""
+
+from __future__ import annotations
+
+import enum
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._core import process_state
+from .._core.clip import Origin
+from .._core.guard import guarded
+from .routing import Target, parent
+
+LOST = "lost"  # counted beside the reasons for skipping
+
+
+class Fact(str, enum.Enum):
+    """What explains a run with no videos."""
+
+    RECORDER_MADE = "recorder made"
+    CANNOT_RENDER = "cannot render"
+    NO_IMAGE = "no image"
+    UNSUPPORTED = "unsupported"
+    RLLIB_CALLBACK = "RLlib callback"
+    FOLDER_WATCHED = "folder watched"
+    REPLAY = "replay"
+
+
+class PendingClip(NamedTuple):
+    """Work that will give a clip, and that the run's end must finish."""
+
+    path: str
+    origin: Origin
+    finish: Callable[[], None]
+    last: bool = False  # it needs the other recordings, the workers' too, to be finished first
+
+
+class SourceState:
+    def __init__(self) -> None:
+        self.pending: dict[str, PendingClip] = {}  # by the clip's id
+        self.facts: dict[Fact, str] = {}
+        self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by outbox
+
+
+def sources() -> SourceState:
+    return process_state.of(SourceState)
+
+
+def count(target: Target | None, reason: str = LOST, number: int = 1) -> None:
+    """Count clips that will not arrive: as lost, after a warning, or as skipped for `reason`."""
+    if target and number:
+        sources().counts[target.outbox.folder][reason] += number
+        _report()
+
+
+def note(fact: Fact, detail: str = "") -> None:
+    if sources().facts.get(fact) != detail:
+        sources().facts[fact] = detail
+        _report()
+
+
+def opened(clip_id: str, recording: PendingClip) -> None:
+    sources().pending[clip_id] = recording
+    _report()
+
+
+def closed(clip_id: str) -> None:
+    if sources().pending.pop(clip_id, None):
+        _report()
+
+
+def finish_pending(due: Callable[[str, PendingClip], bool]) -> None:
+    for clip_id, recording in sorted(sources().pending.copy().items(), key=lambda p: p[1].last):
+        if due(clip_id, recording):
+            with guarded("finish", recording.path):
+                recording.finish()
+
+
+def _report() -> None:
+    if way := parent():
+        way.report()
