@@ -1,0 +1,20 @@
+"""Whether an episode reached its goal, where the env says so."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def success_of(info: Any) -> bool | None:
+    """From `is_success` or `success`: a bool, a number, or an array of one. Else None."""
+    if not isinstance(info, Mapping):
+        return None
+    value = info.get("is_success", info.get("success"))
+    if value is None or isinstance(value, bool):
+        return value
+    while isinstance(value, list | tuple) and len(value) == 1:
+        (value,) = value
+    if hasattr(value, "shape") and all(size == 1 for size in value.shape):
+        value = value.item()
+    return value > 0 if isinstance(value, int | float) else None
