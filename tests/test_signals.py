@@ -139,8 +139,11 @@ def test_sigterm_in_the_third_clips_step(scripts):
 
 
 @pytest.mark.once
-def test_a_handlers_own_error_is_not_taken_for_ours(run, mocker):
+@pytest.mark.parametrize("replaces_itself", [False, True])
+def test_a_handlers_own_error_is_not_taken_for_ours(run, mocker, replaces_itself):
     def time_is_up(*_):
+        if replaces_itself:
+            signal.signal(signal.SIGALRM, signal.SIG_IGN)
         raise TimeoutError("the script's alarm")
 
     previous = signal.signal(signal.SIGALRM, time_is_up)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
 from types import TracebackType
 
 from . import process_state
+from .handlers import any_handler
 
 PREFIX = "wandb_gym_bridge: "
 _REPORT_IT = "Run `wandb-gym-bridge doctor` to check the installation."
+_MAKE_ROOM = "The disk is full. Free some space, or point WANDB_DIR at another disk."
 
 logger = logging.getLogger("wandb_gym_bridge")
 
@@ -50,10 +51,7 @@ def is_ours(error: BaseException | None) -> bool:
         return False
     if not error.args and (type(error) is Exception or type(error).__module__ == "__main__"):
         return False  # another thread can only send a class, as `wandb.agent` does
-    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
-    codes = [getattr(f, "__code__", getattr(type(f).__call__, "__code__", None)) for f in functions]
-    return not any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
+    return not any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
 
 
 @contextlib.contextmanager
@@ -92,5 +90,7 @@ class guarded:
         what = f"{self._action} {self._subject}".strip()
         name = type(error).__name__
         topic = getattr(type(error), "TOPIC", f"{self._action} {name}")  # one cause, many actions
-        warn(f"Could not {what} ({name}: {error}). {self._cure}", topic=topic)
+        is_full = any(words in str(error) for words in ("No space left", "quota exceeded"))
+        cure = _MAKE_ROOM if is_full else self._cure
+        warn(f"Could not {what} ({name}: {error}). {cure}", topic=topic)
         return True
