@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from ._core import at_exit, patching, process_state, settings, training_step
+from ._core import at_exit, job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
 from ._core.guard import Warnings, guarded, warn
 from ._delivery import workers
@@ -163,6 +163,7 @@ def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
 def _start(run: Any) -> Session:
     session = Session(run, each_round=process_state.of(NoticeWriter).tend)
     _set_live((*runs().live, session))
+    job_end.follow()
     end_runs_at_exit()
     return session
 

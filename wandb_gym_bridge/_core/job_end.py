@@ -1,0 +1,55 @@
+"""Tells a job that ran to its end from one that failed or was stopped."""
+
+from __future__ import annotations
+
+import dis
+import sys
+import threading
+import traceback
+from types import FrameType
+
+from . import patching, process_state
+from .handlers import is_in_handler
+
+
+class _Job:
+    def __init__(self) -> None:
+        self.main: FrameType | None = None  # the program's outermost frame
+        self.exited_cleanly = False  # by the last `sys.exit`
+
+
+def follow() -> None:
+    """From a run's start."""
+    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
+    if innermost:
+        process_state.of(_Job).main = [frame for frame, _ in traceback.walk_stack(innermost)][-1]
+    patching.wrap(sys, "exit", patching.before(_exiting, "follow sys.exit"))
+
+
+def uncaught_exception() -> BaseException | None:
+    """What the script is dying of: at exit, or in a `finally` or `with` that it passes through."""
+    error = sys.exc_info()[1]
+    if error is None and _has_main_raised():
+        error = getattr(sys, "last_value", None)
+    return None if isinstance(error, SystemExit) else error
+
+
+def is_early() -> bool:
+    """Whether an exception, a signal or an exit code other than 0 is ending the job."""
+    if uncaught_exception() or is_in_handler():
+        return True
+    is_exiting = isinstance(sys.exc_info()[1], SystemExit) or _has_main_raised()
+    return is_exiting and not process_state.of(_Job).exited_cleanly
+
+
+def _exiting(code: object = None) -> None:
+    if threading.current_thread() is threading.main_thread():
+        process_state.of(_Job).exited_cleanly = code in (None, 0) and not is_in_handler()
+
+
+def _has_main_raised() -> bool:
+    """Python tells exit handlers nothing of a `SystemExit`, but the frame shows where it ended."""
+    main = process_state.of(_Job).main
+    if main is None or threading.main_thread().is_alive():
+        return False
+    return not dis.opname[main.f_code.co_code[main.f_lasti]].startswith("RETURN")
