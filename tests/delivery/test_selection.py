@@ -56,7 +56,7 @@ def test_keys_rank_apart_and_unknown_returns_go_as_usual(runs, run):
 
 
 def test_min_interval_is_per_key_and_the_last_clip_goes(runs, run, said, mocker):
-    clock = mocker.patch("wandb_gym_bridge._delivery.selection.time").monotonic
+    clock = mocker.patch("wandb_gym_bridge._core.budgets.time").monotonic
     configure(min_interval=60)
     for number, seconds in enumerate([0, 10, 59, 61, 70, 80]):
         clock.return_value = seconds

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import time
 from collections import Counter
 
 from .._core import settings
+from .._core.budgets import Budgets
 from .._core.ranking import Extremes
 from .._transport.outbox import Entry
 from .labels import key_for, ranked
@@ -18,14 +18,15 @@ _STUB = "cut off at its first frame"
 class Selection:
     """Removes each clip that it drops, and counts it in `skipped` under its reason."""
 
-    def __init__(self, skipped: Counter[str], not_before: int) -> None:
+    def __init__(self, skipped: Counter[str], not_before: int, budgets: Budgets) -> None:
         self.seen: set[str] = set()
         self.logged_by_script: set[str] = set()  # digests, as the next two
         self.from_folders: set[str] = set()
         self.from_recorders: set[str] = set()
         self._skipped, self._not_before = skipped, not_before
         self._windows: dict[str, Extremes[Entry]] = {}
-        self._last_upload: dict[str, float] = {}
+        self._budgets = budgets
+        self._has_chosen = False
         self._too_soon: dict[str, Entry] = {}  # kept, as it may turn out to be the key's last
         self._stub: Keyed | None = None  # kept, as it may turn out to be the run's only clip
 
@@ -55,7 +56,7 @@ class Selection:
         due = self._space_out([p for key in list(self._windows) for p in self._close_window(key)])
         due += self._too_soon.items()
         stub, self._stub, self._too_soon = self._stub, None, {}
-        if stub and not (due or self._last_upload or run_has_videos):
+        if stub and not (due or self._has_chosen or run_has_videos):
             return [stub]
         self._skip(stub[1] if stub else None, _STUB)
         return due
@@ -91,13 +92,13 @@ class Selection:
 
     def _space_out(self, clips: list[Keyed]) -> list[Keyed]:
         due = []
-        now, interval = time.monotonic(), settings.current().min_interval or 0
         for key, entry in clips:
             self._skip(self._too_soon.pop(key, None), "min_interval")
-            if now - self._last_upload.get(key, -math.inf) < interval:
+            if self._budgets.is_too_soon(key):
                 self._too_soon[key] = entry
             else:
-                self._last_upload[key] = now
+                self._budgets.spend(key)
+                self._has_chosen = True
                 due.append((key, entry))
         return due
 

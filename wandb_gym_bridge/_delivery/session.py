@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._core import files, process_state, settings, training_step
+from .._core.budgets import Budgets
 from .._core.clip import Origin
 from .._core.guard import guarded, say, warn
 from .._core.patching import Function
@@ -47,8 +48,9 @@ class Session:
         self._keys = Keys(run)
         self._rows = Rows(run, self._keys, self.tensorboard)
         self._outboxes = Outboxes(outbox)
-        self._selection = Selection(self._missed, routing.routes().last_run_ended)
-        self._uploader = Uploader(run, self._keys, self._missed, self._uploaded)
+        budgets = Budgets()
+        self._selection = Selection(self._missed, routing.routes().last_run_ended, budgets)
+        self._uploader = Uploader(run, self._keys, self._missed, budgets, self._uploaded)
         self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
         self.thread.tell(self._keys.read_summary)
         self.thread.tell(self._adopt)

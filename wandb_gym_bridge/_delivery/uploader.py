@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import os
 import time
 from collections import Counter, defaultdict, deque
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import files, settings
+from .._core.budgets import Budgets
 from .._core.guard import guarded
 from .._media.playable import Conversion
 from .._media.probe import Probe, probe
@@ -29,13 +29,18 @@ _AS_IT_IS = "It goes up as it is, and may not play in a browser. Run `wandb-gym-
 
 class Uploader:
     def __init__(
-        self, run: Any, keys: Keys, missed: Counter[str], uploaded: Callable[[Upload], None]
+        self,
+        run: Any,
+        keys: Keys,
+        missed: Counter[str],
+        budgets: Budgets,
+        uploaded: Callable[[Upload], None],
     ) -> None:
         self.delivered: Counter[str] = Counter()  # by key
         self._run, self._keys, self._missed, self._uploaded = run, keys, missed, uploaded
         self._unplayable: deque[tuple[str, Entry, Probe]] = deque()
         self._conversion: Conversion | None = None  # of the first of those
-        self._bytes = 0
+        self._budgets = budgets
         self._last_minute: deque[tuple[float, int]] = deque()
         self._folders: defaultdict[str, set[str]] = defaultdict(set)  # by key
 
@@ -83,8 +88,7 @@ class Uploader:
 
     def _upload(self, key: str, entry: Entry, found: Probe) -> None:
         chosen, size = settings.current(), entry.file.stat().st_size
-        cap = math.inf if chosen.max_megabytes is None else chosen.max_megabytes * 1e6
-        if self._bytes + size > cap and not entry.key:
+        if self._budgets.is_too_large(size) and not entry.key:
             return self._drop(entry, "max_megabytes")
         clip = entry.clip = dataclasses.replace(entry.clip, frames=found.frames)
         if clip.source != "elsewhere" and len(self._folders[key]) < 2:
@@ -98,7 +102,7 @@ class Uploader:
         entry.key = key
         entry.save()
         self._uploaded(upload)
-        self._bytes += size
+        self._budgets.spend(size=size)
         self._hint_at_limits(size)
         if chosen.remove_files and clip.source != "elsewhere":
             with guarded("remove the delivered", clip.path, "Check its permissions."):

@@ -1,0 +1,28 @@
+"""The `min_interval` and `max_megabytes` settings, for one run or one Tune trial."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from . import settings
+
+
+class Budgets:
+    def __init__(self) -> None:
+        self._last_sent: dict[str, float] = {}  # by key
+        self._bytes = 0
+
+    def is_too_soon(self, key: str) -> bool:
+        waited = time.monotonic() - self._last_sent.get(key, -math.inf)
+        return waited < (settings.current().min_interval or 0)
+
+    def is_too_large(self, size: int) -> bool:
+        cap = settings.current().max_megabytes
+        return cap is not None and self._bytes + size > cap * 1e6
+
+    def spend(self, key: str | None = None, size: int = 0) -> None:
+        """Start the key's interval again, and count the bytes."""
+        if key is not None:
+            self._last_sent[key] = time.monotonic()
+        self._bytes += size
