@@ -10,15 +10,16 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from .._core import files, settings
+from .._core import files, process_state, settings
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
+from .._core.training_step import Progress
+from .._sources.episodes import render_thread
 from .._sources.episodes.render_queue import RenderJob
 from .._transport import publishing, routing, status, tune
 from .._transport.status import Fact
 from . import _rendering, _traces
-from ._replays import Replays, render_now
 from ._results import Results
 from ._runner import Options, Report, Request, answer, recorder_of
 
@@ -75,7 +76,6 @@ class VideoCallback(RLlibCallback):
         self._recording = self._evaluating = False
         self._last_evaluated = 0
         self._results = Results()
-        self._replays: dict[bool, Replays] = {}  # by whether they are of evaluation
         with guarded(_ACTION):  # a runner makes its callbacks before its envs
             _rendering.prepare()
             if replay:
@@ -168,15 +168,16 @@ class VideoCallback(RLlibCallback):
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         status.count(target, number=len(winners) - len(sent))
         iteration, jobs = algorithm.iteration + evaluation, []  # evaluation precedes the count
+        step = process_state.of(Progress).current()
         for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if clip:
                 name = f"iteration-{iteration}.mp4"
                 clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
                 self._deliver(target, clip, data)
             else:
-                jobs.append(RenderJob(data, rank, iteration))
+                jobs.append(RenderJob(data, rank, step, iteration, evaluation))
         if jobs:
-            self._replay(target, jobs, evaluation)
+            self._replay(target, jobs)
         return True
 
     def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
@@ -212,14 +213,11 @@ class VideoCallback(RLlibCallback):
         finally:
             file.unlink(missing_ok=True)
 
-    def _replay(
-        self, target: routing.Target | None, jobs: list[RenderJob], evaluation: bool
-    ) -> None:
-        if target is None:
-            return render_now(jobs, evaluation, self._results.add)
-        if evaluation not in self._replays or self._replays[evaluation].is_over:
-            self._replays[evaluation] = Replays(target, evaluation)
-        self._replays[evaluation].add(jobs)
+    def _replay(self, target: routing.Target | None, jobs: list[RenderJob]) -> None:
+        if target is None:  # under Tune nothing can follow a result, as any may be the last
+            return render_thread.render_now(jobs, self._results.add)
+        for job in jobs:
+            render_thread.of(target).add(job)
 
 
 def _is_enabled() -> bool:

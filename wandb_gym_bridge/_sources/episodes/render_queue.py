@@ -50,6 +50,8 @@ class RenderJob:
     trace: bytes = field(repr=False)  # pickled, as only the helper need open it
     rank: str | None = None
     global_step: int | None = None
+    iteration: int | None = None  # RLlib's
+    evaluation: bool = False
 
 
 class RenderQueue:
@@ -63,22 +65,21 @@ class RenderQueue:
         scratch: Callable[[], str],
         deliver: Callable[[Clip, Path], None],
         count: Callable[[str], None],
-        interval: str = "record_every",
     ) -> None:
-        self._interval = interval  # the name of what sets how often orders come
         self._scratch, self._deliver, self._count = scratch, deliver, count
-        self._waiting: dict[str | None, RenderJob] = {}
+        self._waiting: dict[tuple[bool, str | None], RenderJob] = {}
         self._last: list[RenderJob] = []  # what the run's end waits for
         self._running: RenderProcess | None = None
 
     def add(self, job: RenderJob) -> None:
-        if job.rank in self._waiting:
+        slot = job.evaluation, job.rank
+        if slot in self._waiting:
             self._count("replaced by a newer choice")
             settings.hint(
                 "Episodes are chosen faster than the spare CPU can film them, so newer choices "
-                f"replace older ones. Raise {self._interval}, or leave a core free."
+                "replace older ones. Raise record_every or every_n_iterations, or leave a core free."
             )
-        self._waiting[job.rank] = job  # in the older one's place, so every rank gets its turn
+        self._waiting[slot] = job  # in the older one's place, so every rank gets its turn
 
     def poll(self) -> None:
         self._collect()
@@ -110,7 +111,7 @@ class RenderQueue:
         if left:
             guard.warn(
                 f"The run ended with {_episodes(len(left))} not yet filmed. To have videos "
-                f"made during training, lower {self._interval}."
+                "made during training, lower record_every or every_n_iterations."
             )
 
     def _recall(self) -> None:
@@ -138,7 +139,9 @@ class RenderQueue:
                 self._count(LOST)
             else:
                 result.update(rank=job.rank, global_step=job.global_step)
-                clip = Clip(**result, evaluation=False, source="elsewhere")
+                if job.iteration is not None:
+                    result["path"] = f"iteration-{job.iteration}.mp4"
+                clip = Clip(**result, evaluation=job.evaluation, source="elsewhere")
                 self._deliver(clip, process.folder / "video.mp4")
 
 
