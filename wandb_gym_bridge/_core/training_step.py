@@ -10,6 +10,7 @@ from typing import Any
 
 from . import patching, process_state
 from .clip import clock
+from .guard import guarded
 
 _ACTION = "follow the training step"
 _MOST_ENV_STEPS = 10  # to one training step, which leaves room for frame skips and evaluation

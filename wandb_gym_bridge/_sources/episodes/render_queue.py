@@ -77,7 +77,7 @@ class RenderQueue:
             self._count("replaced by a newer choice")
             settings.hint(
                 "Episodes are chosen faster than the spare CPU can film them, so newer choices "
-                "replace older ones. Raise record_every or every_n_iterations, or leave a core free."
+                "replace older ones. Raise record_every or every_n_iterations, or free a core."
             )
         self._waiting[slot] = job  # in the older one's place, so every rank gets its turn
 
