@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from wandb_gym_bridge import configure, log_video, watch
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._core import process_state
-from wandb_gym_bridge._media import ffmpeg
+from wandb_gym_bridge._media import ffmpeg, probe
 from wandb_gym_bridge._sources.folders import Watcher
 
 from ..support.envs import Tiny, record
@@ -59,8 +59,18 @@ def test_every_format_goes_up_playable_and_the_users_file_is_untouched(runs, run
     )
     assert all(is_playable(upload.data) for upload in found.values())
     assert all(upload.caption.endswith("4 frames") for upload in found.values())
-    assert found["fit.mp4"].data == written["fit.mp4"]
+    for name in ("fit.mp4", "index-last.mp4"):
+        assert found[name].data == written[name]
     assert {path.name: path.read_bytes() for path in Path("out").iterdir()} == written
+
+
+def test_a_large_clip_gets_its_index_moved_to_the_front(runs, run, monkeypatch):
+    written = encode("large.mp4", FORMATS["index-last.mp4"])
+    monkeypatch.setattr(probe, "SMALL_BYTES", len(written))
+    log_video("large.mp4")
+    (upload,) = runs.finish(run).videos
+    assert upload.data.index(b"moov") < upload.data.index(b"mdat")
+    assert upload.shades == NUMBERS
 
 
 def write_with_libraries(folder):
@@ -197,13 +207,13 @@ def test_bad_files_are_each_named_and_the_rest_are_sent(runs, run, said, way):
 
 
 def test_a_ctrl_c_that_catches_ffmpeg_before_it_leaves_our_group(runs, run, monkeypatch):
-    encode("index-last.mp4", FORMATS["index-last.mp4"])
+    encode("a.webm")
     script = Path("ffmpeg").absolute()
     script.write_text(f'#!/bin/sh\nmkdir hit && kill -INT $$\nexec "{ffmpeg.path()}" "$@"\n')
     script.chmod(0o700)
     with monkeypatch.context() as patch:
         patch.setenv("FFMPEG_BINARY", str(script))
-        log_video("index-last.mp4")
+        log_video("a.webm")
         (upload,) = runs.finish(run).videos
     assert Path("hit").exists()
     assert is_playable(upload.data)

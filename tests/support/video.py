@@ -30,11 +30,11 @@ def decode(data):
 
 
 def is_playable(data):
-    """H.264 in yuv420p, with even sides and its index at the front."""
+    """H.264 in yuv420p, with even sides."""
     meta = decode(data)[0]
     pictures = (meta["codec"], meta["pix_fmt"].split("(")[0]) == ("h264", "yuv420p")
     is_even = not any(side % 2 for side in meta["size"])
-    return pictures and is_even and data.index(b"moov") < data.index(b"mdat")
+    return pictures and is_even
 
 
 def same_pictures(one, other):

@@ -8,6 +8,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import imageio_ffmpeg
+
 # The fastest preset whose files are about as small as moviepy's: see docs/performance.md.
 X264 = ["-preset", "veryfast", "-crf", "24"]
 X264 += ["-x264-params", "weightp=0:scenecut=0:trellis=1:b-adapt=0"]
@@ -25,8 +27,6 @@ def path() -> str:
     """The one that moviepy would use."""
     chosen = os.environ.get("FFMPEG_BINARY") or "ffmpeg-imageio"
     if chosen == "ffmpeg-imageio":
-        import imageio_ffmpeg
-
         return str(imageio_ffmpeg.get_ffmpeg_exe())
     return "ffmpeg" if chosen == "auto-detect" else chosen
 

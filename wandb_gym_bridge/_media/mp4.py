@@ -17,6 +17,7 @@ class Index(NamedTuple):
     finished: bool  # a fragmented file without its trailer may still grow
     playable_pictures: bool
     playable_container: bool
+    is_first: bool = False  # in the file, so that playback can begin before the end has loaded
 
 
 def read_index(file: BinaryIO) -> Index:
@@ -46,7 +47,7 @@ def read_index(file: BinaryIO) -> Index:
     frames = _number(_first(table, b"stsz")[8:12]) + sum(n for t, n in in_fragments if t == track)
     index_first = b"mdat" not in kinds[: kinds.index(b"moov")]
     pictures = _is_even_yuv420p_h264(_first(_first(table, b"stsd")[8:], b"avc1"))
-    return Index(frames, finished, pictures, index_first and brand not in (b"", b"qt  "))
+    return Index(frames, finished, pictures, brand not in (b"", b"qt  "), index_first)
 
 
 def _is_even_yuv420p_h264(description: bytes) -> bool:

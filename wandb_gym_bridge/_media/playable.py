@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -13,8 +11,6 @@ from . import ffmpeg
 from .probe import Probe, probe
 
 MAX_SECONDS = 600.0
-# How long a `log` call waits, so that a short clip is in the row where it happened.
-COPY_PATIENCE, ENCODE_PATIENCE = 10.0, 1.0
 _EVEN = "scale=out_range=tv,format=yuv444p,pad=ceil(iw/2)*2:ceil(ih/2)*2"
 
 
@@ -22,7 +18,6 @@ class Conversion:
     def __init__(self, file: Path, found: Probe) -> None:
         self._file = file
         self._start = time.monotonic()
-        self._patience = COPY_PATIENCE if found.playable_pictures else ENCODE_PATIENCE
         video = ["-c:v", "copy"] if found.playable_pictures else ["-vf", _EVEN, *ffmpeg.h264()]
         # Left to guess, ffmpeg would take a playlist for one, and read what that points to.
         source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
@@ -30,14 +25,15 @@ class Conversion:
         self._arguments = [*source, *streams, *video]
         self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, files.draft_in(file.parent))
 
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._start
+
     def is_over(self) -> bool:
-        age = time.monotonic() - self._start
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._ffmpeg.process.wait(max(self._patience - age, 0))
-        if self._ffmpeg.process.returncode == -signal.SIGINT:  # before it left our process group
+        if self._ffmpeg.process.poll() == -signal.SIGINT:  # before it left our process group
             self._ffmpeg.release()
             self._ffmpeg = ffmpeg.Ffmpeg(self._arguments, self._ffmpeg.output)
-        return self._ffmpeg.process.returncode is not None or age > MAX_SECONDS
+        return self._ffmpeg.process.returncode is not None or self.age > MAX_SECONDS
 
     def apply(self) -> Probe:
         """Put the result in the file's place, or raise and leave the file as it was."""

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple
 from . import mp4
 
 MAX_BYTES = 2_000_000_000
+SMALL_BYTES = 20_000_000  # a browser finds the index of such a file soon enough at its end
 _CUT_OFF = "the file is cut off"
 
 
@@ -31,7 +32,11 @@ class Probe(NamedTuple):
 
 def probe(path: str | os.PathLike[str]) -> Probe:
     """Raises `Unfit`, or `OSError`."""
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except FileNotFoundError:
+        cure = "Check the path, and that nothing moves or removes the file so soon."
+        raise Unfit("No such file", cure) from None
     if not stat.S_ISREG(status.st_mode):  # opening a FIFO would wait for ever
         raise Unfit("it is not a regular file", "Give a video file.", "not a video")
     if status.st_size > MAX_BYTES:
@@ -42,7 +47,7 @@ def probe(path: str | os.PathLike[str]) -> Probe:
     with open(path, "rb") as file:
         head = file.read(256)
         if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
-            return _mp4(file)
+            return _mp4(file, status.st_size)
         if head.startswith(b"\x1a\x45\xdf\xa3"):
             return _matroska(head, status.st_size)
         if head.startswith(b"RIFF") and head[8:12] == b"AVI ":
@@ -60,7 +65,7 @@ def _require_whole(whole: bool) -> None:
         raise Unfit(_CUT_OFF, "Close its writer first.")
 
 
-def _mp4(file: BinaryIO) -> Probe:
+def _mp4(file: BinaryIO, size: int) -> Probe:
     try:
         index = mp4.read_index(file)
     except ValueError as error:
@@ -68,7 +73,8 @@ def _mp4(file: BinaryIO) -> Probe:
     _require_whole(index.finished or index.frames > 0)
     if not index.frames:
         raise Unfit("it has no frames", "Check the size of the frames it is given.", "no frames")
-    playable = index.playable_pictures and index.playable_container
+    starts_soon = index.is_first or size < SMALL_BYTES
+    playable = index.playable_pictures and index.playable_container and starts_soon
     return Probe("mov", ".mp4", index.frames, index.finished, index.playable_pictures, playable)
 
 
