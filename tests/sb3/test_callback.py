@@ -2,6 +2,7 @@
 
 import inspect
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from wandb.integration.sb3 import WandbCallback as StockCallback
 
 from wandb_gym_bridge.sb3 import WandbCallback
 
+from ..support.clips import deliver
 from ..support.envs import Tiny
 from .models import Continuous, make, make_synced, steps_of
 
@@ -247,3 +249,15 @@ def test_an_evaluation_that_fails_costs_only_its_video(runs, run, said, mocker):
     assert "no display" in said.one_warning()
     assert (model.num_timesteps, runs.finish(run).videos) == (16, [])
     assert "2 lost" in said.lines[0]
+
+
+def test_a_model_whose_folder_looks_like_a_pattern_is_uploaded(runs, run):
+    make(PPO).learn(16, WandbCallback(model_save_path="runs/[a]", model_save_freq=4))
+    assert runs.finish(run).files["model.zip"] == Path("runs/[a]/model.zip").read_bytes()
+
+
+def test_a_late_clip_leaves_the_global_step_of_the_last_dump(runs, run):
+    make(PPO).learn(16, WandbCallback())
+    deliver(0, global_step=2)
+    stored = runs.finish(run)
+    assert (stored.summary["global_step"], stored.names) == (16, ["0.mp4"])

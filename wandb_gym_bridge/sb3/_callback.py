@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import shutil
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
 from .. import _lifecycle
-from .._core import settings
+from .._core import files, settings
 from .._core.guard import guarded
 from .._transport import routing, status
 from . import _normalization, _saves
@@ -19,6 +21,7 @@ from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
 from ._metrics import Metrics
 
+_stock_logger = logging.getLogger(_StockCallback.__module__)
 _METRICS = "keep SB3's metrics coming"
 _BEST_MODEL = "best_model.zip"  # as `EvalCallback` names it
 
@@ -34,7 +37,7 @@ class WandbCallback(_StockCallback):
         gradient_save_freq: Batches between two logs of the gradients. With 0, never.
         log: What `gradient_save_freq` logs: "gradients", "parameters", "all" or None.
         max_silent_steps: Timesteps without metrics after which the callback logs them itself.
-        eval_env: An env with `render_mode="rgb_array"`, in which to film the episode that
+        eval_env: An env with `render_mode="rgb_array"`, in which to record the episode that
             `evaluate_policy` would play.
         eval_every: Timesteps between two such episodes.
         eval_max_steps: The most steps in one of them. By default it is whole, but ends after
@@ -111,8 +114,10 @@ class WandbCallback(_StockCallback):
 
     def save_model(self) -> None:
         """Save and upload the model, with its statistics if it has a `VecNormalize`."""
-        super().save_model()
-        self._upload(self._save_statistics(Path(self.path)))
+        self.model.save(self.path)
+        self._upload([Path(self.path), *self._save_statistics(Path(self.path))])
+        if self.verbose > 1:
+            _stock_logger.info("Saving model checkpoint to %s", self.path)
 
     def _on_save(self, model: Path) -> None:
         if self.model_save_path is None or model != Path(self.path):
@@ -129,13 +134,17 @@ class WandbCallback(_StockCallback):
         return []
 
     def _upload(self, paths: list[Path]) -> None:
-        for path in map(Path.resolve, paths):
+        """As copies, since `wandb.save` takes a path for a pattern, and so misses `runs/[a]`."""
+        for path in paths:
             with guarded("upload", str(path), "Check that the run has not been finished."):
-                wandb.save(str(path), base_path=str(path.parent))
+                assert wandb.run, "there is no run"
+                copy = Path(wandb.run.dir, path.name)
+                files.replace(shutil.copyfile(path, files.draft_in(copy.parent)), copy)
+                wandb.save(copy, base_path=copy.parent)
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
         if target := routing.target_for(asked=True):
             cure = "Check that eval_env has the training env's spaces and wrappers."
-            with guarded("film an evaluation episode", cure=cure) as attempt:
+            with guarded("record an evaluation episode", cure=cure) as attempt:
                 evaluation.record(self.model, target)
             status.count(target, number=attempt.failed)
