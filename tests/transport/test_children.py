@@ -106,8 +106,12 @@ def test_a_child_with_a_run_of_its_own_keeps_its_clips(scripts, server):
 
 @pytest.mark.once
 @pytest.mark.needs("torch")
-@pytest.mark.parametrize("launcher", [LAUNCHER, ()], ids=["launcher", "import"])
-def test_torchruns_ranks_publish_to_the_one_with_the_run(scripts, launcher):
+@pytest.mark.parametrize(
+    ("launcher", "options"),
+    [(LAUNCHER, ()), ((), ()), ((), ("--log-dir", "/dev/null"))],
+    ids=["launcher", "import", "no log dir"],
+)
+def test_torchruns_ranks_publish_to_the_one_with_the_run(scripts, launcher, options):
     script = scripts.write(
         """
         import os, wandb, torch.distributed as ranks
@@ -123,7 +127,26 @@ def test_torchruns_ranks_publish_to_the_one_with_the_run(scripts, launcher):
     )
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
-    scripts.python(*launcher, *torchrun, script, env={"GLOO_SOCKET_IFNAME": "lo"})
+    scripts.python(*launcher, *torchrun, *options, script, env={"GLOO_SOCKET_IFNAME": "lo"})
     found = [(upload.shades[0], upload.caption.split(", ")[3]) for upload in scripts.stored.videos]
     assert sorted(found) == [(0, "rank 0"), (5, "rank 1")]
     assert not traces()
+
+
+@pytest.mark.once
+def test_a_ranks_helper_leaves_the_ranks_notice(scripts):
+    rank = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+    scripts.run(
+        """
+        import glob, os, subprocess, sys
+        before = dict(os.environ)  # as a helper has that was started before the import
+        import wandb_gym_bridge, wandb
+        wandb.init(monitor_gym=True)
+        wandb_gym_bridge._lifecycle.runs().live[0].thread.stop()  # or it would put the notice back
+        notices = glob.glob(".wandb-gym-bridge-notice-*")
+        subprocess.run([sys.executable, "-c", "import wandb_gym_bridge"], env=before, check=True)
+        assert len(notices) == 1 and os.path.exists(notices[0])
+        """,
+        header="",
+        env={**rank, "TORCHELASTIC_ERROR_FILE": "logs/attempt_0/0/error.json"},
+    )

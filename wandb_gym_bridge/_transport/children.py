@@ -77,12 +77,14 @@ def follow_launcher() -> None:
 
 
 def follow_ranks() -> None:
-    """torchrun's ranks on one machine find each other's notices, by a folder that they share."""
+    """torchrun's ranks on one machine find each other's notices, by a name that they share."""
     error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")
     size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    if not error_file or int(os.environ.get("WORLD_SIZE", 1)) < 2 or _own_link():
+    if error_file is None or int(os.environ.get("WORLD_SIZE", 1)) < 2 or _own_link():
         return
     attempt = os.path.dirname(os.path.dirname(error_file))
+    if error_file in ("", os.devnull):  # under --log-dir /dev/null, they share only their parent
+        attempt = os.environ.setdefault(f"{_VARIABLE}_TORCHRUN", str(os.getppid()))
     job = hashlib.sha256(os.fsencode(platform.node() + attempt)).hexdigest()[:24]
     # A child of the rank has these variables too, and must leave the rank's notice alone.
     if os.environ.setdefault(f"{_VARIABLE}_RANK_{job}", str(os.getpid())) == str(os.getpid()):

@@ -77,10 +77,11 @@ class NoticeWriter:
                 relay.drain()
 
     def _write(self, path: str, notice: Notice) -> None:
-        self._is_posted[path] = False
+        was_posted, self._is_posted[path] = self._is_posted.get(path), False
         if not notice["runs"]:
-            with contextlib.suppress(OSError):
-                files.patiently(Path(path).unlink)
+            if was_posted:  # else it is another's: a rank and its helpers have one address
+                with contextlib.suppress(OSError):
+                    files.patiently(Path(path).unlink)
             return
         with guarded("tell the worker processes of the run, in", path, _CURE):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
