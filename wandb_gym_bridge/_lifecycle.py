@@ -7,13 +7,11 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._core import at_exit, job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
 from ._core.guard import Warnings, guarded, warn
-from ._delivery import workers
-from ._delivery.session import Session
 from ._sources.episodes import discover as replay_hooks
 from ._sources.episodes import render_thread
 from ._sources.folders import Watcher
@@ -21,7 +19,10 @@ from ._sources.recorders import recordings, table
 from ._transport import children, routing, status, tune, vector_envs
 from ._transport.notices import NoticeWriter
 from ._transport.status import Fact, PendingClip
-from ._wandb import internals, stock_patch
+from ._wandb import hooks, stock_patch
+
+if TYPE_CHECKING:
+    from ._delivery.session import Session
 
 
 class Runs:
@@ -43,7 +44,7 @@ def install() -> None:
         for suggestion in settings.unknown_variables():
             warn(suggestion)
         patching.activate()
-        atexit.register(all_ended)  # early, so that it runs after wandb's own handler
+        atexit.register(all_ended)  # for a process that uses another's wandb service
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)
         table.hook()
@@ -77,7 +78,7 @@ def launched(folders: list[str]) -> None:
 
 def configure(changes: Mapping[str, Any]) -> None:
     for session in runs().live:  # a clip that is finished goes by the settings of its time
-        session.thread.ask(session.receive)
+        session.wait_for_clips()
     settings.update(changes)
     process_state.of(NoticeWriter).post()
     if changes.get("record"):
@@ -90,7 +91,7 @@ def monitor() -> None:
         run = getattr(sys.modules.get("wandb"), "run", None)
         if session := session_of(run) or next(reversed(runs().live), None):
             _monitor(session)
-        elif not internals.was_started_here(run):
+        elif not hooks.was_started_here(run):
             runs().monitor_next = True
 
 
@@ -111,7 +112,7 @@ def run_started(run: Any, flagged: bool) -> None:
     chosen = settings.current()
     flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
     runs().monitor_next = False
-    if internals.is_live_here(run):
+    if hooks.is_live_here(run):
         session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:
             _monitor(session)
@@ -129,15 +130,16 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
     try:
         with guarded("finish the run's last videos"):
             status.finish_pending(lambda key, each: is_its(key, each) and not each.last)
-            workers.collect(session)
+            session.collect()
             status.finish_pending(is_its)
     finally:
-        session.close(exit_code)
+        session.close(has_failed=bool(exit_code))
         _forget(session)
 
 
 def run_ended(run: Any) -> None:
-    _release([session for session in runs().unsent if session.run is run])
+    sessions = [session for session in runs().unsent if session.run is run]
+    _release(sessions, is_sent=not hooks.has_timed_out(run))
 
 
 def end_all(exit_code: int | None = None) -> None:
@@ -146,8 +148,8 @@ def end_all(exit_code: int | None = None) -> None:
             run_ending(session.run, exit_code)
 
 
-def all_ended() -> None:
-    _release(list(runs().unsent))
+def all_ended(is_sent: bool = True) -> None:
+    _release(list(runs().unsent), is_sent)
 
 
 def end_runs_at_exit() -> None:
@@ -157,11 +159,14 @@ def end_runs_at_exit() -> None:
 def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
     """From workers that are about to be killed."""
     for session in runs().live:
-        workers.collect(session, is_due)
+        session.collect(is_due)
 
 
-def _start(run: Any) -> Session:
-    session = Session(run, each_round=process_state.of(NoticeWriter).tend)
+def _start(run: Any, predates_import: bool = False) -> Session:
+    # Only a process with a run pays for this, and here, as our threads must import nothing.
+    from ._delivery.session import Session
+
+    session = Session(run, predates_import)
     _set_live((*runs().live, session))
     job_end.follow()
     end_runs_at_exit()
@@ -170,7 +175,7 @@ def _start(run: Any) -> Session:
 
 def _monitor(session: Session) -> None:
     session.target.monitored = True
-    session.thread.wake()
+    session.target.wake()
     process_state.of(NoticeWriter).post()
     process_state.of(Watcher).start()
     render_thread.start()
@@ -197,10 +202,10 @@ def _set_live(sessions: tuple[Session, ...]) -> None:
     routing.routes().targets = tuple(session.target for session in sessions)
 
 
-def _release(sessions: list[Session]) -> None:
+def _release(sessions: list[Session], is_sent: bool) -> None:
     for session in sessions:
         with guarded("remove", session.target.outbox.folder):
-            session.release()
+            session.release(is_sent)
     runs().unsent = [session for session in runs().unsent if session not in sessions]
 
 
@@ -209,9 +214,9 @@ def _hook_wandb(wandb: ModuleType) -> None:
     with guarded("hook", "wandb", cure):
         stock_was_monitoring = stock_patch.remove()
         listener: Any = sys.modules[__name__]
-        internals.hook(wandb, listener)
-        if internals.is_live_here(wandb.run):
-            _start(wandb.run).target.predates_import = True
+        hooks.hook(wandb, listener)
+        if hooks.is_live_here(wandb.run):
+            _start(wandb.run, predates_import=True)
         if stock_was_monitoring:
             monitor()
             if wandb.run is not None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import shlex
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from .._core import files, settings
+from .._delivery.last_line import how_to_send
 from .._delivery.outboxes import leftovers
 
 
@@ -26,9 +26,8 @@ def checks() -> Iterator[dict[str, Any]]:
     yield _result("outbox", f"can be written in {root}")
     left = list(leftovers(root))
     for run, clips in left:
-        project, _, run_id = run.rpartition("/")
-        command = shlex.join(["wandb-gym-bridge", "upload", "--project", project, "--id", run_id])
-        yield _result("killed jobs", f"{run} left {clips} clips", f"Resume it, or run: {command}")
+        cure = f"Resume that run. {how_to_send(run)}"
+        yield _result("killed jobs", f"{run} left {clips} clips", cure)
     if not left:
         yield _result("killed jobs", "none left clips there")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
 import sys
@@ -121,11 +122,12 @@ def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
     try:
         for number, clip in enumerate(clips, 1):
             mark = files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
-            delivered, missed = session.delivered, session.missed().total()
+            delivered, missed = session.delivered, _failures(session)
             if mark not in ledger:
-                publishing.publish(clip, asked=True)
+                # A file that failed before is in an outbox too, under the same id.
+                publishing.publish(dataclasses.replace(clip, id=mark), asked=True)
                 session.catch_up()
-            if session.missed().total() > missed:
+            if _failures(session) > missed:
                 failed += 1
                 continue
             ledger[mark] = None
@@ -136,3 +138,7 @@ def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
         if ledger:
             summary[LEDGER_KEY] = " ".join(ledger)
     return known, failed
+
+
+def _failures(session: Session) -> int:
+    return session.missed().total() + len(session.pipeline.uploader.failed)

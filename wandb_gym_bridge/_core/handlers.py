@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 import signal
 from collections.abc import Sequence
 from types import FrameType
@@ -16,7 +17,7 @@ def any_handler(frames: Sequence[FrameType]) -> bool:
     # One that has replaced itself is still known by its argument: the frame that it interrupted.
     return any(frame.f_code in codes for frame in frames) or any(
         argument is outer
-        for outer, inner in zip(frames, frames[1:], strict=False)
+        for outer, inner in itertools.pairwise(frames)
         for argument in _arguments(inner)
     )
 

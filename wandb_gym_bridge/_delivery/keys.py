@@ -17,6 +17,7 @@ class Upload(NamedTuple):
     """A clip whose file wandb has."""
 
     key: str
+    name: str  # the key as the last line gives it
     video: Any
     entry: Entry
 
@@ -28,9 +29,9 @@ class Keys:
         self._run = run
         self._newest: dict[str, Upload] = {}
 
-    def read_summary(self) -> None:
+    def follow_summary(self, summary: dict[str, Any]) -> None:
         """Of what was logged before we came, videos are most likely an earlier job's clips."""
-        for key, value in internals.read_summary(self._run).items():
+        for key, value in summary.items():
             if isinstance(value, dict) and value.get("_type") in ("video-file", "videos"):
                 self.had_videos = True
             else:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import itertools
 import os
+import shlex
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from .._core import files
 from .._transport.status import LOST, Fact
@@ -14,20 +16,41 @@ _MAX_NAMED = 8
 _MAX_SEARCHED = 5000
 
 
+class Counts(NamedTuple):
+    delivered: Counter[str]  # by key
+    missed: Counter[str]  # by reason
+    kept: int  # in the outbox, for the next job
+
+
 def summarize(
-    delivered: Counter[str], missed: Counter[str], facts: Mapping[Fact, str], started: float
+    counts: Counts, facts: Mapping[Fact, str], started: float, run: str, folder: str | None
 ) -> str:
-    """`delivered` is by key, and `missed` by reason."""
-    count, skipped = delivered.total(), missed.copy()
+    """`run` is "project/id", and `folder` is where an offline run has its videos."""
+    count, skipped = counts.delivered.total(), counts.missed.copy()
     lost = skipped.pop(LOST, 0)
     line = f"{count} video{'s' * (count != 1)} delivered"
     if count:
-        line += f" ({_itemize(delivered)})"
+        line += f" ({_itemize(counts.delivered)})"
     if skipped.total():
         line += f"; {skipped.total()} skipped ({_itemize(skipped)})"
     if lost:
         line += f"; {lost} lost (see the warnings above)"
-    return f"{line}." if count or missed.total() else f"{line}. {_why_none(facts, started)}"
+    if counts.kept:
+        line += f"; {counts.kept} kept on disk, to be logged when the run is resumed"
+    sentences = [f"{line}."]
+    if counts.kept:
+        sentences.append(how_to_send(run))
+    elif not (count or counts.missed.total()):
+        sentences.append(_why_none(facts, started))
+    if count and folder:
+        sentences.append(f"The run is offline, so they are in {folder}")
+    return " ".join(sentences)
+
+
+def how_to_send(run: str) -> str:
+    project, _, run_id = run.rpartition("/")
+    options = [*(("--project", project) if project else ()), "--id", run_id]
+    return f"To send them without resuming, run `wandb-gym-bridge upload {shlex.join(options)}`."
 
 
 def _itemize(counts: Counter[str]) -> str:
@@ -58,9 +81,10 @@ def _why_none(facts: Mapping[Fact, str], started: float) -> str:
             "Check that the program records, and that it writes there."
         )
     if Fact.REPLAY in facts:
-        return (
-            "No episode was taped. Switch record on before the env is made, make it with "
-            'gymnasium.make, and give make_vec vectorization_mode="sync" or "async".'
+        return facts[Fact.REPLAY] or (
+            "record is on, but it saw no episode of a gymnasium env. Switch it on before the env "
+            "is made, as `wandb-gym-bridge run --record train.py` does. For a batched env, such "
+            "as Isaac's, envpool's or one in JAX, use RecordVideo or log_video instead."
         )
     if Fact.RECORDER_MADE in facts:
         return (

@@ -7,65 +7,99 @@ import dataclasses
 import os
 import shutil
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
+
+from filelock import BaseFileLock
 
 from .._core import files
 from .._core.guard import guarded, warn
-from .._transport.outbox import Entry, Outbox, name_for, read_entry
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
+from .._transport.outbox import Entry, NewerFormat, Outbox, name_for, read_entry
+from .._transport.status import LOST
+from . import locks
 
 # For what dead jobs leave in one folder, newest first.
 MAX_DAYS, MAX_MEGABYTES, MAX_OUTBOXES = 30, 5000, 1000
 _EMPTY_SECONDS = 3600  # before which a live job may not have locked it yet
-_LOCK = "lock"
+_ALIVE = "alive"  # a file that a job touches while its clips are in rows
+_ALIVE_SECONDS = 5.0  # by which that may lag
+
+
+class Resumed(NamedTuple):
+    """What the server had of a run when this job began."""
+
+    next_step: int
+    last_row_time: float
 
 
 class Outboxes:
-    def __init__(self, own: Outbox) -> None:
-        self._own = own
+    def __init__(self, own: Outbox, missed: Counter[str]) -> None:
+        self._own, self._missed = own, missed
         self._root = Path(own.folder).parent
         self._locks: dict[Outbox, BaseFileLock | None] = {}
-        self._left: set[Path] = set()
+        self._left: set[str] = set()  # the names of entries that cannot be read
 
     def claim(self) -> None:
         """Make and lock our own, again if it has gone."""
-        if self._own in self._locks and Path(self._own.folder, _LOCK).exists():
+        if self._own in self._locks and Path(self._own.folder, locks.NAME).exists():
             return
         is_first, self._locks[self._own] = self._own not in self._locks, None
         with guarded("prepare", self._own.folder, "Give wandb a `dir` that has room."):
             self._own.make()
-            Path(self._own.folder, _LOCK).touch()
-            self._locks[self._own] = _lock(self._own.folder)
+            Path(self._own.folder, locks.NAME).touch()
+            self._locks[self._own] = locks.acquire(self._own.folder)
         if is_first:
             with guarded("clear away old outboxes in", str(self._root)):
                 _prune(self._root)
 
-    def adopt(self) -> Iterator[Entry]:
-        """The clips in this run's other outboxes, where no live job holds the lock."""
-        for folder in _mine(self._root, name_for(self._own.run)):
-            outbox = Outbox(str(folder), self._own.run)
-            if outbox != self._own and outbox not in self._locks and (lock := _lock(folder)):
-                self._locks[outbox] = lock
-                _remove_notices(folder)
-                for item in self._read(outbox, outbox.paths("held") + outbox.paths("ready")):
-                    if isinstance(item, Entry):  # its times are those of another clock
-                        item.clip, item.ended = dataclasses.replace(item.clip, began=None), None
-                        yield item
+    def adopt(self, resumed: Resumed | None) -> Iterator[Entry]:
+        """The clips in this run's other outboxes, where no live job holds the lock.
+
+        One stays `in_row` only if `resumed` shows that the run has that row.
+        """
+        # An offline job may have named no project, which its run then got from `wandb sync`.
+        for run in {self._own.run, "/" + self._own.run.rpartition("/")[2]}:
+            for folder in _mine(self._root, name_for(run)):
+                outbox = Outbox(str(folder), run)
+                is_new = outbox != self._own and outbox not in self._locks
+                if is_new and (lock := locks.acquire(folder)):
+                    self._locks[outbox] = lock
+                    _remove_notices(folder)
+                    yield from self._adopt(outbox, _first_missing_step(folder, resumed))
+
+    def _adopt(self, outbox: Outbox, first_missing: int) -> Iterator[Entry]:
+        for item in self._read(outbox, outbox.paths("held") + outbox.paths("ready")):
+            if isinstance(item, Entry):  # its times are those of another clock
+                item.clip, item.ended = dataclasses.replace(item.clip, began=None), None
+                if item.in_row and (item.step is None or item.step >= first_missing):
+                    item.in_row = False
+                    item.save()
+                yield item
+
+    def has_news(self) -> bool:
+        """Safe on any thread."""
+        try:
+            return not self._left.issuperset(os.listdir(f"{self._own.folder}/ready"))
+        except OSError:
+            return False
 
     def receive(self) -> Iterator[Entry | dict[str, Any]]:
         """New clips, and workers' reports."""
         return self._read(self._own, self._own.paths("ready"))
+
+    def note_alive(self) -> None:
+        for outbox in self._locks:
+            with contextlib.suppress(OSError):
+                Path(outbox.folder, _ALIVE).touch()
 
     def release(self) -> None:
         """Remove each outbox that holds no entry."""
         while self._locks:
             outbox, lock = self._locks.popitem()
             if lock:
-                lock.release()
+                locks.release(lock)
             for path in outbox.paths("ready"):
                 with contextlib.suppress(ValueError, OSError):
                     if "report" in read_entry(path):
@@ -75,7 +109,7 @@ class Outboxes:
 
     def _read(self, outbox: Outbox, paths: list[Path]) -> Iterator[Entry | dict[str, Any]]:
         for path in paths:
-            if path in self._left:
+            if path.name in self._left:
                 continue
             try:
                 content = read_entry(path)
@@ -83,8 +117,11 @@ class Outboxes:
                     path.unlink()
                 item = content.get("report") or Entry.hold(outbox, path, content)
             except (ValueError, OSError) as error:
-                self._left.add(path)
-                warn(f"{path} is left unsent: {error}. Upgrade the bridge, or remove it.")
+                self._left.add(path.name)
+                self._missed[LOST] += 1
+                is_newer = isinstance(error, NewerFormat)
+                cure = "Upgrade wandb-gym-bridge." if is_newer else "You can delete that file."
+                warn(f"{path} is left unsent: {error}. {cure}")
             else:
                 yield item
 
@@ -92,10 +129,18 @@ class Outboxes:
 def leftovers(root: Path) -> Iterator[tuple[str, int]]:
     """The run and the number of clips in each outbox that a dead job left."""
     for folder in _mine(root, f"{files.PREFIX}-outbox-"):
-        if lock := _lock(folder):
-            lock.release()
-            if runs := _runs_of_clips(folder):
-                yield runs[0], len(runs)
+        if locks.is_free(folder) and (runs := _runs_of_clips(folder)):
+            yield runs[0], len(runs)
+
+
+def _first_missing_step(outbox: Path, resumed: Resumed | None) -> int:
+    """Of a dead job's rows, those before this step are known to have reached the server."""
+    if resumed is None:
+        return 0
+    with contextlib.suppress(FileNotFoundError):
+        if resumed.last_row_time > (outbox / _ALIVE).stat().st_mtime + _ALIVE_SECONDS:
+            return 0  # another job has logged since, perhaps at the same steps
+    return resumed.next_step
 
 
 def _remove_notices(outbox: Path) -> None:
@@ -113,17 +158,6 @@ def _runs_of_clips(folder: Path) -> list[str]:
             if "clip" in (content := read_entry(path)):
                 runs.append(str(content.get("run")))
     return runs
-
-
-def _lock(folder: str | Path) -> BaseFileLock | None:
-    import filelock
-
-    lock = filelock.FileLock(Path(folder, _LOCK), thread_local=False)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        return None
-    return lock
 
 
 def _mine(root: Path, prefix: str) -> list[Path]:
@@ -149,8 +183,7 @@ def _prune(root: Path) -> None:
             megabytes += sum(video.stat().st_size for video in path.glob("*.video")) / 1e6
             is_over = age > MAX_DAYS * 86400 or megabytes > MAX_MEGABYTES or number >= MAX_OUTBOXES
             is_empty = age > _EMPTY_SECONDS and not any(path.glob("*/*"))
-            if (is_over or is_empty) and (lock := _lock(path)):
-                lock.release()
+            if (is_over or is_empty) and locks.is_free(path):
                 if runs := _runs_of_clips(path):
                     warn(
                         f"Removed {len(runs)} videos that a killed job of run {runs[0]} left in "

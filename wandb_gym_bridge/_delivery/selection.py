@@ -20,9 +20,9 @@ class Selection:
 
     def __init__(self, skipped: Counter[str], not_before: int, budgets: Budgets) -> None:
         self.seen: set[str] = set()
-        self.logged_by_script: set[str] = set()  # digests, as the next two
-        self.from_folders: set[str] = set()
-        self.from_recorders: set[str] = set()
+        self._logged_by_script: set[str] = set()  # digests, as the next two
+        self._from_folders: set[str] = set()
+        self._from_recorders: set[str] = set()
         self._skipped, self._not_before = skipped, not_before
         self._windows: dict[str, Extremes[Entry]] = {}
         self._budgets = budgets
@@ -38,7 +38,7 @@ class Selection:
             entry.remove()
         elif entry.key:  # an earlier job chose it
             return [(key, entry)]
-        elif entry.digest in self.logged_by_script:
+        elif entry.digest in self._logged_by_script:
             self._skip(entry, "logged by the script")
         elif clip.began is not None and clip.began < self._not_before:
             self._skip(entry, "begun in an earlier run")
@@ -50,6 +50,15 @@ class Selection:
         else:
             return self._space_out([(key, entry)])
         return []
+
+    def note_logged(self, digests: set[str]) -> None:
+        """Of the videos in one of the script's own rows."""
+        self._logged_by_script |= digests
+        if digests & self._from_folders or digests & self._from_recorders:
+            settings.hint(
+                "Your script, or its logger, logs a video that wandb_gym_bridge also delivers, so "
+                "it shows twice. Remove that call, or monitor_gym=True and any watch(folder)."
+            )
 
     def close(self, run_has_videos: bool) -> list[Keyed]:
         """The clips that were held back for the run's end."""
@@ -67,11 +76,11 @@ class Selection:
             return True
         self.seen.add(entry.clip.id)
         if entry.clip.source == "folder":
-            self.from_folders.add(entry.digest)
-            return entry.digest in self.from_recorders
-        first = entry.digest not in self.from_recorders  # a recorder may repeat itself exactly
-        self.from_recorders.add(entry.digest)
-        return first and entry.digest in self.from_folders
+            self._from_folders.add(entry.digest)
+            return entry.digest in self._from_recorders
+        first = entry.digest not in self._from_recorders  # a recorder may repeat itself exactly
+        self._from_recorders.add(entry.digest)
+        return first and entry.digest in self._from_folders
 
     def _rank(self, key: str, entry: Entry, size: int) -> list[Keyed]:
         if any(field in (settings.current().key or "") for field in ("{name}", "{episode}")):

@@ -1,258 +1,198 @@
-"""Delivery to one live run. `receive` and the private methods run on its courier."""
+"""Delivery to one live run, as the script's threads see it."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
+import math
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from .._core import files, process_state, settings, training_step
-from .._core.budgets import Budgets
+from .._core import job_end, settings, training_step
 from .._core.clip import Origin
-from .._core.guard import guarded, say, warn
+from .._core.guard import guarded, retried_later, say, warn
 from .._core.patching import Function
-from .._transport import routing, status
-from .._transport.outbox import Entry, Outbox
+from .._media import ffmpeg
+from .._transport import status
+from .._transport.outbox import Outbox
 from .._transport.routing import Target
-from .._transport.status import LOST, Fact
 from .._wandb import internals
 from . import last_line
 from .calls import Call
-from .keys import Keys, Upload
-from .outboxes import Outboxes
-from .rows import Rows
-from .selection import Selection
-from .thread import DeliveryThread
-from .uploader import Uploader
+from .pipeline import Pipeline
+from .thread import CURE, POLL_SECONDS, DeliveryThread
+from .workers import Report
 
-# wandb sends rows in batches, so a job that is killed may take its latest with it.
-KEEP_SECONDS = 120.0
+# A `log` call waits this long for clips, and then at most twice this long for its turn.
+CLIP_SECONDS, TURN_SECONDS = 1.0, 0.4
 
 
 class Session:
-    def __init__(self, run: Any, each_round: Callable[[], None]) -> None:
+    def __init__(self, run: Any, predates_import: bool) -> None:
         self.run = run
         self.closed = self.preempting = False
         self.tensorboard: dict[str, str] = {}
-        self.reports: dict[str, dict[str, Any]] = {}  # each worker's latest
-        self._missed: Counter[str] = Counter()  # by reason
-        self.thread = DeliveryThread(self.receive)
+        self.thread = DeliveryThread(self._advance)
         outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
-        self.target = Target(outbox, Origin.here(), wake=self.thread.wake)
-        self._each_round = each_round
+        self.target = Target(outbox, Origin.here(), False, predates_import, self._wake)
+        self.pipeline = Pipeline(run, self.target, self.tensorboard)
         self._started = time.time()
-        self._keys = Keys(run)
-        self._rows = Rows(run, self._keys, self.tensorboard)
-        self._outboxes = Outboxes(outbox)
-        budgets = Budgets()
-        self._selection = Selection(self._missed, routing.routes().last_run_ended, budgets)
-        self._uploader = Uploader(run, self._keys, self._missed, budgets, self._uploaded)
-        self._in_doubt: list[Upload] = []  # an earlier job put them in rows that may not have come
-        self.thread.tell(self._keys.read_summary)
-        self.thread.tell(self._adopt)
+        self._expects_clips = self._is_behind = self._service_has_all = False
+        with retried_later():
+            ffmpeg.path()  # whose first call imports modules, which our threads must not
+        self.thread.tell(self.pipeline.begin)
         self.thread.start()
 
     @property
     def delivered(self) -> int:
-        return self._uploader.delivered.total()
+        return self.pipeline.uploader.delivered.total()
 
     def missed(self) -> Counter[str]:
         """The clips that were lost or skipped, in any process, by reason."""
-        missed = self._missed + status.sources().counts[self.target.outbox.folder]
-        for worker in self.reports.copy().values():
-            missed.update(worker["counts"])
-        return missed
+        own = status.sources().counts[self.target.outbox.folder]
+        return self.pipeline.missed + own + self.pipeline.workers.missed()
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         """Make the script's call, with what waits added to its row."""
-        call = None
+        call, pipeline = None, self.pipeline
         with guarded("add videos to a logged row"):
             data, step, commit = internals.log_arguments(*args, **kwargs)
             call = Call.of(self.run, data, step, commit)
         if call is None:
             return original(self.run, *args, **kwargs)
-        accepted = False
         try:
-            if self.thread.ask(functools.partial(self._before, call)):
+            pipeline.keys.scripts |= call.keys
+            pipeline.calls.under_way.add(call)
+            has_work = self._has_work() or call.video_digests
+            if has_work and self._prepare(call) and type(commit) in (bool, type(None)):
                 result = original(self.run, data, step, False)
-                self.thread.ask(functools.partial(self._rows.join, call))
+                self.thread.ask(lambda: pipeline.rows.join(call), TURN_SECONDS)
                 if call.commit:
-                    original(self.run, {}, step, True)
+                    original(self.run, {"_timestamp": call.timestamp}, step, True)
             else:
                 result = original(self.run, *args, **kwargs)
-            accepted = True
+            call.is_accepted = True
         finally:
-            self.thread.tell(functools.partial(self._rows.after, call, accepted))
-        training_step.logged(call.global_step)
+            pipeline.calls.end(call)
+        if call.global_step is not None:
+            with retried_later():  # at the next call
+                training_step.logged(call.global_step)
         return result
 
     def summary_written(self, keys: Iterable[str]) -> None:
-        self.thread.ask(lambda: self._keys.scripts.update(keys))
+        self.pipeline.keys.scripts.update(keys)
+        if self._has_work():  # a clip that is going up may be about to use one of them
+            self.thread.ask(lambda: None, TURN_SECONDS)
 
     def add_metrics(self, values: dict[str, Any]) -> None:
         def add() -> None:
-            self._prepare_row()
-            self._rows.add_metrics(values)
+            self.pipeline.follow_calls()
+            self.pipeline.rows.add_metrics(values)
+            self._advance()
 
-        self.thread.ask(add)
+        self.wait_for_clips()
+        self.thread.tell(add)
+        self.thread.ask(lambda: None, TURN_SECONDS)
 
-    def catch_up(self) -> None:
-        """Wait until wandb has all that was published and chosen."""
+    def wait_for_clips(self) -> None:
+        """Briefly, and only once for a backlog: what is not ready then joins a later row."""
+        if not self._is_behind:
+            self._is_behind = not self.catch_up(CLIP_SECONDS)
 
-        def is_busy() -> bool:
-            self.receive()
-            return self._uploader.is_busy
+    def catch_up(self, seconds: float = math.inf) -> bool:
+        """Wait until wandb has all that was published and chosen. Returns whether it has."""
+        deadline = time.monotonic() + seconds
+        while (pause := self.thread.ask(self._advance, deadline - time.monotonic())) is not None:
+            if pause == POLL_SECONDS:
+                return True
+            time.sleep(pause)
+        return False
 
-        while self.thread.ask(is_busy):
-            time.sleep(0.01)
+    def collect(self, is_due: Callable[[Report], bool] = lambda _: True) -> None:
+        """Wait for the clips that workers are recording."""
+        self.pipeline.workers.collect(self.catch_up, is_due)
 
-    def give_up(self, clip_id: str, path: str, cause: str) -> None:
-        """Count a worker's recording as lost, unless it has come."""
-
-        def lose() -> None:
-            if clip_id not in self._selection.seen:
-                self._selection.seen.add(clip_id)
-                self._missed[LOST] += 1
-                cure = "Look for an error from that worker, and close the env before the run ends."
-                warn(f"{path} is lost: {cause}. {cure}", topic="worker lost")
-
-        self.thread.ask(lose)
-
-    def awaited(self) -> Iterable[tuple[dict[str, Any], str]]:
-        """The report and the id of each recording that workers have open."""
-        reports = self.reports.copy().values()
-        return [
-            (r, id) for r in reports for id in r["recordings"] if id not in self._selection.seen
-        ]
-
-    def close(self, exit_code: int | None) -> None:
+    def close(self, has_failed: bool) -> None:
+        has_failed = has_failed or self.preempting or job_end.is_early()
         try:
-            self.thread.ask(self._choose_last)
-            self.catch_up()
+            # An earlier job may have died only since we began.
+            for job in (self.pipeline.adopt, self.pipeline.choose_last):
+                self.thread.ask(job)
+                self.catch_up()
         finally:
-            self.thread.ask(functools.partial(self._close, exit_code))
+            self.thread.ask(lambda: self._close(has_failed))
             self.thread.stop()
 
-    def release(self) -> None:
-        """For when wandb has sent everything."""
-        while self._rows.committed:
-            self._rows.committed.popleft()[1].remove()
-        self._outboxes.release()
+    def release(self, is_sent: bool) -> None:
+        """After wandb's own end. Unless that sent everything, the latest clips stay."""
+        committed = self.pipeline.rows.committed
+        if is_sent and self._service_has_all:
+            while committed:
+                committed.popleft()[1].entry.remove()
+        elif committed and self._service_has_all:
+            warn(
+                "wandb did not finish sending this run, so its last videos may be missing. "
+                f"They are kept on disk. {last_line.how_to_send(self.target.outbox.run)}"
+            )
+        self.pipeline.outboxes.release()
 
-    def receive(self) -> None:
+    def _wake(self) -> None:
+        self._expects_clips = True
+        self.thread.wake()
+
+    def _has_work(self) -> bool:
+        """In the order in which a clip travels, so that none is missed."""
+        pipeline = self.pipeline
+        has_news = self._expects_clips and pipeline.outboxes.has_news()
+        return has_news or pipeline.is_busy or pipeline.rows.has_work
+
+    def _prepare(self, call: Call) -> bool | None:
+        """Returns whether the call's row must stay open for our values."""
+
+        def before() -> bool:
+            self.pipeline.follow_calls()
+            return self.pipeline.rows.before(call)
+
+        if call.video_digests:
+            self.thread.tell(lambda: self.pipeline.selection.note_logged(call.video_digests))
+        self.wait_for_clips()
+        return self.thread.ask(before, TURN_SECONDS)
+
+    def _advance(self) -> float:
+        pause = POLL_SECONDS if self.closed else self.pipeline.advance()
+        self._is_behind &= self.pipeline.is_busy
+        return pause
+
+    def _may_take_steps(self, has_failed: bool) -> bool:
+        """Whether rows of clips alone can cost a later job of this run nothing."""
+        rows, resume = self.pipeline.rows, self.run.settings.resume
+        is_resumable = bool(resume) or self.preempting
+        if resume == "never":
+            return True
+        if rows.script_has_logged:
+            return not (rows.script_counts_steps and (is_resumable or has_failed))
+        # We cannot know whether the script counts steps. But a job that ends well, having made
+        # videos and no row, was there for the videos.
+        made_videos = any(each.entry.outbox == self.target.outbox for each in rows.waiting)
+        return not is_resumable or (made_videos and not has_failed)
+
+    def _close(self, has_failed: bool) -> None:
         if self.closed:
             return
-        is_on = self.target.monitored and self.target in routing.live_targets()
-        if is_on or os.path.isdir(self.target.outbox.folder):
-            self._outboxes.claim()
-        self._each_round()
-        for item in self._outboxes.receive():
-            self._accept(item) if isinstance(item, Entry) else self._hear(item)
-        self._uploader.convert()
-        if self._in_doubt and (settings.current().own_row or internals.ignores_steps(self.run)):
-            self._settle_doubts()
-        self._rows.write_own_rows()
-        committed = self._rows.committed
-        while committed and committed[0][0] < time.monotonic() - KEEP_SECONDS:
-            committed.popleft()[1].remove()
-
-    def _adopt(self) -> None:
-        if not settings.current().disabled:
-            for entry in self._outboxes.adopt():
-                self._accept(entry)
-
-    def _accept(self, entry: Entry) -> None:
-        with guarded("deliver", entry.clip.path) as attempt:
-            entry.digest = entry.digest or files.sha256(entry.file)
-            if entry.clip.global_step is None and entry.ended is not None:
-                step = process_state.of(training_step.Progress).at(entry.ended)
-                entry.clip = dataclasses.replace(entry.clip, global_step=step)
-            self._uploader.add(self._selection.offer(entry))
-        if attempt.failed:
-            entry.remove()
-            self._missed[LOST] += 1
-        self.thread.progress += 1
-
-    def _hear(self, worker: dict[str, Any]) -> None:
-        if worker["number"] > self.reports.get(worker["sender"], {"number": -1})["number"]:
-            self.reports[worker["sender"]] = worker
-        for topic, message in worker["warnings"].items():
-            warn(message, topic=topic)
-
-    def _uploaded(self, upload: Upload) -> None:
-        if upload.entry.in_row:
-            self._in_doubt.append(upload)
-        else:
-            self._rows.add_video(upload, settings.current().own_row)
-        self.thread.progress += 1
-
-    def _before(self, call: Call) -> bool:
-        self._keys.scripts |= call.keys
-        self._selection.logged_by_script |= call.video_digests
-        ours = self._selection.from_folders, self._selection.from_recorders
-        if any(digest in digests for digest in call.video_digests for digests in ours):
-            settings.hint(
-                "Your script, or its logger, logs a video that the bridge also delivers, so it "
-                "shows twice. Remove that call, or monitor_gym=True and any watch(folder)."
-            )
-        self._prepare_row()
-        return self._rows.before(call)
-
-    def _prepare_row(self) -> None:
-        with guarded("deliver videos"):
-            self._settle_doubts()  # first, while the run is still at the step where it resumed
-            self.receive()
-
-    def _settle_doubts(self) -> None:
-        doubts, self._in_doubt = self._in_doubt, []
-        first_step = None
-        if doubts and self.run.resumed:
-            internals.write_row(self.run, {}, commit=False)
-            first_step = internals.current_step(self.run)
-        for upload in reversed(doubts):
-            step = upload.entry.step
-            if first_step is None or step is None or step < first_step:
-                self._rows.committed.append((time.monotonic(), upload.entry))
-            else:
-                upload.entry.in_row = False
-                upload.entry.save()
-                self._uploader.count(upload)
-                self._rows.add_earlier_video(upload, settings.current().own_row)
-
-    def _choose_last(self) -> None:
-        self._adopt()  # an earlier job may have died only since we began
-        self.receive()
-        self._uploader.add(self._selection.close(self._keys.had_videos or self.delivered > 0))
-
-    def _close(self, exit_code: int | None) -> None:
-        if self.closed:
-            return
-        self.closed = True
-        may_go_on = bool(self.run.settings.resume) or self.preempting
-        failed = internals.has_failed(self.run, exit_code) or self.preempting
-        with guarded("log the run's last videos", cure="Check the disk and wandb's service."):
-            if not failed or self._rows.waiting:
-                self._settle_doubts()
-            self._rows.close(may_go_on, failed)
-        kept = len(self._rows.waiting) + len(self._uploader.abandon())
-        if self.target.predates_import and not self.target.monitored:
-            if "RAY_RAYLET_PID" not in os.environ:  # Tune's logger imports us by unpickling results
-                routing.explain_unmonitored(self.target)
-        elif self.target.monitored and not settings.current().quiet:
-            say(self._summarize(kept))
-
-    def _summarize(self, kept: int) -> str:
-        facts = dict(status.sources().facts)
-        for worker in self.reports.values():
-            facts.update({Fact(name): detail for name, detail in worker["facts"].items()})
-        line = last_line.summarize(self._uploader.delivered, self.missed(), facts, self._started)
-        if kept:
-            line += (
-                f" The history gets the last {kept} when the run is resumed, "
-                f"or from `wandb-gym-bridge upload --id {self.run.id}`."
-            )
-        return line
+        self.closed, pipeline, rows = True, self.pipeline, self.pipeline.rows
+        with guarded("log the run's last videos", cure=CURE):
+            pipeline.follow_calls()
+            rows.close(self._may_take_steps(has_failed), bool(pipeline.calls.under_way))
+            if rows.committed:
+                internals.read_summary(self.run)  # its answer shows that the service has our rows
+            self._service_has_all = True
+        in_doubt = [] if self._service_has_all else [upload for _, upload in rows.committed]
+        unsent = Counter(each.name for each in (*rows.outside_rows(), *in_doubt) if each.name)
+        pipeline.uploader.delivered -= unsent
+        kept = unsent.total() + pipeline.abandon()
+        if self.target.monitored and not settings.current().quiet:
+            facts = {**status.sources().facts, **pipeline.workers.facts()}
+            counts = last_line.Counts(pipeline.uploader.delivered, self.missed(), kept)
+            folder = os.path.join(self.run.dir, "media", "videos") if self.run.offline else None
+            say(last_line.summarize(counts, facts, self._started, self.target.outbox.run, folder))

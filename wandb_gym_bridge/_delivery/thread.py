@@ -7,80 +7,89 @@ interrupts one of them may hand it more.
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
+import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from .._core.guard import guarded, warn
-from .._wandb import internals
+from .._wandb import hooks
 
 T = TypeVar("T")
 
 POLL_SECONDS = 0.2
 STALL_SECONDS = 30.0
-_CHECK_SECONDS = 0.25
+CURE = "Check that the disk has room and that wandb's service is running."
 
 
 class DeliveryThread:
-    """Calls `routine` whenever it is woken or idle."""
+    """Between jobs it calls `routine`, which returns the seconds until it has more to do."""
 
-    def __init__(self, routine: Callable[[], None]) -> None:
-        self.progress = 0
+    def __init__(self, routine: Callable[[], float]) -> None:
         self._routine = routine
-        self._stalled_at: int | None = None
+        self._working_since = math.inf
         self._stopping = False
-        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="wandb-gym-bridge", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def wake(self) -> None:
-        self._jobs.put(self._routine)
+    def stop(self) -> None:
+        self._stopping = True
 
-    def tell(self, job: Callable[[], None]) -> None:
+    def wake(self) -> None:
+        self._jobs.put(None)
+
+    def tell(self, job: Callable[[], object]) -> None:
         self._jobs.put(job)
 
-    def ask(self, job: Callable[[], T]) -> T | None:
-        """Wait for the result. None if the job failed, or the courier has stopped or stalled."""
+    def ask(self, job: Callable[[], T], seconds: float = math.inf) -> T | None:
+        """The job's result. None if it failed, or could not be done within `seconds`."""
         if threading.current_thread() is self._thread:  # from a finalizer of the script's
             return None
         answers: SimpleQueue[Any] = SimpleQueue()
+        deadline, is_wanted = time.monotonic() + seconds, True
 
         def answer() -> None:
             result = None
             try:
-                result = job()
+                result = job() if is_wanted else None
             finally:
                 answers.put(result)
 
-        self._jobs.put(answer)
-        seen, waited = self.progress, 0.0
-        while not self._stopping and self._stalled_at != self.progress:
+        if not self._is_stalled():
+            self._jobs.put(answer)
+        while not (self._stopping or self._is_stalled()) and time.monotonic() < deadline:
             with contextlib.suppress(Empty):
-                return answers.get(timeout=_CHECK_SECONDS)  # type: ignore[no-any-return]
-            seen, waited = self.progress, (waited + _CHECK_SECONDS) * (seen == self.progress)
-            if waited > STALL_SECONDS:
-                self._stalled_at = seen
-                warn(
-                    f"Delivery has stood still for {STALL_SECONDS:g} s, so training goes on "
-                    "without it. Videos wait in the outbox. Check the disk and wandb's service."
-                )
+                return answers.get(timeout=0.05)  # type: ignore[no-any-return]
+        is_wanted = False
         return None
 
-    def stop(self) -> None:
-        self._stopping = True
+    def _is_stalled(self) -> bool:
+        if is_stalled := time.monotonic() - self._working_since > STALL_SECONDS:
+            warn(
+                f"Video delivery has hung for {STALL_SECONDS:g} s, so training goes on without "
+                f"it. Finished videos are kept on disk. {CURE}"
+            )
+        return is_stalled
 
     def _work(self) -> None:
-        internals.become_delivery_thread()
+        hooks.become_delivery_thread()
+        due = 0.0
         while not self._stopping:
             try:
-                job = self._jobs.get(timeout=POLL_SECONDS)
+                job = self._jobs.get(timeout=max(due - time.monotonic(), 0))
             except Empty:
-                job = self._routine
-            cure = "Check the disk and wandb's service."
+                job = None
+            self._working_since = time.monotonic()
             # Nobody sends exceptions into this thread, so it outlives those that `guarded` spares.
-            with contextlib.suppress(Exception), guarded("deliver videos", cure=cure):
-                job()
-            self.progress += 1
+            with contextlib.suppress(Exception), guarded("deliver videos", cure=CURE):
+                if job:
+                    job()
+                else:
+                    due = time.monotonic() + POLL_SECONDS
+                    due = self._routine() + time.monotonic()
+            self._working_since = math.inf

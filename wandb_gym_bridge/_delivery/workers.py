@@ -1,35 +1,71 @@
-"""Has workers finish what they are recording, and waits for it, within bounds."""
+"""What a run's workers report, and the wait for their last clips."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .._core import process_state
+from .._core.guard import warn
 from .._transport.notices import NoticeWriter
-from .session import Session
+from .._transport.status import LOST, Fact
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
 FINISH_SECONDS = 120.0  # for all workers to encode their last clips
 
+Report = dict[str, Any]
 
-def collect(session: Session, is_due: Callable[[dict[str, Any]], bool] = lambda _: True) -> None:
-    """From the workers whose reports are due."""
-    session.catch_up()
-    due = {clip_id for report, clip_id in session.awaited() if is_due(report)}
-    if not due:
-        return
-    writer, start = process_state.of(NoticeWriter), time.monotonic()
-    writer.due = [*writer.due, *due]
-    writer.post()
-    while awaited := [pair for pair in session.awaited() if pair[1] in due]:
-        waited = time.monotonic() - start
-        for report, clip_id in awaited:
-            if waited > (FINISH_SECONDS if clip_id in report["finishing"] else ANSWER_SECONDS):
-                cause = f"its worker is dead or stuck (waited {waited:.0f} s)"
-                session.give_up(clip_id, report["recordings"][clip_id], cause)
-                due.remove(clip_id)
-        time.sleep(0.02)
-        session.catch_up()
-    writer.due = []
+
+class Workers:
+    def __init__(self, seen: set[str]) -> None:
+        self.reports: dict[str, Report] = {}  # each worker's latest
+        self._seen = seen  # the ids of the clips that have come, or never will
+        self._given_up = 0
+
+    def hear(self, report: Report) -> None:
+        if report["number"] > self.reports.get(report["sender"], {"number": -1})["number"]:
+            self.reports[report["sender"]] = report
+        for topic, message in report["warnings"].items():
+            warn(message, topic=topic)
+
+    def missed(self) -> Counter[str]:
+        counts: Iterator[Counter[str]] = (
+            Counter(report["counts"]) for report in self.reports.copy().values()
+        )
+        return sum(counts, Counter({LOST: self._given_up}))
+
+    def facts(self) -> dict[Fact, str]:
+        reports = self.reports.values()
+        return {Fact(name): detail for each in reports for name, detail in each["facts"].items()}
+
+    def collect(self, catch_up: Callable[[], object], is_due: Callable[[Report], bool]) -> None:
+        """Have the workers that are due finish what they are recording, and wait within bounds."""
+        catch_up()
+        due = {clip_id for report, clip_id in self._awaited() if is_due(report)}
+        if not due:
+            return
+        notices, start = process_state.of(NoticeWriter), time.monotonic()
+        notices.due = [*notices.due, *due]
+        notices.post()
+        while awaited := [pair for pair in self._awaited() if pair[1] in due]:
+            waited = time.monotonic() - start
+            for report, clip_id in awaited:
+                if waited > (FINISH_SECONDS if clip_id in report["finishing"] else ANSWER_SECONDS):
+                    self._seen.add(clip_id)
+                    self._given_up += 1
+                    warn(
+                        f"{report['recordings'][clip_id]} is lost: its worker is dead or stuck "
+                        f"(waited {waited:.0f} s). Look for an error from that worker, and call "
+                        "env.close() before the run ends.",
+                        topic="worker lost",
+                    )
+            time.sleep(0.02)
+            catch_up()
+        notices.due = []
+
+    def _awaited(self) -> list[tuple[Report, str]]:
+        """The report and the id of each recording that workers have open."""
+        reports = self.reports.copy().values()
+        return [(r, id) for r in reports for id in r["recordings"] if id not in self._seen]

@@ -6,6 +6,7 @@ import contextlib
 import os
 import threading
 import time
+from queue import Empty, SimpleQueue
 
 from .._core import files
 from .._core.clip import Clip, Origin, new_id
@@ -16,20 +17,22 @@ from .._transport.status import Fact, PendingClip
 
 POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
+_JOIN_SECONDS = 30.0
 
 # Not the path, so that a renamed file is the same and an overwritten one is new.
 Signature = tuple[int, int, int]
 
 
 class Watcher:
+    """Takes no lock: a file that two scans find at once has one id, and so arrives once."""
+
     def __init__(self) -> None:
         self.folders: list[str] = []
         self._id, self._origin = new_id(), Origin.here()
-        self._lock = threading.RLock()
         self._done: set[Signature] = set()
         self._seen_once: set[Signature] = set()
         self._not_whole: set[Signature] = set()
-        self._stopped: threading.Event | None = None
+        self._polling: tuple[threading.Thread, SimpleQueue[None]] | None = None
 
     def add(self, folder: str | os.PathLike[str]) -> None:
         if not isinstance(os.fspath(folder), str):
@@ -37,67 +40,60 @@ class Watcher:
         path = os.path.realpath(os.path.expanduser(folder))
         if os.path.exists(path) and not os.path.isdir(path):
             raise NotADirectoryError(f"{os.fspath(folder)} is a file. Pass the folder to watch.")
-        with self._lock:
-            if path in self.folders:
-                return
-            if self._stopped:
-                covered = self._list(self.folders).keys()
-                self._done |= self._list([path]).keys() - covered
-            self.folders.append(path)
+        if path in self.folders:
+            return
+        if self._polling:
+            self._done |= self._list([path]).keys() - self._list(self.folders).keys()
+        self.folders.append(path)
 
     def start(self) -> None:
         """Deliver what appears from now on."""
-        with self._lock:
-            if not self.folders:
-                return
-            status.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
-            if self._stopped:
-                return
-            self._id, self._origin = new_id(), Origin.here()
-            self._done = set(self._list(self.folders))
-            self._stopped = threading.Event()
-            status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
-            threading.Thread(
-                target=self._poll, args=(self._stopped,), name="wandb-gym-bridge-watch", daemon=True
-            ).start()
+        if not self.folders:
+            return
+        status.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
+        if self._polling:
+            return
+        self._id, self._origin = new_id(), Origin.here()
+        self._done = set(self._list(self.folders))
+        stop: SimpleQueue[None] = SimpleQueue()
+        thread = threading.Thread(None, self._poll, "wandb-gym-bridge-watch", (stop,), daemon=True)
+        thread.start()
+        self._polling = thread, stop
+        status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
 
     def _end(self) -> None:
-        with self._lock:
+        if self._polling:
+            thread, stop = self._polling
+            stop.put(None)
+            thread.join(_JOIN_SECONDS)
             self.scan(last=True)
-            stopped, self._stopped = self._stopped, None
-            if stopped:
-                stopped.set()
-            status.closed(self._id)
+        self._polling = None
+        status.closed(self._id)
 
     def scan(self, *, last: bool = False) -> float:
         """Deliver each whole file that has not changed since the scan before, or all if `last`.
 
         Returns the seconds that listing took.
         """
-        with self._lock:
-            if not self._stopped:
-                return 0
-            start = time.monotonic()
-            videos = self._list(self.folders)
-            seconds = time.monotonic() - start
-            # A listing can fail for a moment, so `_done` forgets nothing that it lacks.
-            new = videos.keys() - self._done
-            due = new if last else (new & self._seen_once) - self._not_whole
-            self._seen_once = new
-            self._not_whole &= new
-            for signature in sorted(due):
-                with guarded("deliver", videos[signature]):
-                    self._deliver(videos[signature], signature, last)
-            return seconds
+        if not self._polling:
+            return 0
+        start = time.monotonic()
+        videos = self._list(self.folders)
+        seconds = time.monotonic() - start
+        # A listing can fail for a moment, so `_done` forgets nothing that it lacks.
+        new = videos.keys() - self._done
+        due = new if last else (new & self._seen_once) - self._not_whole
+        self._seen_once = new
+        self._not_whole &= new
+        for signature in sorted(due):
+            with guarded("deliver", videos[signature]):
+                self._deliver(videos[signature], signature, last)
+        return seconds
 
     def _deliver(self, path: str, signature: Signature, last: bool) -> None:
         try:
             is_whole = probe(path).finished
-        except Unfit:
-            is_whole = False
-        except FileNotFoundError:
-            return
-        except OSError:  # on Windows, while its writer has it open
+        except (Unfit, OSError):  # the latter on Windows, while its writer has it open
             is_whole = False
         if not (is_whole or last):
             return self._not_whole.add(signature)
@@ -110,9 +106,11 @@ class Watcher:
             staged.send()
         self._done.add(signature)
 
-    def _poll(self, stopped: threading.Event) -> None:
+    def _poll(self, stop: SimpleQueue[None]) -> None:
         seconds = 0.0
-        while not stopped.wait(max(POLL_SECONDS, seconds / MAX_DUTY)):
+        while True:
+            with contextlib.suppress(Empty):
+                return stop.get(timeout=max(POLL_SECONDS, seconds / MAX_DUTY))
             with guarded("watch", ", ".join(self.folders)):
                 seconds = self.scan()
 

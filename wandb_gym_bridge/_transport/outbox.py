@@ -25,6 +25,10 @@ _MAX_ENTRY_BYTES = 1_000_000
 _STAGED = re.compile(r"[0-9a-f]+\.video")
 
 
+class NewerFormat(ValueError):
+    """A later release wrote the entry."""
+
+
 @dataclass(frozen=True)
 class Outbox:
     folder: str
@@ -91,13 +95,13 @@ def read_entry(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict) or "version" not in content:
         raise ValueError("it is no entry of an outbox")
     if content["version"] != VERSION:
-        raise ValueError(f"it has format version {content['version']}, which needs a newer bridge")
+        raise NewerFormat(f"it has format version {content['version']}, which needs a newer bridge")
     return content
 
 
 @dataclass(eq=False)
 class Entry:
-    """A clip that the courier holds, with how far it has come, for a later job to go on from."""
+    """A clip that the delivery thread holds, with how far it has come, for the next job."""
 
     outbox: Outbox
     path: Path

@@ -9,14 +9,13 @@ from types import CellType, FunctionType
 from typing import Any
 
 from .._core import patching
-from . import internals
 
 _MODULE = "wandb.integration.gym"
 
 
 def remove() -> bool:
     """For good. Returns whether a patch that wandb knows of, its own or not, was on."""
-    patches = internals.patched("gym")
+    patches = sys.modules["wandb"].patched["gym"]
     was_on = bool(patches)
     for name in {name for name, _ in patches}:
         with contextlib.suppress(ImportError, AttributeError, ValueError):  # no class is so named

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import importlib
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -12,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..._core import files, patching, process_state, settings
 from ..._core.clip import Clip, new_id
-from ..._core.guard import guarded, warn
+from ..._core.guard import guarded, retried_later, warn
 from ..._transport import publishing, routing, status
 from . import advice, registry
 from .adapters import RecorderAdapter
@@ -58,6 +60,15 @@ def finish_streams() -> None:
             recording.finish()
 
 
+def _import_encoders() -> None:
+    from ..._media import ffmpeg, writer  # noqa: F401
+
+    with retried_later():
+        ffmpeg.path()
+        if "moviepy" in sys.modules:
+            importlib.import_module("moviepy.video.io.ImageSequenceClip")
+
+
 class Recording:
     def __init__(self, adapter: RecorderAdapter, writer: Any) -> None:
         self.adapter = adapter
@@ -80,6 +91,8 @@ class Recording:
         self._staged: publishing.Staged | None = None
         self._lock = threading.RLock()
         self._depth = 0
+        if routing.parent():  # a thread of ours may finish the clip, and it must import nothing
+            _import_encoders()
 
     def belongs_to(self, wrapper: Any) -> None:
         """Called when the clip has its first frame. A bare `VideoRecorder` has no steps."""

@@ -1,0 +1,134 @@
+"""A clip's way from the outbox to a row. Only the delivery thread changes anything here."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import time
+from collections import Counter, deque
+from typing import Any
+
+from .._core import files, process_state, settings, training_step
+from .._core.budgets import Budgets
+from .._core.guard import guarded
+from .._transport import routing
+from .._transport.notices import NoticeWriter
+from .._transport.outbox import Entry
+from .._transport.routing import Target
+from .._transport.status import LOST
+from .._wandb import internals
+from .axes import Axes
+from .calls import Calls
+from .keys import Keys, Upload
+from .outboxes import Outboxes, Resumed
+from .rows import Rows
+from .selection import Selection
+from .thread import POLL_SECONDS
+from .uploader import Uploader
+from .workers import Workers
+
+# wandb sends rows in batches, so a job that is killed may take its latest with it.
+KEEP_SECONDS = 120.0
+_ROUND_SECONDS = 0.05  # after which a `log` call that waits gets its turn
+
+
+class Pipeline:
+    def __init__(self, run: Any, target: Target, tensorboard: dict[str, str]) -> None:
+        self.calls, self.keys = Calls(), Keys(run)
+        self.missed: Counter[str] = Counter()  # by reason
+        self.is_busy = True  # with clips that are not yet ready for a row
+        self._run, self._target = run, target
+        self._first_step = internals.first_step(run)  # now, before the script logs
+        budgets = Budgets()
+        self.outboxes = Outboxes(target.outbox, self.missed)
+        self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
+        self.uploader = Uploader(run, self.keys, self.missed, budgets, self._uploaded)
+        self.rows = Rows(run, self.keys, Axes(run, tensorboard), self._first_step)
+        self.workers = Workers(self.selection.seen)
+        self._incoming: deque[Entry] = deque()
+        self._resumed: Resumed | None = None
+        self._log_size = 0
+
+    def begin(self) -> None:
+        summary = internals.read_summary(self._run)
+        self.keys.follow_summary(summary)
+        if self._run.resumed and self._first_step and not self._target.predates_import:
+            when = summary.get("_timestamp")
+            self._resumed = Resumed(self._first_step, when if isinstance(when, float) else 0.0)
+        self.adopt()
+
+    def adopt(self) -> None:
+        if not settings.current().disabled:
+            self._incoming += self.outboxes.adopt(self._resumed)
+
+    def advance(self) -> float:
+        """Do a moment's work. Returns the seconds until there is more."""
+        is_on = self._target.monitored and self._target in routing.live_targets()
+        if is_on or os.path.isdir(self._target.outbox.folder):
+            self.outboxes.claim()
+        process_state.of(NoticeWriter).tend()
+        self.follow_calls()
+        # The script's threads look at the outbox, then at this, then at the rows. So it is
+        # set while a clip is between the other two, or while we write a row.
+        if self.outboxes.has_news() or self.rows.has_work:
+            self.is_busy = True
+            for item in self.outboxes.receive():
+                self._incoming.append(item) if isinstance(item, Entry) else self.workers.hear(item)
+        deadline = time.monotonic() + _ROUND_SECONDS
+        while (has_more := self._move_one()) and time.monotonic() < deadline:
+            pass
+        if not self.calls.under_way:
+            self.follow_calls()
+            self.rows.write_own_rows()
+        self.is_busy = bool(self._incoming or self.uploader.queue)
+        self._remove_old_entries()
+        return 0 if has_more else 0.02 if self.is_busy else POLL_SECONDS
+
+    def follow_calls(self) -> None:
+        for call in self.calls.take_ended():
+            self.rows.after(call)
+
+    def choose_last(self) -> None:
+        self.uploader.retry()
+        run_has_videos = self.keys.had_videos or self.uploader.delivered.total() > 0
+        self.uploader.add(self.selection.close(run_has_videos))
+
+    def abandon(self) -> int:
+        """Returns how many clips wandb never got. They stay in the outbox."""
+        self.uploader.cancel()
+        return len(self._incoming) + len(self.uploader.queue) + len(self.uploader.failed)
+
+    def _move_one(self) -> bool:
+        if self.uploader.upload_next():
+            return True
+        if not self._incoming:
+            return False
+        entry = self._incoming.popleft()
+        with guarded("deliver", entry.clip.path) as attempt:
+            entry.digest = entry.digest or files.sha256(entry.file)
+            if entry.clip.global_step is None and entry.ended is not None:
+                step = process_state.of(training_step.Progress).at(entry.ended)
+                entry.clip = dataclasses.replace(entry.clip, global_step=step)
+            self.uploader.add(self.selection.offer(entry))
+        if attempt.failed:
+            entry.remove()
+            self.missed[LOST] += 1
+        return True
+
+    def _uploaded(self, upload: Upload) -> None:
+        if upload.entry.in_row:
+            self.rows.committed.append((time.monotonic(), upload._replace(name="")))
+        else:
+            self.rows.add_video(upload, settings.current().own_row)
+
+    def _remove_old_entries(self) -> None:
+        """Once wandb's own file has grown, long after their rows, it holds those rows."""
+        committed, size = self.rows.committed, self._log_size
+        if committed or self.rows.outside_rows():
+            self.outboxes.note_alive()
+            with contextlib.suppress(OSError):
+                self._log_size = os.path.getsize(self._run.settings.sync_file)
+        old = time.monotonic() - KEEP_SECONDS
+        while self._log_size > size and committed and committed[0][0] < old:
+            committed.popleft()[1].entry.remove()

@@ -1,0 +1,159 @@
+"""The patches through which we hear what happens in wandb."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, Protocol
+
+from .._core import patching
+from .._core.guard import guarded
+from .._core.patching import Function
+
+_INIT_MODULE = "wandb.sdk.wandb_init"
+_ENDING = "deliver the run's last videos"
+_FOLLOW = "follow the run"
+_SERVICE_MODULES = ("wandb.sdk.lib.service_connection", "wandb.sdk.lib.service.service_connection")
+
+
+class RunListener(Protocol):
+    """What the script does with one run."""
+
+    preempting: bool
+    tensorboard: dict[str, str]  # each folder that the run syncs, and its `root_logdir`
+
+    def log(self, original: Function, *args: Any, **kwargs: Any) -> Any: ...
+    def summary_written(self, keys: Iterable[str]) -> None: ...
+
+
+class Listener(Protocol):
+    """What happens in wandb."""
+
+    def monitor(self) -> None: ...
+    def run_starting(self) -> None: ...
+    def run_started(self, run: Any, flagged: bool) -> None: ...
+    def run_ending(self, run: Any, exit_code: int | None = None) -> None: ...
+    def run_ended(self, run: Any) -> None: ...
+    def end_all(self, exit_code: int | None = None) -> None: ...
+    def all_ended(self, is_sent: bool) -> None: ...
+    def session_where(self, matches: Callable[[Any], bool]) -> RunListener | None: ...
+
+
+class _ThisThread(threading.local):
+    flagged = False  # the `wandb.init` under way has `monitor_gym=True`
+    is_delivering = False  # so what it logs is not the script's
+
+
+_thread = _ThisThread()
+
+
+def hook(wandb: ModuleType, listener: Listener) -> None:
+    init_class = importlib.import_module(_INIT_MODULE)._WandbInit
+    run_class = importlib.import_module("wandb.sdk.wandb_run").Run
+    summary_class = importlib.import_module("wandb.sdk.wandb_summary").Summary
+
+    def monitor() -> None:
+        # Inside init the live run, if any, is the previous one.
+        if sys._getframe(1).f_globals.get("__name__") == _INIT_MODULE:
+            _thread.flagged = True
+        else:
+            listener.monitor()
+
+    def init_begins(*_args: Any, **_kwargs: Any) -> None:
+        _thread.flagged = False  # an init that failed may have left it set
+        listener.run_starting()
+
+    def wrap_init(original: Function) -> Function:
+        def init(*args: Any, **kwargs: Any) -> Any:
+            run = original(*args, **kwargs)
+            if patching.active:
+                with guarded("follow the new run"):
+                    listener.run_started(run, _thread.flagged)
+            return run
+
+        return init
+
+    def session_where(matches: Callable[[Any], bool]) -> RunListener | None:
+        return None if _thread.is_delivering else listener.session_where(matches)
+
+    def wrap_log(original: Function) -> Function:
+        def log(run: Any, *args: Any, **kwargs: Any) -> Any:
+            if session := session_where(lambda each: each is run):
+                return session.log(original, *args, **kwargs)
+            return original(run, *args, **kwargs)
+
+        return log
+
+    def summary_written(summary: Any, record: Any) -> None:
+        if session := session_where(lambda run: run.summary is summary):
+            session.summary_written([item.key[0] for item in record.update])
+
+    def preempting(run: Any) -> None:
+        if session := session_where(lambda each: each is run):
+            session.preempting = True
+
+    def syncing(run: Any, logdir: str, save: bool = True, root_logdir: str = "") -> None:
+        if session := session_where(lambda each: each is run):
+            session.tensorboard[logdir] = root_logdir
+
+    def wrap_finish(original: Function) -> Function:
+        def ending(run: Any, exit_code: int | None = None, *_args: Any, **_kwargs: Any) -> None:
+            listener.run_ending(run, exit_code)
+
+        ended = patching.after(lambda run, *_, **__: listener.run_ended(run), _ENDING)
+        return ended(patching.before(ending, _ENDING)(original))
+
+    # `wandb.gym` is a lazy loader with its own copy of the name.
+    for owner in (wandb.gym, importlib.import_module("wandb.integration.gym")):
+        owner.monitor  # noqa: B018 - loads it
+        patching.replace(owner, "monitor", monitor)
+    patching.wrap(run_class, "_log", wrap_log)
+    patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
+    patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
+    patching.wrap(summary_class, "_update", patching.before(summary_written, _FOLLOW))
+    patching.wrap(run_class, "_finish", wrap_finish)
+    patching.wrap(wandb, "teardown", patching.before(listener.end_all, _ENDING))
+    for name in _SERVICE_MODULES:
+        patching.when_imported(name, lambda module: _hook_service(module, listener))
+    patching.wrap(init_class, "__init__", patching.after(init_begins, "follow wandb.init"))
+    patching.wrap(init_class, "init", wrap_init)
+    if hasattr(init_class, "make_disabled_run"):  # before it existed, `init` made those too
+        patching.wrap(init_class, "make_disabled_run", wrap_init)
+
+
+def _hook_service(module: ModuleType, listener: Listener) -> None:
+    """Its teardown, at exit or by `wandb.teardown`, sends all that is left."""
+
+    def wrap_teardown(original: Function) -> Function:
+        def teardown(*args: Any, **kwargs: Any) -> Any:
+            exit_code = 1
+            try:
+                return (exit_code := original(*args, **kwargs))
+            finally:
+                with guarded(_ENDING):
+                    listener.all_ended(is_sent=not exit_code)
+
+        return teardown
+
+    patching.wrap(module.ServiceConnection, "teardown", wrap_teardown)
+
+
+def become_delivery_thread() -> None:
+    _thread.is_delivering = True
+
+
+def was_started_here(run: Any) -> bool:
+    """False for no run, and for one that a child process got from its parent."""
+    return run is not None and run._init_pid == os.getpid()
+
+
+def is_live_here(run: Any) -> bool:
+    return was_started_here(run) and not run.disabled
+
+
+def has_timed_out(run: Any) -> bool:
+    return bool(vars(run).get("_finish_timed_out"))
