@@ -1,6 +1,7 @@
 """Our faults warn once and reach no script; the script's errors pass untouched."""
 
 import errno
+import pickle
 import random
 import signal
 from pathlib import Path
@@ -24,16 +25,17 @@ def test_a_full_disk(runs, run, said, mocker):
     mocker.stop(fault)
     warning = said.one_warning()
     assert "No space left" in warning
+    assert "Free some space" in warning
     assert str(Path("videos/rl-video-episode-0.mp4").absolute()) in warning
     assert len(list(Path("videos").glob("*.mp4"))) == 3
     deliver(1)
-    assert runs.finish(run).names == ["1.mp4"]
-    assert said.lines == ["1 video delivered (videos: 1); 3 lost (see the warnings above)."]
+    assert runs.finish(run).names == ["1.mp4", *(f"rl-video-episode-{n}.mp4" for n in range(3))]
+    assert said.lines == ["4 videos delivered (videos: 4)."]
 
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(None, "No such file"), (b"", "empty"), (b"\0\0\0\x20ftypisom", "cut off")],
+    [(None, "No such file. Check the path"), (b"", "empty"), (b"\0\0\0\x20ftypisom", "cut off")],
 )
 def test_a_file_that_is_not_whole(runs, run, said, mocker, content, cause):
     mocker.patch(WRITE, lambda _, path, **__: content is None or Path(path).write_bytes(content))
@@ -119,11 +121,12 @@ def test_a_recorder_that_fails_when_we_stop_it_does_not_fail_finish(runs, run, s
 def test_random_state_and_signal_handlers_stay(runs, run, stream):
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-        return random.getstate(), np.random.get_state()[1].tolist(), handlers
+        return random.getstate(), pickle.dumps(np.random.get_state()), handlers
 
     wandb_gym_bridge.configure(stream=stream)
+    np.random.random()  # so that a draw moves only the position, and refills no key
     before = state()
     record(env=Tiny(), episodes=2)
     run.log({"loss": 1})
-    assert state() == before
     assert len(runs.finish(run).videos) == 2
+    assert state() == before

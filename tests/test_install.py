@@ -8,6 +8,7 @@ import pytest
 import wandb
 
 import wandb_gym_bridge
+from wandb_gym_bridge._core import patching
 
 from .support.envs import record, recorded, start
 
@@ -76,24 +77,23 @@ def test_importing_after_a_plain_init_says_to_call_monitor(runs, said):
     assert runs.finish(run).names == ["rl-video-episode-0.mp4"]
 
 
-def test_uninstall_restores_every_original_and_install_is_idempotent():
-    def attributes():
-        owners = [wandb, wandb.gym, wandb.sdk.wandb_run.Run, wandb.sdk.wandb_init._WandbInit]
-        owners += [gym.wrappers.RecordVideo, gym.vector.AsyncVectorEnv]
-        return [{k: v for k, v in vars(owner).items() if callable(v)} for owner in owners]
+def test_uninstall_restores_every_original_and_install_is_idempotent(runs):
+    runs.finish(runs.init())  # which patches more
+    patched = list(patching._patches)
+    assert {"start", "__init__", "_update", "_log", "exit"} <= {name for _, name in patched}
 
-    def ours(found):
-        functions = [f for owner in found for f in owner.values() if type(f) is type(record)]
-        return [f for f in functions if f.__globals__["__name__"].startswith("wandb_gym_bridge")]
+    def attributes():
+        return [vars(owner).get(name) for owner, name in patched]
 
     installed = attributes()
-    assert ours(installed)
     wandb_gym_bridge.install()
     assert attributes() == installed
+    ours = [patching.replacement(*each) for each in patched]
     wandb_gym_bridge.uninstall()
     originals = attributes()
-    assert not ours(originals)
+    assert not [each for each in originals if any(each is other for other in ours)]
     wandb_gym_bridge.install()
+    assert attributes() != originals
     wandb_gym_bridge.uninstall()
     assert attributes() == originals
 

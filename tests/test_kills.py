@@ -54,7 +54,9 @@ def test_a_live_jobs_outbox_is_left_alone(scripts, runs, said):
     assert runs.finish(runs.init(id=scripts.run_id, resume="allow")).videos == []
     kill_job(process)
     assert runs.finish(runs.init()).videos == []  # another run
-    assert runs.finish(runs.init(id=scripts.run_id, resume="allow")).names == ["0.mp4"]
+    run = runs.init(id=scripts.run_id, resume="allow")
+    run.log({"n": 0})
+    assert runs.finish(run).names == ["0.mp4"]
 
 
 @pytest.mark.once

@@ -16,13 +16,23 @@ from wandb_gym_bridge import configure, watch
 from .conftest import is_installed
 from .support.clips import deliver, placed, traces
 from .support.envs import Tiny, recorded
-from .support.signals import signalled
+from .support.signals import signalled, source_digest
 from .support.video import mp4
 from .support.workers import make_vector, step
 
 # Old wandb takes over a second to finish a run.
 POINTS = int(os.environ.get("SIGNAL_POINTS", 8 if is_installed("wandb>=0.27") else 1))
 EPISODES = 3
+
+
+def spread(points, case):
+    """One point in each of `POINTS` functions. Each change to the package gets others."""
+    seed = os.environ.get("SIGNAL_SEED") or source_digest()
+    print(f"To repeat these points, set SIGNAL_SEED={seed}")
+    chance, by_function = random.Random(f"{seed} {case}"), {}
+    for point, function in enumerate(points[:-50]):
+        by_function.setdefault(function, []).append(point)
+    return [chance.choice(by_function[name]) for name in chance.sample(sorted(by_function), POINTS)]
 
 
 class Training:
@@ -62,7 +72,7 @@ def test_no_hang_no_clip_lost_and_none_twice(runs, said, actions, stream):
     training.env.close()
     runs.finish(training.run)
 
-    for point in random.Random(f"{actions} {stream}").sample(range(next(points) - 50), POINTS):
+    for point in spread(points, f"{actions} {stream}"):
         training = Training(runs, f"videos{point}")
         with (
             contextlib.suppress(SystemExit),
@@ -90,7 +100,9 @@ def test_a_handler_that_logs_inside_log_doubles_no_clip(runs, run, point, step):
         deliver(number)
     with signalled(lambda: run.log({"signal": 1}), point, inside="ask"):
         run.log({"loss": 1}, step=step)
-    assert [number for _, _, number in placed(runs.finish(run))] == list(range(5))
+    stored = runs.finish(run)
+    assert sum("signal" in values for _, values in stored.metrics) == 1
+    assert [number for _, _, number in placed(stored)] == list(range(5))
 
 
 @pytest.mark.parametrize("source", ["watch", "workers"])
@@ -109,7 +121,7 @@ def test_a_handler_that_finishes_inside_log_while_another_source_has_a_clip(runs
             stepper = threading.Thread(target=step, args=(envs,))
             stepper.start()
             stepper.join()
-        with pytest.raises(SystemExit), signalled(finish, 1, inside="ask"):
+        with pytest.raises(SystemExit), signalled(finish, 1, inside="log"):
             run.log({"loss": 1})
         assert len(runs.finish(run).videos) == 1
 

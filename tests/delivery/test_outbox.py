@@ -73,6 +73,8 @@ def test_a_bad_entry_is_named_and_left_and_the_rest_are_sent(runs, said, entry, 
         warning = said.one_warning()
         assert f"{bad} is left unsent" in warning
         assert cause in warning
+        assert ("Upgrade" in warning) == ("newer" in cause)
+        assert said.lines == ["2 videos delivered (videos: 2); 1 lost (see the warnings above)."]
         assert bad.exists()
 
 

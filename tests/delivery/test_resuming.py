@@ -1,6 +1,7 @@
 """No row of the script's is lost through us, however a run goes on."""
 
 import itertools
+import signal
 import uuid
 
 import pytest
@@ -12,6 +13,7 @@ import wandb_gym_bridge
 from ..conftest import is_installed
 from ..support.clips import deliver, placed, traces
 from ..support.envs import recorded, start
+from ..support.jobs import kill_job, waiting_job
 
 calls = st.fixed_dictionaries(
     {
@@ -57,7 +59,9 @@ def test_histories_are_the_same_with_and_without_clips(server, runs, script, cou
         assert stored.metrics == expected
     else:  # rows of clips alone may lie between
         assert [row for _, row in stored.metrics if row] == [row for _, row in expected]
-    runs.finish(runs.init(id=run_id, resume="must"))
+    last = runs.init(id=run_id, resume="must")
+    last.log({"n": -1})
+    runs.finish(last)
     assert [number for _, _, number in sorted(placed(stored), key=lambda p: p[2])] == list(
         range(next(numbers))
     )
@@ -121,3 +125,63 @@ def test_a_committed_last_row_is_followed_by_one_row_of_clips(runs, run):
     stored = runs.finish(run)
     assert placed(stored) == [(8, "videos", 0), (8, "videos_2", 1)]
     assert stored.metrics[1] == (8, {"global_step": 700})
+
+
+ENDINGS = {
+    "exception": ("raise ValueError", 1),
+    "sys.exit": ("sys.exit(3)", 3),
+    "SystemExit": ("raise SystemExit(3)", 3),
+    "Ctrl-C": ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT),
+    "finally": ("try: raise ValueError\nfinally: run.finish()", 1),
+    "handler": ("on_term(lambda *_: sys.exit(0))", 0),
+    "handler that finishes": ("on_term(lambda *_: run.finish())", 0),
+}
+COUNTING = """
+import signal, sys
+def on_term(handler):
+    signal.signal(signal.SIGTERM, handler)
+    signal.raise_signal(signal.SIGTERM)
+run = wandb.init(monitor_gym=True)
+for step in range(5):
+    run.log({"n": step}, step=step, commit=True)
+env = start(recorded())
+"""
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_job_that_ends_early_takes_no_step_from_the_next(scripts, runs, ending):
+    code, status = ENDINGS[ending]
+    done = scripts.run(COUNTING + code, status=status)
+    assert "0 videos delivered; 1 kept on disk" in done.stderr
+    run = runs.init(id=scripts.run_id, resume="must")
+    for step in range(5, 10):
+        run.log({"n": step}, step=step, commit=True)
+    stored = runs.finish(run)
+    assert stored.metrics == [(step, {"n": step}) for step in range(10)]
+    assert [upload.row["_step"] for upload in stored.videos] == [5]
+
+
+@pytest.mark.parametrize("ending", ["", "sys.exit(0)"])
+def test_a_job_that_runs_to_its_end_gives_its_last_clip_a_row(scripts, ending):
+    scripts.run(COUNTING + ending)
+    assert [upload.row["_step"] for upload in scripts.stored.videos] == [5]
+
+
+@pytest.mark.parametrize("exit_code", [0, 1])
+def test_a_job_that_ends_before_its_first_log_writes_no_row(scripts, runs, exit_code):
+    code = "run = wandb.init(monitor_gym=True); deliver(0); run.log({'n': 5}, step=5); deliver(1)"
+    kill_job(waiting_job(scripts, code))
+    scripts.stored.rows[:] = [{"_step": 4, "n": 4}]  # all that the server had got
+    runs.init(id=scripts.run_id, resume="must").finish(exit_code)
+    run = runs.init(id=scripts.run_id, resume="must")
+    run.log({"n": 5}, step=5)
+    stored = runs.finish(run)
+    assert stored.metrics == [(4, {"n": 4}), (5, {"n": 5})]
+    assert placed(stored) == [(5, "videos", 0), (5, "videos_2", 1)]
+
+
+def test_a_run_that_is_never_resumed_gives_its_last_clip_a_row(runs):
+    run = runs.init(resume="never")
+    run.log({"n": 0}, step=0, commit=True)
+    deliver(0)
+    assert placed(runs.finish(run)) == [(1, "videos", 0)]

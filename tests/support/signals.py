@@ -1,8 +1,8 @@
 """Fires a real signal at a chosen point inside the bridge's code."""
 
 import contextlib
+import hashlib
 import inspect
-import itertools
 import signal
 import sys
 from pathlib import Path
@@ -12,20 +12,27 @@ import wandb_gym_bridge
 PACKAGE = str(Path(wandb_gym_bridge.__file__).parent)
 
 
+def source_digest():
+    sources = b"".join(path.read_bytes() for path in sorted(Path(PACKAGE).rglob("*.py")))
+    return hashlib.sha256(sources).hexdigest()[:8]
+
+
 @contextlib.contextmanager
 def signalled(handler, point=None, inside=None):
-    """Gives a counter of the points passed, which are those where CPython runs handlers.
+    """Gives the function of each point passed. Points are where CPython runs handlers.
 
     With `inside`, only the points in a function of that name count.
     """
-    points = itertools.count()
+    points = []
 
     def profile(frame, event, _argument):
         code = frame.f_code
         is_call = event == "call" and not code.co_flags & inspect.CO_GENERATOR
         is_point = (is_call or event == "c_return") and code.co_filename.startswith(PACKAGE)
-        if is_point and inside in (None, code.co_name) and next(points) == point:
-            signal.raise_signal(signal.SIGUSR1)
+        if is_point and inside in (None, code.co_name):
+            points.append(code.co_name)
+            if len(points) - 1 == point:
+                signal.raise_signal(signal.SIGUSR1)
 
     previous = signal.signal(signal.SIGUSR1, lambda *_: handler())
     sys.setprofile(profile)
