@@ -28,10 +28,10 @@ def _check(_context: click.Context, option: click.Parameter, text: str | None) -
 def _settings_options(command: Any) -> Any:
     for setting in reversed(dataclasses.fields(settings.Settings)):
         name, kind, meaning = setting.name, setting.metadata["kind"], setting.metadata["help"]
-        how: dict[str, Any] = {"is_flag": True} if kind is settings.SWITCH else {"callback": _check}
-        command = click.option(f"--{name.replace('_', '-')}", help=meaning.replace("`", ""), **how)(
-            command
-        )
+        valued = {"callback": _check, "metavar": kind.metavar}
+        how: dict[str, Any] = {"is_flag": True} if kind is settings.SWITCH else valued
+        option = click.option(f"--{name.replace('_', '-')}", help=meaning.replace("`", ""), **how)
+        command = option(command)
     return command
 
 
@@ -53,7 +53,10 @@ def run(
     watch: tuple[str, ...],
     **options: str | bool | None,
 ) -> None:
-    """Run a Python program, unmodified, with the bridge installed."""
+    """Run a Python program, unmodified, and upload its videos to its W&B run.
+
+    For a script that records no videos itself: wandb-gym-bridge run --record train.py
+    """
     options["monitor_all"] = options["monitor_all"] or bool(watch)
     search_path = [str(Path(__file__).with_name("bootstrap")), os.environ.get("PYTHONPATH")]
     environment = {

@@ -27,6 +27,7 @@ class Kind(NamedTuple):
     allowed: str
     accepts: Callable[[Any], bool]
     from_text: Callable[[str], Any]
+    metavar: str = "N"  # for --help
 
     def check(self, name: str, value: object) -> None:
         if not self.accepts(value):
@@ -54,7 +55,8 @@ def _is_template(value: object) -> bool:
 
 def _is_amount(value: Any) -> bool:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    return bool(is_number and 0 <= value <= sys.float_info.max)
+    # A float32 cannot be compared with the largest float, and a huge int cannot become a float.
+    return is_number and 0 <= (value if type(value) is int else float(value)) <= sys.float_info.max
 
 
 def whole_number(least: int) -> Kind:
@@ -75,11 +77,13 @@ SWITCH = Kind(
     lambda v: isinstance(v, bool),
     lambda text: _BOOLEANS.get(text.lower()),
 )
-_TEXT = Kind("text", lambda v: isinstance(v, str), str)
+_SECONDS = AMOUNT._replace(metavar="SECONDS")
+_TEXT = Kind("text", lambda v: isinstance(v, str), str, "NAMES")
 _TEMPLATE = Kind(
     "text whose only fields are " + ", ".join(f"{{{name}}}" for name in KEY_FIELDS),
     _is_template,
     str,
+    "TEMPLATE",
 )
 
 
@@ -105,15 +109,16 @@ class Settings:
     disabled: bool = _setting(SWITCH, "Upload and print nothing. wandb's own patch stays off too.")
     stream: bool = _setting(SWITCH, "Encode a recorder's frames as they come.")
     max_height: int | None = _setting(
-        whole_number(2), "Where the bridge encodes frames, scale taller ones down to this."
+        whole_number(2)._replace(metavar="PIXELS"),
+        "Where the bridge encodes frames, scale taller ones down to this.",
     )
     min_interval: float | None = _setting(
-        AMOUNT,
+        _SECONDS,
         "The least seconds between uploads under one key. "
         "Each key's last clip still goes, at the run's end.",
     )
     max_megabytes: float | None = _setting(
-        AMOUNT,
+        AMOUNT._replace(metavar="MB"),
         "The most video per run, in millions of bytes. A clip that would pass it is skipped.",
     )
     remove_files: bool = _setting(
@@ -130,7 +135,7 @@ class Settings:
         "Implies `monitor_all`.",
     )
     record_every: float = _setting(
-        AMOUNT, "With `record`, the seconds from one best and worst to the next.", 300
+        _SECONDS, "With `record`, the seconds from one best and worst to the next.", 300
     )
     record_envs: str | None = _setting(
         _TEXT,
