@@ -112,7 +112,7 @@ def log_video(
     Args:
         video: The path of a video file, an array or tensor of frames, or an iterable of frames.
             Frames may be grey, RGB or RGBA, with their channels first or last. Floats run from
-            0 to 1, or to 255.
+            0 to 1, or to 255. A batch of videos, in five dimensions, becomes one tiled video.
         key: Its key. By default it is chosen as for any clip.
         fps: Frames a second. A file keeps its own rate.
         episode_return: The return to show in the caption, and to rank by under `best_worst_of`.

@@ -51,6 +51,40 @@ def test_tensors(runs, run):
     assert [upload.shades for upload in runs.finish(run).videos] == [[3, 9, 20]] * 2
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3, 4), (0, 1, 4, 2, 3)])
+def test_a_batch_gives_one_tiled_video(runs, run, axes):
+    """wandb #5961."""
+    batch = np.array([[frame(first + time) for time in range(2)] for first in (5, 10, 20)])
+    log_video(batch.transpose(axes))
+    (upload,) = runs.finish(run).videos
+    centres = [np.rint(image[8::16, 8::16, 0] / 10).tolist() for image in decode(upload.data)[1]]
+    assert centres == [[[5, 10], [20, 0]], [[6, 11], [21, 0]]]
+
+
+@pytest.mark.once
+@pytest.mark.needs("ml-dtypes")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_the_number_types_of_jax_and_numpy(runs, run):
+    from ml_dtypes import bfloat16  # which is JAX's
+
+    log_video((VIDEO / 255).astype(bfloat16), fps=np.float32(50))
+    (upload,) = runs.finish(run).videos
+    assert (upload.shades, decode(upload.data)[0]["fps"]) == ([3, 9, 20], 50)
+
+
+@pytest.mark.once
+def test_it_needs_no_import_before_init(scripts):
+    code = """
+        import numpy, wandb
+        wandb.init()
+        import wandb_gym_bridge
+        wandb_gym_bridge.log_video(numpy.zeros((3, 16, 16)))
+    """
+    scripts.run(code, header="")
+    assert scripts.stored.names == ["video-0.mp4"]
+
+
 def test_it_follows_the_rows_the_labels_and_the_budgets(runs, run, said):
     configure(best_worst_of=3)
     set_step(40)
@@ -71,7 +105,8 @@ def test_it_follows_the_rows_the_labels_and_the_budgets(runs, run, said):
     [
         (np.zeros((20, 16, 3)), {}, ValueError, "could be read two ways"),
         (np.zeros((9, 3, 16, 3)), {}, ValueError, "could be read two ways"),
-        (np.zeros((2, 9, 16, 16, 3)), {}, ValueError, "must have the shape"),
+        (np.zeros((2, 2, 9, 16, 16, 3)), {}, ValueError, "must have the shape"),
+        (np.zeros((0, 9, 16, 16, 3)), {}, ValueError, "no frames"),
         (np.zeros((9, 16, 16, 7)), {}, ValueError, "a frame has"),
         (np.zeros((0, 16, 16, 3)), {}, ValueError, "no frames"),
         (["a", "b"], {}, ValueError, "must be numbers"),

@@ -17,7 +17,9 @@ def as_array(image: Any) -> NDArray[Any]:
     if hasattr(image, "detach"):  # a tensor, perhaps on a GPU, or in a type that numpy lacks
         image = image.detach().cpu()
         image = (image.float() if image.is_floating_point() else image).numpy()
-    return np.asarray(image)
+    array = np.asarray(image)
+    is_foreign_float = array.dtype.kind == "V" and "float" in array.dtype.name  # JAX's bfloat16
+    return array.astype(np.float32) if is_foreign_float else array
 
 
 def is_channel_first(shape: tuple[int, ...]) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsFloat
@@ -71,13 +72,24 @@ def _frames_of_array(video: Any) -> Iterator[Any]:
             f"The shape {shape} could be read two ways: as one image, or as grey frames. "
             "Pass video[None] for the first, or video[..., None] for the second."
         )
-    if len(shape) not in (3, 4):
-        raise ValueError(f"video must have the shape {_SHAPES}, not {shape}")
+    if len(shape) not in (3, 4, 5):
+        raise ValueError(f"video must have the shape {_SHAPES}, or be a batch of such, not {shape}")
     # One frame at a time, so that no copy of the whole is made.
+    frames = _checked(video) if len(shape) < 5 else _checked(_tiled(video))
     is_float = "float" in str(video.dtype) and 0 not in shape
     if is_float and any(np.nanmax(as_array(frame), initial=0) > 1.5 for frame in video):
-        return (np.nan_to_num(f).clip(0, 255).round().astype(np.uint8) for f in _checked(video))
-    return _checked(video)
+        return (np.nan_to_num(f).clip(0, 255).round().astype(np.uint8) for f in frames)
+    return frames
+
+
+def _tiled(batch: Any) -> Iterator[Any]:
+    """Each frame shows all of the batch's videos, in a grid that is as square as it can be."""
+    columns = math.ceil(math.sqrt(len(batch)))
+    for time in range(batch.shape[1]):
+        frames = _checked(batch[:, time])
+        tiles = [np.moveaxis(f, 0, 2) if is_channel_first(f.shape) else f for f in frames]
+        tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
+        yield np.vstack([np.hstack(tiles[n : n + columns]) for n in range(0, len(tiles), columns)])
 
 
 def _checked(frames: Iterable[Any]) -> Iterator[Any]:
