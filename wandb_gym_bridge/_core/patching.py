@@ -42,7 +42,7 @@ def wrap_outermost(owner: object, name: str, make_wrapper: Callable[[Function], 
     """Wrap again if someone has wrapped us since. For a wrapper that may run twice in a call."""
     if replacement(owner, name) is not vars(owner).get(name):
         _patches.pop((owner, name), None)
-    wrap(owner, name, make_wrapper)
+        wrap(owner, name, make_wrapper)
 
 
 def before(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+OUTCOMES = {True: "succeeded", False: "did not succeed", None: ""}  # as captions put it
+
 
 def success_of(info: Any) -> bool | None:
     """From `is_success` or `success`: a bool, a number, or an array of one. Else None."""

@@ -48,8 +48,13 @@ def ranked(key: str, rank: str) -> str:
 def is_evaluation(clip: Clip) -> bool:
     if clip.evaluation is not None:
         return clip.evaluation
-    words = _WORD.findall(f"{folder_of(clip)} {clip.prefix}")
+    words = _WORD.findall(f"{folder_of(clip)} {clip.prefix} {_given_name(clip)}")
     return any(word.lower() in ("eval", "evaluation") for word in words)
+
+
+def _given_name(clip: Clip) -> str:
+    """A script that starts a recording by hand names it, without the recorder's prefix."""
+    return PurePath(clip.path).stem if clip.source == "recorder" else ""
 
 
 def folder_of(clip: Clip) -> str:
@@ -89,7 +94,7 @@ def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
     # An evaluation video of ours has the step as its name.
     if clip.global_step is not None and clip.path != f"eval-{clip.global_step}.mp4":
         parts.append(f"training step {clip.global_step}")
-    if clip.frames is not None:
+    if clip.frames is not None and not clip.note:  # beside a count of steps, it only puzzles
         parts.append(f"{clip.frames} frame{'s' * (clip.frames != 1)}")
     if clip.cut_short:
         parts.append("cut short")

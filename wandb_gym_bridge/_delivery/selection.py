@@ -8,6 +8,7 @@ from collections import Counter
 from .._core import settings
 from .._core.budgets import Budgets
 from .._core.ranking import Extremes
+from .._core.success import OUTCOMES
 from .._transport.outbox import Entry
 from .labels import key_for, ranked
 
@@ -90,7 +91,7 @@ class Selection:
             )
         window = self._windows.setdefault(key, Extremes())
         contenders = [*window.winners().values(), entry]
-        window.add(entry.clip.episode_return or 0, entry)
+        window.add((entry.clip.note == OUTCOMES[True], entry.clip.episode_return or 0), entry)
         for loser in set(contenders) - set(window.winners().values()):
             self._skip(loser, "best_worst_of")
         return self._close_window(key) if window.seen >= size else []

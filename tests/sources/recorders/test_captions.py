@@ -4,10 +4,10 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from wandb_gym_bridge import set_step
+from wandb_gym_bridge import configure, set_step
 
 from ...support.clips import caught_up, deliver
-from ...support.envs import Tiny, always, play, record, recorded
+from ...support.envs import Tiny, always, play, record, recorded, start
 
 
 def captions(stored):
@@ -143,3 +143,43 @@ def test_sb3s_recorder_names_the_training_step_and_leaves_no_stub(runs, run, sai
     assert first in (4, 5)
     assert "1 skipped (cut off at its first frame: 1)" in said.lines[0]
     assert 8 * (end - 1) <= int(last.split("training step ")[1].split(",")[0]) <= 8 * end
+
+
+@pytest.mark.needs("gymnasium>=1")
+@pytest.mark.parametrize(("late", "ending"), [(0, "3 frames, return 7.5"), (1, "2 frames")])
+def test_a_recording_that_is_started_by_hand(runs, run, late, ending):
+    """gym #501."""
+    env = start(recorded(episode_trigger=lambda _: False), steps=late)
+    env.start_recording("eval-iter0")
+    for _ in range(3 - late):
+        env.step(0)
+    env.stop_recording()
+    (upload,) = runs.finish(run).videos
+    assert upload.key == "eval/videos"
+    assert upload.caption.endswith(ending)
+
+
+class Reaching(Tiny):
+    """Only its second episode, which has the lowest return, ends in success."""
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        return *result, {"is_success": np.array([(self.steps == 3) == (self.episode == 1)])}
+
+
+def test_the_last_step_says_whether_the_episode_succeeded(runs, run):
+    record(env=Reaching(), episodes=2)
+    assert [text.split(", ", 2)[2] for text in captions(runs.finish(run))] == [
+        "did not succeed, return 7.5",
+        "succeeded, return 7.5",
+    ]
+
+
+@pytest.mark.once
+def test_success_ranks_above_return(runs, run):
+    configure(best_worst_of=3)
+    record(env=Reaching(rewards=(3, 1, 2)), episodes=3)
+    assert {upload.key: upload.name for upload in runs.finish(run).videos} == {
+        "videos/best": "rl-video-episode-1.mp4",
+        "videos/worst": "rl-video-episode-2.mp4",
+    }

@@ -210,7 +210,7 @@ def test_a_fork_during_a_clip():
 
     env = start(recorded())
     process = multiprocessing.get_context("fork").Process(target=child)
-    configure(stream=False)  # for the child's own take
+    configure(stream=False)  # for the child's own recording
     process.start()
     try:
         wait_until(Path("stepped").exists)

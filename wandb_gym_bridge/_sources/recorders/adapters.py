@@ -1,4 +1,4 @@
-"""The shapes that recorders come in: what their methods and attributes are called.
+"""What each kind of recorder calls its methods and attributes.
 
 The *wrapper* is what the script steps. The *writer* holds the frames and writes the file.
 They are one object, except where the writer is a `VideoRecorder`.
@@ -10,7 +10,7 @@ import inspect
 import math
 import os
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from .episode import Episode
@@ -52,11 +52,11 @@ class RecorderAdapter:
         return False
 
     def score(self, episode: Episode, result: Any) -> None:
-        _, reward, terminated, truncated, _ = result
+        _, reward, terminated, truncated, info = result
         if any(math.prod(getattr(value, "shape", ())) != 1 for value in (terminated, truncated)):
             episode.reward = None  # many envs in one, as a GPU simulator has them
         else:
-            episode.add_step(reward, terminated or truncated)
+            episode.add_step(reward, terminated or truncated, info)
 
     def is_reset(self, *_args: Any, **_kwargs: Any) -> bool:
         """Whether a call of `reset` begins an episode of the env that the clip follows."""
@@ -70,8 +70,8 @@ class VectorAdapter(RecorderAdapter):
         return bool(wrapper._video_name == f"{wrapper.name_prefix}-episode-{wrapper.episode_id}")
 
     def score(self, episode: Episode, result: Any) -> None:
-        _, rewards, terminated, truncated, _ = result
-        episode.add_step(rewards[0], terminated[0] or truncated[0])
+        _, rewards, terminated, truncated, infos = result
+        episode.add_step(rewards[0], terminated[0] or truncated[0], _first_info(infos))
 
     def is_reset(self, *_args: Any, options: Any = None, **_kwargs: Any) -> bool:
         return bool((options or {}).get("reset_mask", [True])[0])
@@ -100,7 +100,7 @@ class Sb3Adapter(RecorderAdapter):
     def score(self, episode: Episode, result: Any) -> None:
         # The rewards may be normalized here, so only Monitor's figure will do.
         _, _, dones, infos = result
-        episode.add_step(0, dones[0])
+        episode.add_step(0, dones[0], infos[0])
         monitored = infos[0].get("episode") if len(infos) == 1 and dones[0] else None
         episode.confirm(monitored)
 
@@ -143,10 +143,10 @@ class LegacyAdapter(RecorderAdapter):
         writer._closed = True
 
     def score(self, episode: Episode, result: Any) -> None:
-        _, reward, *ends, _ = result  # one flag in gym's old API, two in the new
+        _, reward, *ends, info = result  # one flag in gym's old API, two in the new
         if getattr(ends[0], "ndim", 0):  # a vector env
-            reward, ends = reward[0], [end[0] for end in ends]
-        episode.add_step(reward, any(ends))
+            reward, ends, info = reward[0], [end[0] for end in ends], _first_info(info)
+        episode.add_step(reward, any(ends), info)
 
 
 class LegacySb3Adapter(LegacyAdapter):
@@ -156,6 +156,16 @@ class LegacySb3Adapter(LegacyAdapter):
 
     def score(self, episode: Episode, result: Any) -> None:
         Sb3Adapter().score(episode, result)
+
+
+def _first_info(infos: Any) -> Any:
+    """Env 0's success, from a vector env's info. `_key` says which envs gave `key`."""
+    if not isinstance(infos, Mapping):
+        return infos[0]
+    final = infos.get("final_info") if infos.get("_final_info", [False])[0] else infos
+    if not isinstance(final, Mapping):
+        return _first_info(final)
+    return {key: final[key][0] for key in ("is_success", "success") if final.get(f"_{key}", [0])[0]}
 
 
 def names_used(classes: Iterable[type]) -> set[str]:

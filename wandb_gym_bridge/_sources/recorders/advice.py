@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 from ..._core import settings
@@ -13,6 +14,33 @@ from . import adapters
 HINT_BYTES = 500_000_000
 _STREAM = "wandb_gym_bridge.configure(stream=True)"
 _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "pettingzoo.")
+
+
+class OneColour:
+    """Finds a clip whose pixels are all the same. In any other, it reads one or two frames."""
+
+    def __init__(self) -> None:
+        self._pixel: Any = None
+        self._frames = 0
+        self._has_picture = False
+
+    def add(self, frame: Any) -> None:
+        numpy = sys.modules.get("numpy")
+        if not self._has_picture and numpy and isinstance(frame, numpy.ndarray) and frame.ndim > 1:
+            self._pixel = self._pixel if self._frames else frame[:1, :1].copy()
+            is_alike = frame.shape[2:] == self._pixel.shape[2:]
+            self._has_picture = not is_alike or bool((frame != self._pixel).any())
+            self._frames += 1
+
+    def warn(self, path: str) -> None:
+        if self._frames > 1 and not self._has_picture:
+            warn(
+                f"{path} is one colour throughout, because the env's render() drew nothing. It is "
+                "uploaded as it is. For MuJoCo, set MUJOCO_GL=egl or osmesa, and close no other "
+                "MuJoCo env in this process while one records. For pygame, try "
+                "SDL_VIDEODRIVER=offscreen.",
+                topic="one colour",
+            )
 
 
 def may_stream(cls: type) -> bool:

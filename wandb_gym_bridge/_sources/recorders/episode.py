@@ -1,10 +1,12 @@
-"""Works out whether a clip shows one whole episode, and with what return."""
+"""Works out whether a clip shows one whole episode, and with what result."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from ..._core.success import OUTCOMES, success_of
 
 
 @dataclass
@@ -15,13 +17,15 @@ class Episode:
     steps: int = 0
     reward: float | None = 0.0
     ended: bool = False
+    success: bool | None = None  # by its last step
     shows_more: bool = False  # the clip goes on into another episode
 
-    def add_step(self, reward: Any, done: Any) -> None:
+    def add_step(self, reward: Any, done: Any, info: Any) -> None:
         if self.ended:
             return
         self.steps += 1
         self.ended = bool(done)
+        self.success = success_of(info) if self.ended else None
         try:
             self.reward = None if self.reward is None else self.reward + float(reward)
         except (TypeError, ValueError, RuntimeError):  # a vector of rewards has no one return
@@ -32,8 +36,7 @@ class Episode:
         self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
         self.reward = float(monitored["r"]) if monitored else None
 
-    @property
-    def whole_return(self) -> float | None:
-        """It goes by steps, not frames, as a recorder may capture more often or less."""
-        whole = self.seen_from_reset and self.ended and not self.shows_more
-        return self.reward if whole else None
+    def results(self) -> dict[str, Any]:
+        """For its `Clip`. It goes by steps, as a recorder may capture more frames or fewer."""
+        is_whole = self.seen_from_reset and self.ended and not self.shows_more
+        return {"episode_return": self.reward, "note": OUTCOMES[self.success]} if is_whole else {}

@@ -42,7 +42,7 @@ def existing(writer: Any) -> Recording | None:
 
 
 def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
-    """The writer's take, opened if need be. None if it is idle or a copy, or the bridge is off."""
+    """Opens it if need be. None if the writer is idle or a copy, or the bridge is off."""
     if not (patching.active and adapter.is_recording(writer)):
         return None
     if recording := existing(writer):
@@ -91,6 +91,7 @@ class Recording:
         self._staged: publishing.Staged | None = None
         self._lock = threading.RLock()
         self._depth = 0
+        self._colour = advice.OneColour()
         if routing.parent():  # a thread of ours may finish the clip, and it must import nothing
             _import_encoders()
 
@@ -100,7 +101,8 @@ class Recording:
         if hasattr(type(wrapper), self.adapter.step):
             self._wrapper = weakref.ref(wrapper)
             self._first_step = max(wrapper.step_id, 0)
-            self.episode.seen_from_reset = self.adapter.starts_at_reset(wrapper)
+            is_fresh = self._known.reset_at == wrapper.step_id
+            self.episode.seen_from_reset = is_fresh or self.adapter.starts_at_reset(wrapper)
         status.opened(self._id, status.PendingClip(self.path, self._known.origin, self.finish))
         status.note(status.Fact.RECORDER_MADE)  # perhaps before our import
 
@@ -127,6 +129,10 @@ class Recording:
     def captured(self, writer: Any) -> None:
         frames = getattr(writer, "recorded_frames", None)
         self.frames = self.frames + 1 if frames is None else len(frames)
+        # Without a list, the frame is in our stream, or with the recorder of gym before 0.26.
+        holder = writer if self.stream is None else self.stream
+        listed = frames if isinstance(frames, list) else []
+        self._colour.add(listed[-1] if listed else vars(holder).get("last_frame"))
         if frames is self.stream or not isinstance(frames, list) or not frames:
             return
         self._drop_stream()  # the list is new: the recorder, or the script, began again
@@ -156,6 +162,8 @@ class Recording:
         if self._is_owed():  # or a signal's handler has seen to it meanwhile
             self._staged, self.phase = staged, Phase.STAGED
             status.count(self.target, number=not file)
+            if staged:
+                self._colour.warn(self.path)
 
     def save_stream(self) -> None:
         file = None if self.stream is None else self.stream.finish()
@@ -166,7 +174,7 @@ class Recording:
         self._drop_stream()
 
     def release(self) -> None:
-        """The recorder has stopped, so whatever it records next is another take."""
+        """The recorder has stopped, so whatever it records next is another recording."""
         if self.phase is not Phase.STAGED:
             self.phase = Phase.DONE
         self._drop_stream()
@@ -238,7 +246,7 @@ class Recording:
     def _send(self) -> None:
         if staged := self._staged:
             is_stub = self.is_cut_off and self.frames == 1
-            staged.send(episode_return=self.episode.whole_return, stub=is_stub)
+            staged.send(stub=is_stub, **self.episode.results())
         self.phase, self._staged, self._frames_at_stop = Phase.DONE, None, None
         status.closed(self._id)
 

@@ -29,6 +29,7 @@ class Known:
     inherited: bool = False  # its open recording is a copy of one in the parent process
     finished_early: bool = False
     env_index: int | None = None
+    reset_at: int | None = None  # the wrapper's `step_id` at its last reset
 
     @property
     def is_copy(self) -> bool:

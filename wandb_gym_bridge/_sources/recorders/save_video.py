@@ -1,6 +1,6 @@
 """`utils.save_video`, hooked through the moviepy class that it names.
 
-The function itself is no seam: scripts bind it with `from ... import`.
+A patch on the function itself would miss the scripts that bind it with `from ... import`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from ..._core import patching
 from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._transport import publishing, routing, status
+from .advice import OneColour
 
 
 def hook(module: ModuleType) -> None:
@@ -23,6 +24,10 @@ def hook(module: ModuleType) -> None:
                 with guarded("deliver", filename):
                     status.note(status.Fact.RECORDER_MADE)
                     publishing.publish(Clip.named(os.path.abspath(filename), began=routing.now()))
+                    colour = OneColour()
+                    for frame in self.sequence if routing.target_for() else ():
+                        colour.add(frame)
+                    colour.warn(filename)
             return result
 
     patching.replace(module, "ImageSequenceClip", ImageSequenceClip)

@@ -18,7 +18,7 @@ class FrameStream:
     def __init__(self, frames: list[Any], path: str, fps: float, max_height: int | None) -> None:
         """Raises if ffmpeg cannot start, and leaves `frames` as they were."""
         self._path = path
-        self._length = len(frames)
+        self._length, self.last_frame = len(frames), frames[-1]
         self._pid = os.getpid()
         video = VideoWriter(os.path.dirname(path), path, fps, max_height)
         for frame in frames:
@@ -26,7 +26,7 @@ class FrameStream:
         self._video: VideoWriter | None = video
 
     def append(self, frame: Any) -> None:
-        self._length += 1
+        self._length, self.last_frame = self._length + 1, frame
         video = self._video
         if video and os.getpid() == self._pid:  # else its ffmpeg belongs to the parent process
             with guarded("encode", self._path, _CURE) as attempt:

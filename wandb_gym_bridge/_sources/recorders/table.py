@@ -37,7 +37,7 @@ _LEGACY_SB3 = Role(adapters.LegacySb3Adapter(), writes=False)
 class Target(NamedTuple):
     library: str
     since: Version
-    before: Version | None  # None: later versions are tried with this shape too
+    before: Version | None  # None: later versions are tried with this adapter too
     name: str
     role: Role
 

@@ -18,17 +18,9 @@ from .writers import FOLLOW
 
 
 def hook(cls: type, adapter: RecorderAdapter) -> None:
-    def stay_outermost(*_args: Any, **_kwargs: Any) -> None:
-        # A pasted patch logs the file after `close`, and we must see that before we send it.
-        patching.wrap_outermost(cls, "close", wrap_close)
-
-    def wrap_reset(original: Function) -> Function:
-        return patching.after(stay_outermost, FOLLOW)(_wrap_reset(adapter, original))
-
-    wrap_close = functools.partial(_wrap_close, adapter)
     patching.wrap(cls, adapter.step, functools.partial(_wrap_step, adapter))
-    patching.wrap(cls, "reset", wrap_reset)
-    patching.wrap(cls, "close", wrap_close)
+    patching.wrap(cls, "reset", functools.partial(_wrap_reset, cls, adapter))
+    patching.wrap(cls, "close", functools.partial(_wrap_close, adapter))
 
 
 def hook_legacy(cls: type, adapter: RecorderAdapter) -> None:
@@ -96,18 +88,31 @@ def _wrap_step(adapter: RecorderAdapter, original: Function) -> Function:
     return step
 
 
-def _wrap_reset(adapter: RecorderAdapter, original: Function) -> Function:
+def _wrap_reset(cls: type, adapter: RecorderAdapter, original: Function) -> Function:
+    wrap_close, follow = functools.partial(_wrap_close, adapter), guarded(FOLLOW)
+
     def reset(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        with _held(_recording_of(adapter, wrapper)):
+        if wrapper.recording:
+            with _held(_recording_of(adapter, wrapper)):
+                result = original(wrapper, *args, **kwargs)
+        else:
             result = original(wrapper, *args, **kwargs)
-        if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
-            with guarded("count a clip's return"):
+        if patching.active:
+            with follow:
+                # A pasted patch logs the file after `close`, which we must see before we send it.
+                patching.wrap_outermost(cls, "close", wrap_close)
                 if adapter.is_reset(*args, **kwargs):
-                    is_fresh = recording.frames == 1 or not recording.episode.steps
-                    recording.episode = Episode(seen_from_reset=is_fresh)
+                    _begin_episode(adapter, wrapper)
         return result
 
     return reset
+
+
+def _begin_episode(adapter: RecorderAdapter, wrapper: Any) -> None:
+    registry.know(wrapper).reset_at = wrapper.step_id
+    if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
+        is_fresh = recording.frames == 1 or not recording.episode.steps
+        recording.episode = Episode(seen_from_reset=is_fresh)
 
 
 def _wrap_close(adapter: RecorderAdapter, original: Function) -> Function:

@@ -90,7 +90,7 @@ def _wrap_capture(adapter: RecorderAdapter, original: Function) -> Function:
 
 
 def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
-    """For a recorder that has no take."""
+    """For a recorder that has no `Recording`."""
     if not patching.active:
         return False
     with guarded(FOLLOW):
