@@ -12,11 +12,10 @@ from typing import TYPE_CHECKING, Any
 from ._core import at_exit, job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
 from ._core.guard import Warnings, guarded, warn
-from ._sources.episodes import discover as replay_hooks
-from ._sources.episodes import render_thread
+from ._sources.episodes import discover, render_thread
 from ._sources.folders import Watcher
 from ._sources.recorders import recordings, table
-from ._transport import children, routing, status, tune, vector_envs
+from ._transport import children, no_run, routing, status, tune, vector_envs
 from ._transport.notices import NoticeWriter
 from ._transport.status import Fact, PendingClip
 from ._wandb import hooks, stock_patch
@@ -48,7 +47,7 @@ def install() -> None:
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)
         table.hook()
-        replay_hooks.hook()
+        discover.hook()
         training_step.hook()
         children.hook()
         tune.hook()
@@ -72,6 +71,7 @@ def launched(folders: list[str]) -> None:
     """At the start of each Python under `wandb-gym-bridge run`."""
     with guarded("follow the launcher"):
         children.follow_launcher()
+        no_run.expect_run()
         for folder in folders:
             process_state.of(Watcher).add(folder)
 
@@ -112,6 +112,7 @@ def run_started(run: Any, flagged: bool) -> None:
     chosen = settings.current()
     flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
     runs().monitor_next = False
+    no_run.run_started()
     if hooks.is_live_here(run):
         session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:

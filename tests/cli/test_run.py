@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from ..support.clips import traces
+
 pytestmark = pytest.mark.once
 RUN = ("-m", "wandb_gym_bridge", "run")
 MIRROR = """
@@ -78,3 +80,22 @@ def test_a_bad_option_stops_before_the_program(scripts):
     done = scripts.python(*RUN, "--max-height", "tall", scripts.write("print(1)", ""), status=2)
     assert "must be a whole number" in done.stderr
     assert done.stdout == ""
+
+
+def test_record_says_so_if_no_run_was_started(scripts):
+    script = scripts.write("print('trained')", header="")
+    scripts.python(*RUN, "--record", script, warnings=["script.py never called wandb.init"])
+
+
+@pytest.mark.parametrize("how", ["exec(code)", "subprocess.run([sys.executable, '-c', code])"])
+def test_record_is_silent_if_any_process_started_a_run(scripts, how):
+    header = "import subprocess, sys\ncode = 'import wandb; wandb.init()'\n"
+    scripts.python(*RUN, "--record", scripts.write(how, header))
+    assert scripts.stored.exit_code == 0
+    assert not traces()
+
+
+def test_help_names_what_each_option_takes(scripts):
+    text = scripts.python(*RUN, "--help").stdout
+    assert "--record-every SECONDS" in text
+    assert "TEXT" not in text
