@@ -1,5 +1,7 @@
 """A finished clip survives SIGKILL, and the next job of its run delivers it, once."""
 
+import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -44,6 +46,23 @@ def test_upload_sends_what_a_killed_job_left(scripts):
     kill_job(waiting_job(scripts, "wandb.init(monitor_gym=True); deliver(0); deliver(1)"))
     assert "2 uploaded" in scripts.python(*UPLOAD, scripts.run_id).stdout
     assert "0 uploaded" in scripts.python(*UPLOAD, scripts.run_id).stdout
+    assert scripts.stored.names == ["0.mp4", "1.mp4"]
+    assert not traces()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("project", [None, "mine"])
+def test_upload_gives_the_steps_for_a_killed_offline_job(scripts, project):
+    code = (
+        "run = wandb.init(monitor_gym=True)\n"
+        "for _ in range(2000): run.log({'loss': 0})  # wandb writes its file in blocks\n"
+        "deliver(0); deliver(1)"
+    )
+    kill_job(waiting_job(scripts, code, {"WANDB_MODE": "offline", "WANDB_PROJECT": project}))
+    env = {"WANDB_PROJECT": None}
+    refusal = scripts.python(*UPLOAD, scripts.run_id, env=env, status=1).stderr
+    scripts.python("-m", *shlex.split(re.search("`(wandb sync .*?)`", refusal)[1]), env=env)
+    assert "2 uploaded" in scripts.python(*UPLOAD, scripts.run_id, env=env).stdout
     assert scripts.stored.names == ["0.mp4", "1.mp4"]
     assert not traces()
 

@@ -13,9 +13,9 @@ def kill_job(process):
     assert process.wait() == -signal.SIGKILL
 
 
-def waiting_job(scripts, code):
+def waiting_job(scripts, code, env=None):
     header = "import time, wandb_gym_bridge, wandb\nfrom tests.support.clips import deliver\n"
     ending = "\nprint('ready', flush=True)\ntime.sleep(200)"
-    process = scripts.start(scripts.write(code + ending, header))
+    process = scripts.start(scripts.write(code + ending, header), env=env)
     assert process.stdout.readline() == "ready\n"
     return process

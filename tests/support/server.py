@@ -109,7 +109,9 @@ class Server(ThreadingHTTPServer):
             name = variables.get("name") or variables["id"]
             is_new = name not in self.runs
             self.runs[name].config = variables.get("config") or self.runs[name].config
-            return {"upsertBucket": {"bucket": self._bucket(name), "inserted": is_new}}
+            project = {**_PROJECT, "name": variables.get("project") or _PROJECT["name"]}
+            bucket = {**self._bucket(name), "project": project}
+            return {"upsertBucket": {"bucket": bucket, "inserted": is_new}}
         if "createRunFiles" in query:
             run = variables["run"]
             files = [

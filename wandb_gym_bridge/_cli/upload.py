@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import glob
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,30 +18,31 @@ from .. import _lifecycle
 from .._core import files, settings
 from .._core.clip import Clip
 from .._delivery import labels
+from .._delivery.outboxes import leftovers
 from .._delivery.session import Session
 from .._media.probe import Unfit, probe
 from .._transport import publishing
 from .._wandb import internals
 
 # The run's own summary remembers what it was sent, so a repeat from any machine adds nothing.
-LEDGER_KEY = "wandb_gym_bridge/uploaded"
-_LEDGER_EVERY = 100
+UPLOADED_KEY = "wandb_gym_bridge/uploaded"
+_SAVE_EVERY = 100
 
 
 @click.command()
 @click.argument(
     "folder", type=click.Path(exists=True, file_okay=False, resolve_path=True), required=False
 )
-@click.option("--id", "run_id", help="Add to this existing run, instead of a new one.")
-@click.option("--project", help="The W&B project.")
-@click.option("--entity", help="The W&B user or team.")
+@click.option("--id", "run_id", metavar="RUN_ID", help="Add to this existing run, not a new one.")
+@click.option("--project", metavar="NAME", help="The W&B project.")
+@click.option("--entity", metavar="NAME", help="The W&B user or team.")
 @click.option("--dry-run", is_flag=True, help="List what is there to send, and contact nothing.")
 def upload(
     folder: str | None, run_id: str | None, project: str | None, entity: str | None, dry_run: bool
 ) -> None:
     """Upload the videos under FOLDER, in natural order, each in a row of its own.
 
-    With --id, it also sends the clips that a killed job of that run left, and needs no FOLDER.
+    With --id, it also sends the videos that jobs of that run kept on disk, and needs no FOLDER.
     """
     run_id = run_id or os.environ.get("WANDB_RUN_ID") or None
     if not (folder or run_id):
@@ -63,7 +67,10 @@ def upload(
         "quiet": True,
     }
     settings.update({**dict.fromkeys(settings.KINDS), **plain})
-    with _open_run(run_id, project, entity) as run:
+    root = Path(os.environ.get("WANDB_DIR") or os.curdir)
+    left = [run.rpartition("/") for run, _ in leftovers(root)]
+    project = project or next((name for name, _, each in left if each == run_id and name), None)
+    with _open_run(run_id, project, entity, root) as run:
         session = _lifecycle.session_of(run)
         if session is None:
             raise click.ClickException("This wandb is unsupported. Run `wandb-gym-bridge doctor`.")
@@ -90,7 +97,7 @@ def _whole(paths: Iterable[str]) -> Iterator[Clip]:
             click.echo(f"Skipping {click.format_filename(path)}: {error}.", err=True)
 
 
-def _open_run(run_id: str | None, project: str | None, entity: str | None) -> Any:
+def _open_run(run_id: str | None, project: str | None, entity: str | None, root: Path) -> Any:
     import wandb
 
     mode = wandb.setup().settings.mode
@@ -98,7 +105,7 @@ def _open_run(run_id: str | None, project: str | None, entity: str | None) -> An
         raise click.ClickException(
             f"wandb is {mode}, so it cannot reach the run. Unset WANDB_MODE."
         )
-    guest, is_harmless = internals.guest_settings() if run_id else ({}, True)
+    options, is_harmless = internals.settings_for_adding() if run_id else ({}, True)
     if not is_harmless:
         click.echo(
             f"wandb {wandb.__version__} cannot add to a run without replacing its exit code and "
@@ -108,35 +115,39 @@ def _open_run(run_id: str | None, project: str | None, entity: str | None) -> An
         click.pause("Press any other key to go on.", err=True)  # only at a terminal
     try:
         resume: Any = "must" if run_id else None
-        return wandb.init(entity, project, id=run_id, resume=resume, settings=guest)
+        return wandb.init(entity, project, id=run_id, resume=resume, settings=options)
     except wandb.Error as error:
-        raise click.ClickException(f"Could not open the run: {error}") from None
+        message = f"Could not open the run: {error}"
+        for folder in sorted(root.glob(f"wandb/offline-run-*-{glob.escape(str(run_id))}")):
+            command = shlex.join(["wandb", "sync", str(folder)])
+            message += f"\nThat job was offline. Run `{command}`, and then this command again."
+        raise click.ClickException(message) from None
 
 
 def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
     """Returns how many the run had already, and how many failed."""
     session.catch_up()  # with what a killed job left
     summary = session.run.summary
-    ledger = dict.fromkeys(summary.get(LEDGER_KEY, "").split())
+    uploaded = dict.fromkeys(summary.get(UPLOADED_KEY, "").split())
     known = failed = 0
     try:
         for number, clip in enumerate(clips, 1):
             mark = files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
             delivered, missed = session.delivered, _failures(session)
-            if mark not in ledger:
+            if mark not in uploaded:
                 # A file that failed before is in an outbox too, under the same id.
                 publishing.publish(dataclasses.replace(clip, id=mark), asked=True)
                 session.catch_up()
             if _failures(session) > missed:
                 failed += 1
                 continue
-            ledger[mark] = None
+            uploaded[mark] = None
             known += session.delivered == delivered
-            if number % _LEDGER_EVERY == 0:
-                summary[LEDGER_KEY] = " ".join(ledger)
+            if number % _SAVE_EVERY == 0:
+                summary[UPLOADED_KEY] = " ".join(uploaded)
     finally:
-        if ledger:
-            summary[LEDGER_KEY] = " ".join(ledger)
+        if uploaded:
+            summary[UPLOADED_KEY] = " ".join(uploaded)
     return known, failed
 
 

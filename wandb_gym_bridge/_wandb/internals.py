@@ -102,10 +102,10 @@ def read_summary(run: Any) -> dict[str, Any]:
     return dict(run.summary._as_dict())
 
 
-def guest_settings() -> tuple[dict[str, Any], bool]:
+def settings_for_adding() -> tuple[dict[str, Any], bool]:
     """For adding to a run, and whether they leave its exit code, log and metadata as they are."""
     known = sys.modules["wandb"].Settings.model_fields
-    guest = {"x_primary": False, "x_update_finish_state": False}
+    options = {"x_primary": False, "x_update_finish_state": False}
     silent = {
         "console": "off",
         "save_code": False,
@@ -113,8 +113,8 @@ def guest_settings() -> tuple[dict[str, Any], bool]:
         "disable_job_creation": True,
     }
     silent.update(x_disable_meta=True, x_disable_stats=True, x_save_requirements=False)
-    settings = {name: value for name, value in {**guest, **silent}.items() if name in known}
-    return settings, guest.keys() <= known.keys()
+    settings = {name: value for name, value in {**options, **silent}.items() if name in known}
+    return settings, options.keys() <= known.keys()
 
 
 def log_arguments(data: Any, step: Any = None, commit: Any = None) -> tuple[Any, Any, Any]:
