@@ -136,8 +136,8 @@ def said(monkeypatch, tmp_path):
     process_state.of(NoticeWriter).relays = relays
     wandb_gym_bridge.install()
     yield said
-    for take in list(process_state.of(Recordings).values()):
-        take.release()
+    for recording in list(process_state.of(Recordings).values()):
+        recording.release()
     assert not _lifecycle.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)
     assert not said.warnings

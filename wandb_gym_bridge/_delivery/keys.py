@@ -63,7 +63,7 @@ class Keys:
         name, as_list = self.place(upload.key)
         self._run.summary[name] = self.value(name, [upload], as_list)
 
-    def mend_summary(self, committed: Iterable[list[Upload]]) -> None:
+    def restore_summary(self, committed: Iterable[list[Upload]]) -> None:
         """A row that is committed puts its own values in the summary, which may be older."""
         shown: dict[str, Upload] = {}
         for uploads in committed:

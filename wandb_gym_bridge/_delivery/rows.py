@@ -27,7 +27,7 @@ class Rows:
         self._step = first_step or 0
         self._open_keys: set[str] = set()
         self._last_call: Call | None = None  # in the open row
-        self._riding: dict[str, list[Upload]] = {}  # our videos in the open row
+        self._open_videos: dict[str, list[Upload]] = {}  # our videos in the open row
         self._own_rows: deque[Upload | dict[str, Any]] = deque()
         self._metrics: deque[dict[str, Any]] = deque()  # that wait for a step which is free
 
@@ -38,7 +38,7 @@ class Rows:
     def outside_rows(self) -> list[Upload]:
         """The clips that no committed row holds."""
         own = [row for row in self._own_rows if isinstance(row, Upload)]
-        return [*self.waiting, *own, *(each for row in self._riding.values() for each in row)]
+        return [*self.waiting, *own, *(each for row in self._open_videos.values() for each in row)]
 
     def add_video(self, upload: Upload, own_row: bool) -> None:
         (self._own_rows if own_row else self.waiting).append(upload)
@@ -92,8 +92,8 @@ class Rows:
             self._own_rows += self._metrics or self._take_waiting()
         elif uploads := self._take_waiting():
             self._commit_clips(uploads)
-        if self._riding or (self._own_rows and self._open_keys):
-            self._commit({}, [])  # as wandb is about to, but now the summary can be mended
+        if self._open_videos or (self._own_rows and self._open_keys):
+            self._commit({}, [])  # as wandb is about to, but now the summary can be restored
         self._flush_own_rows()
 
     def _note(self, call: Call) -> None:
@@ -108,8 +108,8 @@ class Rows:
             if call.step < self._step:
                 return False
             self._start_row(call.step)
-        for name in call.keys & self._riding.keys():  # the script's value has replaced ours
-            self.waiting[:0] = self._riding.pop(name)
+        for name in call.keys & self._open_videos.keys():  # the script's value has replaced ours
+            self.waiting[:0] = self._open_videos.pop(name)
             self._mark(self.waiting, in_row=False)
         self._open_keys |= {*call.keys, "_timestamp"}
         self._last_call = call
@@ -132,9 +132,11 @@ class Rows:
             return
         names = {}
         for upload in uploads:
-            name, names[name] = self._keys.place(upload.key, self._riding)
-            self._riding.setdefault(name, []).append(upload)
-        values = {n: self._keys.value(n, self._riding[n], as_list) for n, as_list in names.items()}
+            name, names[name] = self._keys.place(upload.key, self._open_videos)
+            self._open_videos.setdefault(name, []).append(upload)
+        values = {
+            n: self._keys.value(n, self._open_videos[n], as_list) for n, as_list in names.items()
+        }
         self._write(values, step)
         self._open_keys.update(values)
         self._step = internals.open_step(self._run) or self._step  # others may log to the run
@@ -178,10 +180,10 @@ class Rows:
         internals.write_row(self._run, values, step, commit=commit)
 
     def _start_row(self, step: int) -> None:
-        riding, self._riding = self._riding, {}
+        videos, self._open_videos = self._open_videos, {}
         self._step, self._last_call = step, None
         self._open_keys.clear()
-        if riding:
+        if videos:
             now = time.monotonic()
-            self.committed += [(now, upload) for each in riding.values() for upload in each]
-            self._keys.mend_summary(riding.values())
+            self.committed += [(now, upload) for each in videos.values() for upload in each]
+            self._keys.restore_summary(videos.values())

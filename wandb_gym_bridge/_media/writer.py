@@ -11,7 +11,7 @@ from .frames import Frame, FrameConverter
 class VideoWriter:
     """Encodes frames as they come, into a hidden file in `folder`.
 
-    It starts ffmpeg only past `held_bytes` of frames, for callers who discard most films.
+    It starts ffmpeg only past `held_bytes` of frames, for callers who discard most videos.
     """
 
     def __init__(

@@ -23,7 +23,7 @@ from .outbox import Outbox
 CAPACITY_BYTES = 256_000_000
 CALL_SECONDS = 30.0
 _NAMESPACE = "wandb_gym_bridge"
-_DRAIN_SECONDS = 1.0  # the courier waits no longer, as a `log` call may be waiting for it
+_DRAIN_SECONDS = 1.0  # the delivery thread waits no longer, as `log` may be waiting for it
 
 
 class Buffer:

@@ -32,7 +32,7 @@ class Parent(Protocol):
     def target(self) -> Target | None: ...
     def now(self) -> int: ...
     def report(self) -> None:
-        """Tell the run's process what is on the desk."""
+        """Tell the run's process what is in this one's `SourceState`."""
 
 
 class Routes:

@@ -1,4 +1,4 @@
-"""Films the episode that `evaluate_policy` would play, leaving the training as it was."""
+"""Records the episode that `evaluate_policy` would play, leaving the training as it was."""
 
 from __future__ import annotations
 
