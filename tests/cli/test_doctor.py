@@ -83,7 +83,7 @@ def test_a_killed_jobs_clips_come_with_the_command_that_sends_them(scripts, fail
     kill_job(waiting_job(scripts, code))
     (check,) = failures().values()
     assert check["detail"].endswith("left 2 clips")
-    _, *arguments = shlex.split(check["cure"].partition("run: ")[2])
+    _, *arguments = shlex.split(check["cure"].split("`")[1])
     scripts.python("-m", "wandb_gym_bridge", *arguments)
     assert [number for *_, number in placed(scripts.stored)] == [0, 1]
     assert not traces()

@@ -5,6 +5,7 @@ import hashlib
 import inspect
 import signal
 import sys
+import traceback
 from pathlib import Path
 
 import wandb_gym_bridge
@@ -15,6 +16,13 @@ PACKAGE = str(Path(wandb_gym_bridge.__file__).parent)
 def source_digest():
     sources = b"".join(path.read_bytes() for path in sorted(Path(PACKAGE).rglob("*.py")))
     return hashlib.sha256(sources).hexdigest()[:8]
+
+
+def is_in_finalizer(frame):
+    """Python ignores what a handler raises there, with or without the bridge."""
+    is_callback = frame.f_code.co_name == "<lambda>" and "registry" in frame.f_code.co_filename
+    callers = (each.f_code.co_name for each, _ in traceback.walk_stack(frame))
+    return is_callback or "finalize" in callers
 
 
 @contextlib.contextmanager
@@ -29,7 +37,7 @@ def signalled(handler, point=None, inside=None):
         code = frame.f_code
         is_call = event == "call" and not code.co_flags & inspect.CO_GENERATOR
         is_point = (is_call or event == "c_return") and code.co_filename.startswith(PACKAGE)
-        if is_point and inside in (None, code.co_name):
+        if is_point and inside in (None, code.co_name) and not is_in_finalizer(frame):
             points.append(code.co_name)
             if len(points) - 1 == point:
                 signal.raise_signal(signal.SIGUSR1)

@@ -118,7 +118,7 @@ def test_the_last_clips_of_a_killed_parents_workers_reach_the_next_job(scripts):
     workers = psutil.Process(process.pid).children()
     process.kill()
     psutil.wait_procs([worker for worker in workers if "wandb" not in worker.name()], 60)
-    scripts.run("wandb.init(resume='must').finish()")
+    scripts.run("wandb.init(resume='must').log({'n': 0})")
     assert by_worker(scripts.stored) == [(0, [0, 1]), (1, [10, 11])]
     assert not traces()
 
@@ -228,7 +228,7 @@ def test_16_workers_and_1000_clips(scripts):
             assert min(late) <= min(early), samples
         envs.close()
         """,
-        warnings=["past 1,000 video files. Set min_interval"],
+        warnings=["passed 1,000 video files.*min_interval"],
     )
     stored = scripts.stored
     assert "1024 videos delivered" in done.stderr
