@@ -46,6 +46,34 @@ def idle_recorder():
     return ratios(measure, 100)
 
 
+def log_calls(is_monitored):
+    """In this process's CPU time, on all of its threads. Each run takes part in 20 rounds."""
+
+    def several_rounds():
+        runs = {}
+        for bridged in (False, True):
+            (wandb_gym_bridge.install if bridged else wandb_gym_bridge.uninstall)()
+            runs[bridged] = wandb.init(monitor_gym=bridged and is_monitored, reinit="create_new")
+
+        def measure(bridged):
+            # Bare, the call goes past our patch, as it would if there were none.
+            wandb.Run._log = ours if bridged else ours.__wrapped__
+            start = time.process_time()
+            for number in range(100):
+                runs[bridged].log({"loss": 0.5, "return": 1.5, "global_step": number})
+            runs[bridged].summary["loss"]  # waits until wandb's own threads have sent them
+            return time.process_time() - start
+
+        ours = wandb.Run._log
+        found = ratios(measure, 20)
+        wandb.Run._log = ours
+        for run in runs.values():
+            run.finish()
+        return found
+
+    return [ratio for _ in range(5) for ratio in several_rounds()]
+
+
 def idle_workers():
     def make():
         env = gym.make("CartPole-v1", render_mode="rgb_array")
@@ -140,6 +168,8 @@ if __name__ == "__main__":
     with scratch_folder():
         rows = [
             row("CartPole steps through an idle recorder", idle_recorder()),
+            row("`log`, monitored", log_calls(is_monitored=True)),
+            row("`log`, not monitored", log_calls(is_monitored=False)),
             row("An idle AsyncVectorEnv", idle_workers()),
             row("PPO with videos", ppo_with_videos()),
             row("PPO, our callback against wandb's", ppo_with_callback()),

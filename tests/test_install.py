@@ -42,11 +42,11 @@ def test_importing_last_after_wandbs_own_patch(scripts):
         import wandb_gym_bridge
         wandb.init(monitor_gym=True)
         env.close()
-        save_video([frame(9)] * 2, "saved", fps=FPS)
+        save_video([frame(9), frame(8)], "saved", fps=FPS)
         """,
         header="",
     )
-    assert [upload.shades for upload in scripts.stored.videos] == [[0, 1], [9, 9]]
+    assert [upload.shades for upload in scripts.stored.videos] == [[0, 1], [9, 8]]
 
 
 def test_importing_after_a_monitored_init_takes_the_run_over(scripts):

@@ -100,3 +100,24 @@ def test_a_handler_that_finishes_inside_an_import_does_not_stall(scripts):
         header="import wandb_gym_bridge, wandb\n",
     )
     assert scripts.stored.names == ["0.mp4"]
+
+
+@pytest.mark.once
+def test_a_runs_start_survives_the_garbage_collector(scripts):
+    """`sys._current_frames` deadlocks if it frees a `threading.local` (CPython #106883)."""
+    scripts.run(
+        """
+        import gc, signal, threading
+        from wandb_gym_bridge._core import job_end
+        signal.alarm(20)
+        for threshold in range(1, 50):
+            gc.collect(0)
+            gc.set_threshold(threshold)
+            for _ in range(100):
+                cycle = [threading.local()]
+                cycle.append(cycle)
+                del cycle
+                job_end.follow()
+        """,
+        header="",
+    )

@@ -43,6 +43,7 @@ def install() -> None:
         for suggestion in settings.unknown_variables():
             warn(suggestion)
         patching.activate()
+        job_end.find_main()  # in case runs start on other threads, as a sweep's do
         atexit.register(all_ended)  # for a process that uses another's wandb service
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)

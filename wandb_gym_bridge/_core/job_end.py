@@ -18,11 +18,16 @@ class _Job:
         self.exited_cleanly = False  # by the last `sys.exit`
 
 
+def find_main() -> None:
+    """Only on the main thread: `sys._current_frames` can deadlock before Python 3.12."""
+    if threading.current_thread() is threading.main_thread():
+        stack = traceback.walk_stack(sys._getframe())
+        process_state.of(_Job).main = [frame for frame, _ in stack][-1]
+
+
 def follow() -> None:
     """From a run's start."""
-    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
-    if innermost:
-        process_state.of(_Job).main = [frame for frame, _ in traceback.walk_stack(innermost)][-1]
+    find_main()
     patching.wrap(sys, "exit", patching.before(_exiting, "follow sys.exit"))
 
 

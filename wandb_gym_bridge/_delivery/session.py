@@ -39,8 +39,9 @@ class Session:
         self.pipeline = Pipeline(run, self.target, self.tensorboard)
         self._started = time.time()
         self._expects_clips = self._is_behind = self._service_has_all = False
-        with retried_later():
-            ffmpeg.path()  # whose first call imports modules, which our threads must not
+        for first_use in (ffmpeg.path, internals.load_serializers):
+            with retried_later():  # it imports modules, which our threads must not
+                first_use()
         self.thread.tell(self.pipeline.begin)
         self.thread.start()
 

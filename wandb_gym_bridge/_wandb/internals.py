@@ -26,6 +26,11 @@ def write_row(run: Any, data: dict[str, Any], step: int | None = None, *, commit
     inspect.unwrap(type(run)._log)(run, data, step, commit)
 
 
+def load_serializers() -> None:
+    """An old wandb imports pandas when it first serializes a value, on whichever thread."""
+    sys.modules["wandb.util"].is_pandas_data_frame(None)
+
+
 def first_step(run: Any) -> int | None:
     """The step of the next row, for a job that has not logged yet. None in shared mode."""
     if run._settings._shared:

@@ -97,7 +97,7 @@ def test_record_video_v0(runs, run, either_encoder):
 
 
 @legacy
-def test_bare_video_recorder_closed_twice(runs, run, either_encoder):
+def test_bare_video_recorder_closed_twice(runs, run, said, either_encoder):
     from gymnasium.wrappers.monitoring.video_recorder import VideoRecorder
 
     recorder = VideoRecorder(start(Tiny()), "bare.mp4")
@@ -108,6 +108,7 @@ def test_bare_video_recorder_closed_twice(runs, run, either_encoder):
     VideoRecorder(Tiny(), enabled=False).close()
     (upload,) = runs.finish(run).videos
     assert (upload.caption, upload.shades) == ("bare.mp4, 2 frames", [1, 1])
+    assert "is one colour" in said.one_warning()
 
 
 @pytest.mark.needs("gymnasium==0.29.*")
