@@ -23,6 +23,7 @@ class Hooks:
 
     def install(self) -> None:
         patching.when_imported(_SB3, self._hook_sb3)
+        patching.when_imported("multiprocessing.pool", self._hook_pool)
         for package in _GYM:
             patching.when_imported(f"{package}.async_vector_env", self._hook_gym)
 
@@ -37,6 +38,13 @@ class Hooks:
         closing = patching.before(self._closing, "collect the workers' last videos")
         patching.wrap(module.AsyncVectorEnv, "__init__", _wrap_init)
         patching.wrap(module.AsyncVectorEnv, "close_extras", closing)
+
+    def _hook_pool(self, module: ModuleType) -> None:
+        def ending(pool: Any) -> None:
+            self._collect({worker.pid for worker in pool._pool if hasattr(worker, "pid")})
+
+        action = "collect the workers' last videos"
+        patching.wrap(module.Pool, "terminate", patching.before(ending, action))
 
     def _closing(self, env: Any, *_args: Any, terminate: bool = False, **_kwargs: Any) -> None:
         if terminate:
