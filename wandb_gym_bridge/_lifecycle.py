@@ -127,7 +127,7 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
         return
 
     def is_its(_clip_id: str, recording: PendingClip) -> bool:
-        return routing.target_for(recording.origin) is session.target
+        return routing.target_for(recording.origin, asked=recording.last) is session.target
 
     try:
         with guarded("finish the run's last videos"):
