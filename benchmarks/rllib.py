@@ -115,13 +115,13 @@ def compare_bytes(runners):
 
 
 def compare_replay(runners):
-    """Each turn has a run of its own, so that no filming spills into the other's turn."""
+    """Each turn has a run of its own, so that no rendering spills into the other's turn."""
     replay = functools.partial(VideoCallback, replay=True)
     algorithms = build("CartPole-v1", runners, RLlibCallback, replay)
     times, videos = ([], []), 0
     for index in turns(ROUNDS + 1):
         with wandb.init(monitor_gym=True) as run:
-            iterate(algorithms[index])  # so that there is something to film during the next two
+            iterate(algorithms[index])  # so that there is something to render during the next two
             times[index].append(statistics.mean(iterate(algorithms[index]) for _ in range(2)))
             videos += len(list(Path(run.dir).rglob("*.mp4")))
         print(f"{('no callback', 'replay')[index]}: {times[index][-1]:.2f} s", file=sys.stderr)
@@ -132,7 +132,7 @@ def compare_replay(runners):
 
 if __name__ == "__main__":
     compare, header = {
-        "replay": (compare_replay, ["no callback", "replay", "ratio", "filmed meanwhile"]),
+        "replay": (compare_replay, ["no callback", "replay", "ratio", "rendered meanwhile"]),
         "bytes": (compare_bytes, ["raw frames", "VideoCallback", "ratio"]),
     }[sys.argv[1]]
     environment = {"env_vars": {"PYTHONPATH": str(Path(__file__).parent.absolute())}}

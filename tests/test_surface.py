@@ -37,6 +37,8 @@ def test_functions():
     assert calls("wandb_gym_bridge") == [
         "configure(**settings)",
         "install()",
+        "log_poses(model, qpos, *, key=None, fps=30, episode_return=None, camera=None, "
+        "mocap_pos=None, mocap_quat=None)",
         "log_video(video, *, key=None, fps=30, episode_return=None)",
         "monitor()",
         "set_step(n)",
@@ -61,7 +63,7 @@ def test_ray():
     assert calls("wandb_gym_bridge.ray") + calls("wandb_gym_bridge.rllib") == [
         "init(*args, runtime_env=None, **kwargs)",
         "VideoCallback(*, every_n_iterations=1, env_runner_indices=None, env_indices=None, "
-        "max_height=None, max_frames=10000, timeout_s=30.0, replay=False)",
+        "max_height=None, max_frames=10000, timeout_s=30.0, replay=False, evaluation_only=False)",
     ]
 
 
@@ -81,5 +83,5 @@ def test_commands():
     assert flags == {
         "run": {"program", "arguments", "-m", "--watch", *options},
         "upload": {"folder", "--id", "--project", "--entity", "--dry-run"},
-        "doctor": {"--json"},
+        "doctor": {"--json", "--env", "--record-envs"},
     }

@@ -11,7 +11,16 @@ from ._core import process_state, training_step
 from ._sources.folders import Watcher as _Watcher
 
 __version__ = "0.1.0"
-__all__ = ["configure", "install", "log_video", "monitor", "set_step", "uninstall", "watch"]
+__all__ = [
+    "configure",
+    "install",
+    "log_poses",
+    "log_video",
+    "monitor",
+    "set_step",
+    "uninstall",
+    "watch",
+]
 
 
 def install() -> None:
@@ -128,6 +137,42 @@ def log_video(
     from ._sources import frames
 
     frames.log_video(video, key, fps, episode_return)
+
+
+def log_poses(
+    model: Any,
+    qpos: Any,
+    *,
+    key: str | None = None,
+    fps: float = 30,
+    episode_return: SupportsFloat | None = None,
+    camera: str | int | None = None,
+    mocap_pos: Any = None,
+    mocap_quat: Any = None,
+) -> None:
+    """Send a MuJoCo rollout to the run as a video. It returns at once, and is rendered later.
+
+    Args:
+        model: A `mujoco.MjModel`, or the path of its XML file.
+        qpos: The pose at each step, in the shape (steps, nq), as numpy, JAX or torch.
+        key: Its key. By default it is chosen as for any clip.
+        fps: Steps a second. For real time, give `1 / env.dt`.
+        episode_return: The return to show in the caption, and to rank by under `best_worst_of`.
+        camera: The name or number of one of the model's. By default the agent is kept in view.
+        mocap_pos: The positions of the mocap bodies, such as targets, as (steps, nmocap, 3).
+        mocap_quat: Their orientations, as (steps, nmocap, 4).
+
+    Raises:
+        TypeError: If `model` is neither.
+        ValueError: For a bad argument, or a shape that does not fit the model.
+
+    Example:
+        wandb_gym_bridge.log_poses(env.mj_model, rollout.data.qpos, fps=1 / env.dt)
+    """
+    from ._sources.episodes import given_poses
+
+    arrays = {"qpos": qpos, "mocap_pos": mocap_pos, "mocap_quat": mocap_quat}
+    given_poses.log_poses(model, arrays, key, fps, episode_return, camera)
 
 
 install()

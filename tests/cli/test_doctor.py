@@ -42,6 +42,16 @@ def test_each_failure_comes_with_its_cure(scripts):
     assert "version 99.0 is unsupported (common.vec_env.VecVideoRecorder is gone)" in done.stdout
 
 
+@pytest.mark.once
+@pytest.mark.needs("pygame-ce")
+def test_it_says_how_an_env_is_captured_or_why_it_is_not(scripts):
+    walk = ("--env", "tests.sources.episodes.envs:Walk-v0")
+    said = scripts.python(*DOCTOR, "--env", "CartPole-v1", *walk, status=1).stdout
+    assert "ok    record with CartPole-v1: renders. It is captured as actions" in said
+    assert "add --record-envs 'Walk-v0'" in said
+    assert "captured as snapshots" in scripts.python(*DOCTOR, *walk, "--record-envs", "W*").stdout
+
+
 @pytest.fixture
 def failures(scripts):
     """Of a doctor that has no library to try but gymnasium, which is much quicker."""

@@ -1,6 +1,7 @@
 """`VideoCallback(replay=True)`."""
 
 import functools
+import re
 from pathlib import Path
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ import torch
 from ray import tune
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
+from wandb_gym_bridge import set_step
 from wandb_gym_bridge.rllib import VideoCallback
 
 from .algorithms import WHOLE, configured, extremes, ranked, train
@@ -18,7 +20,7 @@ pytestmark = [pytest.mark.needs("ray"), pytest.mark.usefixtures("driver")]
 REPLAY = functools.partial(VideoCallback, replay=True)
 
 
-def test_the_winners_of_all_episodes_are_filmed_on_the_drivers_node(runs, run, build):
+def test_the_winners_of_all_episodes_are_rendered_on_the_drivers_node(runs, run, build):
     config = configured(REPLAY, CountedCartPole).env_runners(
         num_env_runners=1, num_envs_per_env_runner=2, custom_resources_per_env_runner={"far": 1}
     )
@@ -28,9 +30,22 @@ def test_the_winners_of_all_episodes_are_filmed_on_the_drivers_node(runs, run, b
     assert scores == {"videos/best": max(returns), "videos/worst": min(returns)}
     for upload in stored.videos:
         assert upload.name == "iteration-1.mp4"
-        assert f", {scores[upload.key]:g} steps, worker 1, " in upload.caption
-        assert len(upload.shades) == scores[upload.key] // 2 + 1  # at half of 50 frames a second
+        assert re.search(
+            rf"env step 3\d\d, {scores[upload.key]:g} steps, worker 1,", upload.caption
+        )
+        # At half of 50 frames a second, and for at least a second.
+        assert len(upload.shades) == max(25, scores[upload.key] // 2 + 1)
     assert take_lines(Path("renders")) == []
+
+
+def test_a_video_has_the_step_of_its_episode_however_late_it_is_rendered(runs, run, build):
+    algorithm = build(
+        configured(REPLAY, CountedCartPole).training(train_batch_size_per_learner=200)
+    )
+    set_step(200)
+    algorithm.train()
+    set_step(9000)
+    assert {"training step 200," in upload.caption for upload in runs.finish(run).videos} == {True}
 
 
 def test_an_evaluations_only_episode_which_a_time_limit_ends(runs, run, build):

@@ -108,8 +108,9 @@ def test_a_bad_option_raises(option):
         VideoCallback(**option)
 
 
-def test_evaluation_has_its_own_keys(runs, run, build):
-    config = configured().evaluation(
+@pytest.mark.parametrize("only", [False, True])
+def test_evaluation_has_its_own_keys_and_can_be_asked_for_alone(runs, run, build, only):
+    config = configured(functools.partial(VideoCallback, evaluation_only=only)).evaluation(
         evaluation_interval=1,
         evaluation_duration=3,
         evaluation_config={"env_config": {"length": 2}},
@@ -117,11 +118,11 @@ def test_evaluation_has_its_own_keys(runs, run, build):
     train(build(config), run, 1)
     lengths = {upload.key: len(upload.shades) for upload in runs.finish(run).videos}
     assert lengths == {
-        "videos/best": 8,
-        "videos/worst": 8,
+        **({} if only else {"videos/best": 8, "videos/worst": 8}),
         "eval/videos/best": 3,
         "eval/videos/worst": 3,
     }
+    assert (len(take_lines(Path("renders"))) < 40) is only
 
 
 def test_multi_agent(runs, run, build):

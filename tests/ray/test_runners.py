@@ -1,4 +1,4 @@
-"""Filming costs RLlib no sample, no env and no runner, and goes on where it can."""
+"""Rendering costs RLlib no sample, no env and no runner, and goes on where it can."""
 
 import functools
 from pathlib import Path
@@ -35,14 +35,14 @@ def test_a_slow_render_costs_no_sample(runs, run, said, build):
     assert set(runs.finish(run).names) == {"iteration-1.mp4", "iteration-2.mp4"}
 
 
-@pytest.mark.parametrize("unfilmed_seconds", [4, 55])
-def test_rllibs_defaults_with_a_render_of_35_ms(monkeypatch, unfilmed_seconds):
+@pytest.mark.parametrize("bare_seconds", [4, 55])
+def test_rllibs_defaults_with_a_render_of_35_ms(monkeypatch, bare_seconds):
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(_render_budget, "time", clock)
     budget = _render_budget.RenderBudget(SimpleNamespace(config=PPOConfig(), worker_index=1))
     frames = 0
     for _ in range(2000):
-        clock.now += unfilmed_seconds / 2000
+        clock.now += bare_seconds / 2000
         budget.count_step()
         if not budget.is_used_up():
             with budget.spending():

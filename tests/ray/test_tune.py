@@ -61,7 +61,7 @@ def fit(config, *callbacks):
     return tune.Tuner("PPO", param_space=config, run_config=run_config).fit()[0].metrics
 
 ray.init(_node_ip_address="127.0.0.1")
-wandb_gym_bridge.configure(key="films", min_interval=3600)
+wandb_gym_bridge.configure(key="clips", min_interval=3600)
 config = configured(functools.partial(VideoCallback, replay=True)).training(
     train_batch_size_per_learner=200
 )
@@ -69,14 +69,14 @@ config.env, config.env_config = "CartPole-v1", {}
 trial = fit(config, WandbLoggerCallback(project="project"))["trial_id"]
 open("trial", "w").write(trial)
 wandb_gym_bridge.configure(disabled=True, min_interval=None)
-assert not [key for key in fit(configured()) if "films" in key or "videos" in key]
+assert not [key for key in fit(configured()) if "clips" in key or "videos" in key]
 """
 
 
 def test_the_drivers_settings_hold_in_trials_after_plain_ray_init(cluster, server, scripts):
     scripts.run(TUNING, env={"RAY_ADDRESS": cluster.address})
     uploads = server.runs[Path("trial").read_text()].videos
-    assert [(v.row["_step"], v.key) for v in uploads] == [(1, "films/best"), (1, "films/worst")]
+    assert [(v.row["_step"], v.key) for v in uploads] == [(1, "clips/best"), (1, "clips/worst")]
     assert Path("returns").exists()
     assert not Path("renders").exists()
 

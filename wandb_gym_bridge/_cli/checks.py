@@ -7,7 +7,6 @@ import functools
 import importlib
 import importlib.util
 import json
-import pickle
 import shutil
 import subprocess
 import sys
@@ -19,17 +18,24 @@ from typing import Any
 
 from .._core import settings
 from .._media import ffmpeg
-from .._sources.episodes import discover, render_queue
+from .._sources.episodes.render_process import RenderJob, RenderProcess
+from .._sources.episodes.render_queue import HUNG_SECONDS
 from .._sources.recorders import table
+from .._transport import status
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
 _FFMPEG_CURE = (
     "Reinstall imageio-ffmpeg, or point IMAGEIO_FFMPEG_EXE at a working ffmpeg. "
     "If FFMPEG_BINARY is set, it wins over both."
 )
+_CAPTURES = {
+    "actions": "actions, which a second env replays",
+    "poses": "poses, which MuJoCo alone draws",
+    "snapshots": "snapshots, from which a copy of the env draws",
+}
 
 
-def main(results: Path) -> None:
+def main(results: Path, env_ids: list[str]) -> None:
     def check(name: str, cure: str, attempt: Callable[[], str]) -> bool:
         try:
             result = {"ok": True, "detail": attempt()}
@@ -40,6 +46,11 @@ def main(results: Path) -> None:
         return bool(result["ok"])
 
     check("ffmpeg", _FFMPEG_CURE, _describe_ffmpeg)
+    for env_id in env_ids:
+        trial = functools.partial(_render_a_few_steps, env_id, results.parent)
+        check(f"record with {env_id}", "Do as it says, or give the env a recorder.", trial)
+    if env_ids:
+        return
     for library in table.LIBRARIES:
         if importlib.util.find_spec(library) is None and library != "gymnasium":
             check(library, "", lambda: "not installed, so nothing to hook")
@@ -92,9 +103,9 @@ def _record(target: table.Target, recorder_class: Any, scratch: Path) -> str:
 
 def _replay(library: str, env_id: str, scratch: Path) -> str:
     if importlib.util.find_spec(library) is None:
-        return "not installed, so record cannot film the envs that draw with it"
+        return "not installed, so record cannot render the envs that draw with it"
     try:
-        _render_a_step(env_id, scratch)
+        _render_a_few_steps(env_id, scratch)
     except Exception as error:
         if settings.current().record:
             raise
@@ -102,21 +113,32 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     return "renders"
 
 
-def _render_a_step(env_id: str, scratch: Path) -> None:
+def _render_a_few_steps(env_id: str, scratch: Path) -> str:
     import gymnasium
+
+    from .._sources.episodes import hooks
 
     traces: list[Any] = []
     with gymnasium.make(env_id) as env:
-        discover.follow(env, traces.append)
+        env.reset()  # some envs make their model only now
+        hooks.attach(env, traces)
         env.reset()
-        env.step(env.action_space.sample())
-    job = render_queue.RenderJob(pickle.dumps(traces[0]))
-    with contextlib.closing(render_queue.RenderProcess(job, str(scratch), idle=False)) as process:
+        for _ in range(5):
+            if any(env.step(env.action_space.sample())[2:4]):
+                break
+    if not traces:
+        raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
+    trace = traces[0]
+    job = RenderJob(trace.name, trace.pickled(), trace.setup.packed()[1])
+    with contextlib.closing(RenderProcess(job, str(scratch), idle=False)) as process:
         while not process.is_over():
+            if process.stalled_seconds() > HUNG_SECONDS:
+                raise TimeoutError(f"its render() gave no frame for {HUNG_SECONDS:g} s")
             time.sleep(0.02)
-        if problem := process.result().get("problem"):
-            raise RuntimeError(problem)
+        if warning := process.result().get("warning"):
+            raise RuntimeError(warning)
+    return f"renders. It is captured as {_CAPTURES[trace.capture]}"
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

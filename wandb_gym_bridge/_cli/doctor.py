@@ -27,9 +27,20 @@ _DISTRIBUTIONS = (
 
 @click.command()
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for a bug report.")
-def doctor(as_json: bool) -> None:
+@click.option(
+    "--env",
+    "env_ids",
+    multiple=True,
+    metavar="ID",
+    help="In place of the recorders, try --record on this env, and say how it is captured. "
+    "Write MODULE:ID if a module has to be imported first.",
+)
+@click.option("--record-envs", metavar="NAMES", help="As for `run`.")
+def doctor(as_json: bool, env_ids: tuple[str, ...], record_envs: str | None) -> None:
     """Check the installation, with no account or network. Exits with 1 if a check fails."""
-    checks = [*surroundings.checks(), *_run_checks()]
+    if record_envs:
+        settings.update({"record_envs": record_envs})
+    checks = [*surroundings.checks(), *_run_checks(env_ids)]
     report: dict[str, Any] = {
         "ok": all(check["ok"] for check in checks),
         "versions": {
@@ -51,18 +62,18 @@ def _version(name: str) -> str:
         return "not installed"
 
 
-def _run_checks() -> list[dict[str, Any]]:
+def _run_checks(env_ids: tuple[str, ...]) -> list[dict[str, Any]]:
     """In a process of their own, which sees no W&B variable and so no key."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB_")}
     environment.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
-    for name in ("stream", "record"):
-        environment[settings.variable(name)] = str(getattr(settings.current(), name))
+    for name in ("stream", "record", "record_envs"):
+        environment[settings.variable(name)] = str(getattr(settings.current(), name) or "")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         for name in ("DIR", "CONFIG_DIR", "CACHE_DIR", "DATA_DIR"):
             environment[f"WANDB_{name}"] = folder
         results = Path(folder, "results.jsonl")
         results.touch()
-        command = [sys.executable, "-m", f"{__package__}.checks", str(results)]
+        command = [sys.executable, "-m", f"{__package__}.checks", str(results), *env_ids]
         try:
             done = subprocess.run(
                 command, env=environment, capture_output=True, timeout=_TIMEOUT_SECONDS

@@ -131,16 +131,19 @@ class Settings:
     )
     record: bool = _setting(
         SWITCH,
-        "With no recorder, film the best, worst and failing episodes by replay. "
+        "Make videos with no recorder: of the latest, best and worst episodes, and of any crash. "
         "Implies `monitor_all`.",
     )
     record_every: float = _setting(
-        _SECONDS, "With `record`, the seconds from one best and worst to the next.", 300
+        _SECONDS,
+        "With `record`, the seconds from one choice of episodes to the next. "
+        "Unless you set it, it grows after the first two hours.",
+        300,
     )
     record_envs: str | None = _setting(
         _TEXT,
-        "With `record`, the ids of more envs that are safe to make twice, with commas between "
-        "them. `*` matches any text.",
+        "With `record`, the ids or class names of more envs whose code may run in a second "
+        "process, with commas between them. `*` matches any text.",
     )
 
 
@@ -165,6 +168,16 @@ def chosen() -> dict[str, Any]:
 def current() -> Settings:
     settings = Settings(**{name: value for name, value in chosen().items() if value is not None})
     return Settings(disabled=True, quiet=True) if settings.disabled else settings
+
+
+def is_on(switch: str) -> bool:
+    """As `current` would say, for code that runs too often to read every setting."""
+
+    def read(name: str) -> Any:
+        text = os.environ.get(variable(name), "").strip()
+        return process_state.of(Configured).get(name, text and _from_variable(name, text))
+
+    return bool(read(switch) and not read("disabled"))
 
 
 def update(changes: Mapping[str, Any]) -> None:

@@ -5,25 +5,28 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+import tempfile
 from collections.abc import Iterable
 from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from .._core import files, process_state, settings
+from .._core import process_state, settings
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
 from .._core.training_step import Progress
 from .._sources.episodes import render_thread
-from .._sources.episodes.render_queue import RenderJob
-from .._transport import publishing, routing, status, tune
+from .._sources.episodes.render_process import RenderJob
+from .._sources.episodes.render_queue import RenderQueue
+from .._transport import routing, status, tune
 from .._transport.status import Fact
 from . import _rendering, _traces
 from ._results import Results
 from ._runner import Options, Report, Request, answer, recorder_of
 
 _ACTION = "collect RLlib's videos"
+_ENV_STEPS = "env_runners", "num_env_steps_sampled_lifetime"
 
 
 class VideoCallback(RLlibCallback):
@@ -36,8 +39,9 @@ class VideoCallback(RLlibCallback):
         max_height: Taller frames are scaled down to this; by default, to that setting.
         max_frames: A longer episode's video stops here. Its return is still the whole one.
         timeout_s: How long to wait for the runners' answers.
-        replay: Render nothing in the runners. They tape their episodes, and the driver's node
-            films the winners in a second simulator, as the `record` setting does.
+        replay: Render nothing in the runners. They keep traces of their episodes, and the
+            driver's node renders the winners, as the `record` setting does.
+        evaluation_only: Record evaluation episodes, and none from training.
 
     Raises:
         ValueError: For a bad option, or on RLlib's old API stack.
@@ -57,11 +61,13 @@ class VideoCallback(RLlibCallback):
         max_frames: int = 10_000,
         timeout_s: float = 30.0,
         replay: bool = False,
+        evaluation_only: bool = False,
     ) -> None:
         settings.whole_number(1).check("every_n_iterations", every_n_iterations)
         settings.whole_number(1).check("max_frames", max_frames)
         settings.AMOUNT.check("timeout_s", timeout_s)
         settings.SWITCH.check("replay", replay)
+        settings.SWITCH.check("evaluation_only", evaluation_only)
         if max_height is not None:
             settings.KINDS["max_height"].check("max_height", max_height)
         self._options = Options(
@@ -72,6 +78,7 @@ class VideoCallback(RLlibCallback):
             replay,
         )
         self._every, self._timeout = every_n_iterations, timeout_s
+        self._evaluation_only = evaluation_only
         self._origin = Origin.here()
         self._recording = self._evaluating = False
         self._last_evaluated = 0
@@ -142,16 +149,16 @@ class VideoCallback(RLlibCallback):
 
     def _prepare_next_iteration(self, algorithm: Any) -> None:
         due = (algorithm.iteration + 1) % self._every == 0 and _is_enabled()
-        if due != self._recording and algorithm.env_runner_group:
+        if due != self._recording and algorithm.env_runner_group and not self._evaluation_only:
             self._recording = due
             self._ask(algorithm.env_runner_group, on=due)
 
     def _collect(self, algorithm: Any, evaluation: bool) -> bool:
-        """Rank by the returns alone, then fetch the winners. Returns whether there were any."""
+        """Rank by the scores alone, then fetch the winners. Returns whether there were any."""
         group = algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
         contest: Extremes[tuple[int, str]] = Extremes()
         for report in self._ask(group, on=True, close_contest=True):
-            for local_rank, score in report.returns.items():
+            for local_rank, score in report.scores.items():
                 contest.add(score, (report.runner, local_rank))
         winners = contest.winners()
         if not winners:
@@ -167,17 +174,18 @@ class VideoCallback(RLlibCallback):
         reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         status.count(target, number=len(winners) - len(sent))
-        iteration, jobs = algorithm.iteration + evaluation, []  # evaluation precedes the count
-        step = process_state.of(Progress).current()
-        for rank, (clip, data) in ((r, sent[w]) for r, w in winners.items() if w in sent):
-            if clip:
-                name = f"iteration-{iteration}.mp4"
-                clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
-                self._deliver(target, clip, data)
+        name = f"iteration-{algorithm.iteration + evaluation}.mp4"  # evaluation precedes the count
+        known: dict[str, Any] = {"path": name, "evaluation": evaluation}
+        step, jobs = process_state.of(Progress).current(), []
+        for rank, episode in ((r, sent[w]) for r, w in winners.items() if w in sent):
+            if isinstance(episode, RenderJob):
+                episode.global_step, episode.known = step, known
+                episode.env_step = int(algorithm.metrics.peek(_ENV_STEPS, default=0))
+                jobs.append((episode, rank))
             else:
-                jobs.append(RenderJob(data, rank, step, iteration, evaluation))
-        if jobs:
-            self._replay(target, jobs)
+                clip = dataclasses.replace(episode[0], **known, rank=rank, global_step=step)
+                self._deliver(target, clip, episode[1])
+        self._render(target, jobs)
         return True
 
     def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
@@ -206,18 +214,17 @@ class VideoCallback(RLlibCallback):
     def _deliver(self, target: routing.Target | None, clip: Clip, mp4: bytes) -> None:
         if target is None:
             return self._results.add(clip, mp4)
-        file = files.draft_in(target.outbox.scratch())
-        try:
-            file.write_bytes(mp4)
-            publishing.publish(clip, self._origin, file=str(file))
-        finally:
-            file.unlink(missing_ok=True)
+        render_thread.publish(target, clip, mp4)
 
-    def _replay(self, target: routing.Target | None, jobs: list[RenderJob]) -> None:
-        if target is None:  # under Tune nothing can follow a result, as any may be the last
-            return render_thread.render_now(jobs, self._results.add)
-        for job in jobs:
-            render_thread.of(target).add(job)
+    def _render(self, target: routing.Target | None, jobs: list[tuple[RenderJob, str]]) -> None:
+        if target:
+            for job, rank in jobs:
+                render_thread.of(target).add(job, rank)
+        else:  # under Tune nothing can follow a result, as any may be the last
+            queue = RenderQueue(tempfile.gettempdir, self._results.add, lambda _: None)
+            for job, rank in jobs:
+                queue.add(job, rank)
+            queue.finish()
 
 
 def _is_enabled() -> bool:

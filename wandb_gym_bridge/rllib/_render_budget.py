@@ -1,4 +1,4 @@
-"""How long a runner may film in one `sample()`, whose steps RLlib drops if it returns late."""
+"""How long a runner may render in one `sample()`, whose steps RLlib drops if it returns late."""
 
 from __future__ import annotations
 

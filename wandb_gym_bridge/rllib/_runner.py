@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import math
-import pickle
 import tempfile
 import weakref
 from collections.abc import Iterator
@@ -15,8 +14,9 @@ from typing import Any, NamedTuple
 from .._core import process_state, settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
-from .._core.ranking import Extremes
+from .._core.ranking import Extremes, Score
 from .._media.writer import VideoWriter
+from .._sources.episodes.render_process import RenderJob
 from .._sources.episodes.trace import Trace
 from . import _traces
 from ._render_budget import RenderBudget
@@ -31,10 +31,6 @@ _NO_IMAGE = (
 _UNSAFE = (
     "RLlib's episodes have no videos: its async sub-envs were not forked, so an error in "
     'render() would end them. Use config.env_runners(gym_env_vectorize_mode="sync").'
-)
-_NO_REPLAY = (
-    "VideoCallback renders this env in the runners, as replay needs sync sub-envs of a simulator "
-    "that the bridge knows. If a second copy of it is harmless, name its id in record_envs."
 )
 
 
@@ -59,8 +55,8 @@ class Request(NamedTuple):
 
 class Report(NamedTuple):
     runner: int
-    returns: dict[str, float]  # by rank
-    clips: dict[str, tuple[Clip | None, bytes]]  # an mp4, or with no clip a pickled tape
+    scores: dict[str, Score]  # by rank
+    clips: dict[str, tuple[Clip, bytes] | RenderJob]  # an mp4, or what gives one
     problems: dict[str, str]  # by topic. The driver warns, so that many runners give one warning
 
 
@@ -69,7 +65,7 @@ class _Episode(VideoWriter):
 
 
 class RunnerRecorder:
-    """Films or tapes an env runner's episodes, and keeps the best and the worst."""
+    """Renders an env runner's episodes or keeps their traces, and keeps the best and the worst."""
 
     def __init__(self, runner: Any, options: Options) -> None:
         self._index = int(runner.worker_index or 0)
@@ -77,11 +73,10 @@ class RunnerRecorder:
         self._on = False
         self._renderer: Renderer | None = None
         self._budget: RenderBudget | None = None
-        self._rendered: set[int] = set()  # sub-envs, as the next two
-        self._traced: set[int] = set()
+        self._rendered: set[int] = set()  # sub-envs
         self._videos: dict[int, _Episode] = {}
-        self._extremes: Extremes[tuple[float, _Episode | Trace]] = Extremes()
-        self._closed: dict[str, tuple[float, _Episode | Trace]] = {}
+        self._extremes: Extremes[tuple[Score, _Episode | Trace]] = Extremes()
+        self._closed: dict[str, tuple[Score, _Episode | Trace]] = {}
         self._problems: dict[str, str] = {}
 
     def start(self, runner: Any, index: int) -> None:
@@ -116,11 +111,9 @@ class RunnerRecorder:
     def end(self, index: int, chunks: list[Any]) -> None:
         video = self._videos.get(index)
         with self._noting_errors():
-            if index in self._traced and self._renderer:
-                _traces.end(self._renderer.env, index, chunks[-1].is_truncated)
-            elif video and video.frames and self._budget:
-                score = float(sum(chunk.get_return() for chunk in chunks))
-                if not math.isnan(score) and self._extremes.would_keep(score):
+            if video and video.frames and self._budget:
+                score = False, float(sum(chunk.get_return() for chunk in chunks))
+                if not math.isnan(score[1]) and self._extremes.would_keep(score):
                     if video.is_encoding:
                         with self._budget.spending():
                             video.finish()  # which lets its ffmpeg process go
@@ -141,17 +134,17 @@ class RunnerRecorder:
             self._drop(*self._videos)
         elif runner.env is not None:
             with self._noting_errors():
-                self._set_up(runner)  # now, as a tape begins with a reset
-        returns, clips = {}, {}
+                self._set_up(runner)  # now, as a trace begins with a reset
+        scores, clips = {}, {}
         if request.close_contest:  # its two episodes wait, in case the driver wants them
             self._closed, self._extremes = self._extremes.winners(), Extremes()
-            returns = {rank: score for rank, (score, _) in self._closed.items()}
+            scores = {rank: score for rank, (score, _) in self._closed.items()}
         for index, rank in request.wanted:
             if index == self._index and rank in self._closed:
                 with self._noting_errors():
                     clips[rank] = self._pack(*self._closed.pop(rank))
         problems, self._problems = self._problems, {}
-        return Report(self._index, returns, clips, problems)
+        return Report(self._index, scores, clips, problems)
 
     def _set_up(self, runner: Any) -> Renderer:
         """Once for each env that the runner makes."""
@@ -161,28 +154,30 @@ class RunnerRecorder:
         self._renderer, self._budget = Renderer(env), RenderBudget(runner)
         chosen = {*range(env.num_envs)}
         chosen &= chosen if self._options.env_indices is None else self._options.env_indices
-        self._traced = set()
-        if self._options.replay:
-            self._traced = {index for index in chosen if _traces.attach(env, index, self._offer)}
-        self._rendered = chosen - self._traced
-        if self._rendered and self._options.replay:
-            self._problems["replay"] = _NO_REPLAY
+        self._rendered = set(chosen)
+        for index in chosen if self._options.replay else ():
+            if why_not := _traces.attach(env, index, self):
+                self._problems["replay"] = (
+                    f"VideoCallback renders in the runners instead. {why_not}"
+                )
+            else:
+                self._rendered.remove(index)
         if self._rendered and not self._renderer.is_safe():
             self._give_up("unsafe", _UNSAFE)
         return self._renderer
 
-    def _offer(self, trace: Trace) -> None:
+    def append(self, trace: Trace) -> None:
         if self._on and trace.ending == "whole":
-            trace.worker = self._index
-            self._extremes.add(trace.episode_return, (trace.episode_return, trace))
+            trace.worker, score = self._index, (bool(trace.success), trace.episode_return or 0.0)
+            self._extremes.add(score, (score, trace))
 
-    def _pack(self, score: float, episode: _Episode | Trace) -> tuple[Clip | None, bytes]:
+    def _pack(self, score: Score, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
         if isinstance(episode, Trace):
-            return None, pickle.dumps(episode)
+            return RenderJob(episode.name, episode.pickled(), episode.setup.packed()[1])
         clip = Clip(
             "",
             episode.frames,
-            episode_return=score,
+            episode_return=score[1],
             cut_short=episode.cut_short,
             worker=self._index,
             source="elsewhere",
@@ -193,7 +188,7 @@ class RunnerRecorder:
     def _is_out_of_time(self, budget: RenderBudget) -> bool:
         if is_used_up := budget.is_used_up():
             self._problems["slow"] = (
-                "Some of RLlib's episodes are cut short or not filmed: more rendering could pass "
+                "Some of RLlib's episodes are cut short or left out: more rendering could pass "
                 f"{budget.setting}={budget.timeout:g}, and cost the samples. Raise it, "
                 "or give VideoCallback replay=True or fewer env_indices."
             )
@@ -217,7 +212,7 @@ class RunnerRecorder:
             if not (self._index or is_ours(error)):  # the local runner is in the script's process
                 raise
             self._problems["error"] = (
-                f"Could not film an RLlib episode ({type(error).__name__}: {error}). "
+                f"Could not render an RLlib episode ({type(error).__name__}: {error}). "
                 'Check that env.render() returns an image, as with render_mode="rgb_array".'
             )
             self._drop(*self._videos)

@@ -1,17 +1,17 @@
-"""Tapes a runner's sub-envs, so that the driver can film their episodes by replay."""
+"""Keeps traces of a runner's sub-envs, so that the driver can render their episodes."""
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
-from .._core import patching, process_state, settings
-from .._sources.episodes import tracker
-from .._sources.episodes.capture import actions
-from .._sources.episodes.trace import Trace
+from .._core import patching, process_state
+from .._sources.episodes import hooks
+from .._sources.episodes.capture.choice import NoCapture
+from .._sources.episodes.tracker import Sink
 
 
 class _Specs(weakref.WeakKeyDictionary[Any, Any]):
@@ -21,27 +21,19 @@ class _Specs(weakref.WeakKeyDictionary[Any, Any]):
 def prepare() -> None:
     """Before a runner makes its envs."""
     if patching.active:
-        noting = patching.after(_note_spec, "tape an env")
+        noting = patching.after(_note_spec, "note an env's id")
         patching.wrap(gym.wrappers.OrderEnforcing, "__init__", noting)
 
 
-def attach(env: Any, index: int, sink: Callable[[Trace], None]) -> bool:
-    """From the sub-env's next reset. False if it cannot be replayed."""
-    if not hasattr(env, "envs"):
-        return False
-    simulator = env.envs[index].unwrapped
-    spec = process_state.of(_Specs).get(simulator, simulator.spec)
-    recipe = spec and actions.recipe_for_spec(spec, settings.current().record_envs or "")
-    if recipe:
-        tracker.attach(env.envs[index], recipe, sink)
-    return bool(recipe)
-
-
-def end(env: Any, index: int, truncated: bool) -> None:
-    """A wrapper may have ended the episode, unseen by the tape. A lost life ends no Atari game."""
-    tracked = tracker.tracker_of(env.envs[index])
-    if tracked and (truncated or tracked.recipe.family != "Atari"):
-        tracked.end("whole")
+def attach(env: Any, index: int, sink: Sink) -> str:
+    """From the sub-env's next reset. Returns why not, if it cannot be done."""
+    if not hasattr(env, "envs") or isinstance(env.envs[index].unwrapped, MultiAgentEnv):
+        return "replay=True needs sync sub-envs with one agent each."
+    try:
+        hooks.attach(env.envs[index], sink, process_state.of(_Specs).get(env.envs[index].unwrapped))
+    except NoCapture as why:
+        return str(why)
+    return ""
 
 
 def _note_spec(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:

@@ -1,4 +1,6 @@
-"""Each family of simulators that is replayed by default."""
+"""Each family of simulators that gymnasium itself has, and MiniGrid."""
+
+import pickle
 
 import gymnasium as gym
 import numpy as np
@@ -6,10 +8,18 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._sources.episodes import opengl, strip
+from wandb_gym_bridge._sources.episodes import opengl, render_main, strip
 from wandb_gym_bridge._sources.episodes.capture import actions
 
-from .envs import play, replayed, returns, traced
+from .envs import (
+    assert_drawn_as_by_the_env,
+    assert_training_is_unchanged,
+    job_for,
+    play,
+    replayed,
+    returns,
+    traced,
+)
 
 pytestmark = pytest.mark.needs("gymnasium>=1.1")
 
@@ -30,7 +40,6 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
         *("Pendulum-v1", "Blackjack-v1", "FrozenLake-v1", "CliffWalking", "Taxi"),
         *(env(name, "box2d") for name in ("LunarLander-v3", "LunarLanderContinuous-v3")),
         env("CarRacing-v3", "box2d"),
-        *(env(f"{name}-v5", "mujoco") for name in MUJOCO),
         env("ale_py:ALE/Breakout-v5", "ale-py"),  # sticky actions
         env("ale_py:Seaquest-v4", "ale-py"),  # a random frame skip
         env("ale_py:PongNoFrameskip-v4", "ale-py"),
@@ -39,13 +48,59 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 )
 @pytest.mark.filterwarnings("ignore:.*(latest versioned|out of date)")
 def test_every_episode_replays_by_itself(env_id):
-    env, traces = traced(env_id)
-    env.action_space.seed(0)
     most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
-    lengths = [len(play(env, seed, most)) - 1 for seed in (0, None, None)]
-    env.reset()
-    assert traces[0].recipe.family != actions.OTHER
-    assert [replayed(trace) for trace in traces] == lengths
+    _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
+    assert pickle.loads(job_for(traces[0]).setup).family.modules != actions.OTHER.modules
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("ale-py")
+@pytest.mark.parametrize("options", [{}, {"sound_obs": True}])
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_atari_under_wrappers_that_draw_from_its_generator_and_end_at_each_life(options):
+    class Lives(gym.Wrapper):
+        """As SB3's AtariWrapper."""
+
+        is_over = True
+
+        def reset(self, **arguments):
+            if not self.is_over:
+                return self.env.step(0)[::4]
+            result = self.env.reset(**arguments)
+            for _ in range(self.unwrapped.np_random.integers(1, 31)):
+                self.lives = self.env.step(0)[4]["lives"]
+            return result
+
+        def step(self, action):
+            observation, reward, self.is_over, truncated, info = self.env.step(action)
+            has_died, self.lives = info["lives"] < self.lives, info["lives"]
+            return observation, reward, self.is_over or has_died, truncated, info
+
+    env, traces = traced(Lives(gym.make("ale_py:Breakout-v4", **options)))
+    for _ in range(10):
+        play(env)
+    assert [(trace.ending, replayed(trace)) for trace in traces] == [
+        ("whole", traces[0].steps),
+        ("whole", traces[1].steps),
+    ]
+
+
+@pytest.mark.needs("box2d")
+def test_a_lander_in_the_wind():
+    _, traces = assert_training_is_unchanged(lambda: gym.make("LunarLander-v3", enable_wind=True))
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("mujoco")
+@pytest.mark.parametrize("name", MUJOCO)
+def test_mujocos_envs_are_drawn_from_poses_in_their_own_time(name):
+    camera = {} if name.startswith(("Inverted", "Pusher", "Reacher")) else {"camera_name": "track"}
+    env, traces = assert_training_is_unchanged(
+        lambda: gym.make(f"{name}-v5", render_mode="rgb_array", **camera), most=20
+    )
+    assert traces[0].capture == "poses"
+    assert traces[0].steps_per_second == pytest.approx(1 / env.unwrapped.dt)
+    assert_drawn_as_by_the_env(env, traces, env.unwrapped)
 
 
 @pytest.mark.parametrize(
@@ -68,8 +123,8 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
     totals = [sum(step[1] for step in play(env, seed)[1:]) for seed in (0, *[None] * 7)]
     videos = runs.finish(run).videos
     assert max(totals) > min(totals)
-    expected = {"videos": totals[0], "videos/best": max(totals), "videos/worst": min(totals)}
-    assert returns(videos) == {k: [pytest.approx(v, rel=1e-5)] for k, v in expected.items()}
+    expected = {"videos": totals[::7], "videos/best": [max(totals)], "videos/worst": [min(totals)]}
+    assert returns(videos) == {k: pytest.approx(v, rel=1e-5) for k, v in expected.items()}
     for upload in videos:
         meta, frames = decode(upload.data)
         assert (meta["codec"], meta["pix_fmt"][:7], meta["fps"]) == ("h264", "yuv420p", fps)
@@ -79,11 +134,9 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
 
 @pytest.mark.needs("mujoco")
 def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
-    from wandb_gym_bridge._sources.episodes import render_main
-
     env, traces = traced("Hopper-v5")
     play(env, 0)
     monkeypatch.setattr(opengl, "_candidates", lambda: [{"MUJOCO_GL": "none that exists"}])
-    problem = render_main._attempt(traces[0], tmp_path / "video.mp4", None)["problem"]
+    problem = render_main.attempt(job_for(traces[0]), tmp_path / "video.mp4", None)["warning"]
     assert "Hopper-v5" in problem
     assert "apt install libosmesa6" in problem

@@ -2,6 +2,7 @@
 
 import re
 import signal
+import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,13 +11,15 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.scripts import wait_until
+from tests.support.video import decode
+from wandb_gym_bridge._sources.episodes import strip
 
-from .envs import returns, walk
+from .envs import Grid, Walk, by_key, play, returns, shown, walk
 
 once = pytest.mark.once
 HEADER = """\
 import gymnasium as gym, numpy as np, wandb
-from tests.sources.episodes.envs import Walk, walk
+from tests.sources.episodes.envs import Grid, Walk, walk
 """
 
 
@@ -26,7 +29,7 @@ def recording():
 
 
 def launch(scripts, code, *options):
-    launcher = ("-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "Walk-*,Mine-v0")
+    launcher = ("-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "Walk-*,Mine*")
     return scripts.start(*launcher, *options, scripts.write(code, HEADER))
 
 
@@ -46,10 +49,18 @@ def test_captions_and_frames_and_the_scripts_own_rows(runs, recording):
         walk(env, pay, length=length)
         run.log({"loss": step}, step=step)
     stored = runs.finish(run)
-    assert {upload.key: (upload.caption, upload.shades) for upload in stored.videos} == {
-        "videos": ("Walk-v0, episode 1, 4 frames, 3 steps, return 6", [0, 1, 2, 3]),
-        "videos/best": ("Walk-v0, episode 2, 6 frames, 5 steps, return 15", [0, 1, 2, 3, 4, 5]),
-        "videos/worst": ("Walk-v0, episode 3, 3 frames, 2 steps, return -2", [0, 1, 2]),
+    assert by_key(stored.videos, lambda upload: upload.caption) == {
+        "videos": [
+            "Walk-v0, episode 1, env step 6, 3 steps, return 6",
+            "Walk-v0, episode 4, env step 17, 4 steps, return 4",
+        ],
+        "videos/best": ["Walk-v0, episode 2, env step 11, 5 steps, return 15"],
+        "videos/worst": ["Walk-v0, episode 3, env step 13, 2 steps, return -2"],
+    }
+    assert by_key(stored.videos, lambda upload: shown(upload.data)) == {
+        "videos": [[0, 1, 2, 3], [0, 1, 2, 3, 4]],
+        "videos/best": [[0, 1, 2, 3, 4, 5]],
+        "videos/worst": [[0, 1, 2]],
     }
     assert stored.metrics == [(step, {"loss": step}) for step in range(4)]
 
@@ -64,16 +75,25 @@ def test_videos_arrive_during_the_run_window_by_window(runs, recording):
 
     walk(env, 2)
     wait_for(1)
+    run.log({})
     walk(env, 9)
     walk(env, 1)
     wandb_gym_bridge.configure(record_every=0.001)
-    wait_for(3)
+    wait_for(4)
     wandb_gym_bridge.configure(record_every=None)
     run.log({})
     walk(env, 4)
     walk(env, 5)
-    expected = {"videos": [6], "videos/best": [27, 15], "videos/worst": [3, 12]}
-    assert returns(runs.finish(run).videos) == expected
+    videos = runs.finish(run).videos
+    (progress,) = [upload for upload in videos if upload.key == "videos/progress"]
+    videos.remove(progress)
+    expected = {"videos": [6, 3, 15], "videos/best": [27, 15], "videos/worst": [3, 12]}
+    assert returns(videos) == expected
+    parts = "env step 3 (return 6), env step 9 (return 3), env step 15 (return 15)"
+    assert progress.caption == f"Walk-v0, {parts}"
+    last = decode(progress.data)[1][-1]
+    assert last.shape == (strip.MIN_WIDTH + strip.HEIGHT, 3 * (strip.MIN_WIDTH + 4), 3)
+    assert last[100, 100 :: strip.MIN_WIDTH, 0] == pytest.approx([30] * 3, abs=4)
 
 
 @once
@@ -86,12 +106,12 @@ def test_each_run_gets_its_own_episodes(runs, recording):
 
 
 @once
-def test_an_endless_episode_is_filmed_at_the_end(runs, recording):
+def test_an_endless_episode_is_rendered_at_the_end(runs, recording):
     run = runs.init()
     env = gym.make("Walk-v0")
     walk(env, steps=5, length=99)
     (upload,) = runs.finish(run).videos
-    assert upload.caption == "Walk-v0, episode 0, 6 frames, cut short, 5 steps, return 5"
+    assert upload.caption == "Walk-v0, episode 0, cut short, env step 5, 5 steps, return 5"
 
 
 def test_a_wrappers_time_limit_ends_whole_episodes(runs, recording):
@@ -101,7 +121,7 @@ def test_a_wrappers_time_limit_ends_whole_episodes(runs, recording):
     walk(env, length=3)
     walk(env, steps=1)
     env.reset()
-    expected = {"videos": [5], "videos/best": [5], "videos/worst": [3]}
+    expected = {"videos": [5, 3], "videos/best": [5], "videos/worst": [3]}
     assert returns(runs.finish(run).videos) == expected
 
 
@@ -121,37 +141,39 @@ def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
     for _ in range(2):
         walk(gym.make("Walk-v0", on_render="crash"))
     assert not runs.finish(run).videos
-    assert re.search("Walk-v0 .* record_envs", said.one_warning())
+    assert re.search("Walk-v0 .* --record-envs 'Walk-v0'", hint := said.one_warning())
+    assert said.lines[-1].endswith(hint)
 
 
 @once
-def test_a_script_that_meddles_gets_one_warning_and_no_video(runs, recording, said):
+def test_a_script_that_changes_a_replayed_env_gets_one_warning_and_no_video(runs, recording, said):
     run = runs.init()
     env = gym.make("Walk-v0")
+    env.unwrapped.lock = threading.Lock()  # so that its actions are replayed
     for pay in (1, 2):
         env.reset()
         env.unwrapped.steps = 1
         env.step(np.array([pay]))
         env.step(np.array([pay]))
     assert not runs.finish(run).mp4s
-    assert re.search("Walk-v0 parted .* RecordVideo", said.one_warning())
+    assert re.search("Walk-v0 differed .* RecordVideo", said.one_warning())
 
 
 @once
-def test_an_env_that_cannot_be_sent_to_the_helper_still_trains(runs, recording, said):
+def test_an_env_that_cannot_be_sent_to_the_render_process_still_trains(runs, recording, said):
     run = runs.init()
     walk(gym.make(gym.envs.registration.EnvSpec("Walk-v1", _locked())))
     assert not runs.finish(run).videos
-    assert "Could not tape Walk-v1" in said.one_warning()
+    assert "Could not record the episodes of Walk-v1" in said.one_warning()
 
 
 def _locked():
-    import threading
+    def make(lock=threading.Lock()):  # noqa: B008
+        env = Walk()
+        env.lock = lock
+        return env
 
-    from .envs import Walk
-
-    lock = threading.Lock()
-    return lambda: lock and Walk()
+    return make
 
 
 @pytest.mark.needs("gymnasium>=1.1", "pygame-ce")
@@ -175,8 +197,109 @@ def test_the_script_dies_of_its_own_exception_and_the_failure_arrives(scripts):
     done = scripts.finish(launch(scripts, code), status=1)
     assert "ZeroDivisionError: the env's own" in done.stderr
     (upload,) = scripts.stored.videos
-    assert (upload.key, upload.shades) == ("videos/failure", [0, 1, 2, 3, 4])
+    assert (upload.key, shown(upload.data)) == ("videos/failure", [0, 1, 2, 3, 4])
     assert "4 steps, then ZeroDivisionError in step" in upload.caption
+
+
+@once
+def test_a_policy_that_raises_leaves_a_video_and_the_same_traceback(scripts):
+    code = """
+        def policy(observation):
+            if observation[0] == 5:
+                raise ValueError("the logits hold a NaN")
+            return np.ones(1)
+
+        wandb.init()
+        env = gym.make("Walk-v0")
+        observation, _ = env.reset(options={"length": 9})
+        while True:
+            observation, *_ = env.step(policy(observation))
+    """
+    done = scripts.finish(launch(scripts, code), status=1)
+    traceback = re.search(r"Traceback.*hold a NaN", done.stderr, re.DOTALL)[0]
+    assert re.findall(r", in (.*)", traceback) == ["<module>", "policy"]
+    (upload,) = scripts.stored.videos
+    assert (upload.key, shown(upload.data)) == ("videos/failure", [0, 1, 2, 3, 4, 5])
+    assert "5 steps, then ValueError" in upload.caption
+    assert scripts.stored.exit_code == 1
+
+
+@once
+def test_a_handler_that_finishes_inside_a_step_still_gets_that_episode(runs, recording):
+    run, stored = runs.init(), []
+    before = signal.signal(signal.SIGTERM, lambda *_: stored.append(runs.finish(run)))
+    try:
+        walk(gym.make("Walk-v0"), length=4, at=4, fault=terminate)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert [shown(upload.data) for upload in stored[0].videos] == [[0, 1, 2, 3]]
+
+
+def terminate():
+    signal.raise_signal(signal.SIGTERM)
+
+
+@once
+def test_two_env_ids_and_success(runs, recording):
+    run = runs.init()
+    env = gym.make("Walk-v0")
+    walk(env, 1, info={"is_success": np.array([True])})
+    walk(env, 9, info={"success": 0.0})
+    walk(gym.make(gym.envs.registration.EnvSpec("Walk-v1", Walk)), 50)
+    ends = by_key(runs.finish(run).videos, lambda each: each.caption.partition("steps, ")[2])
+    assert ends == {
+        "videos": ["succeeded, return 3", "did not succeed, return 27"],
+        "videos/best": ["succeeded, return 3"],
+        "videos/worst": ["did not succeed, return 27"],
+        "videos/Walk_v1": ["return 150"],
+    }
+
+
+@pytest.mark.parametrize("name", ["Other", "Grid"])
+def test_a_class_that_is_built_directly_needs_only_its_name(runs, said, name):
+    wandb_gym_bridge.configure(record=True, record_envs=name)
+    run = runs.init()
+    play(env := Grid())
+    videos = [(upload.name, shown(upload.data)) for upload in runs.finish(run).videos]
+    assert videos == [("Grid", env.path)] * (name == "Grid")
+    assert videos or "add --record-envs 'Grid'" in said.one_warning()
+
+
+@once
+@pytest.mark.needs("stable-baselines3")
+def test_ppo_on_a_class_in_the_script(scripts):
+    code = """
+        from stable_baselines3 import PPO
+
+        class Mine(Grid):
+            def render(self):
+                return super().render()
+
+        wandb.init()
+        PPO("MlpPolicy", Mine(), n_steps=8, batch_size=8, n_epochs=1).learn(8)
+    """
+    scripts.finish(launch(scripts, code))
+    (upload,) = scripts.stored.videos
+    assert upload.caption == "Mine, episode 0, training step 4, 5 steps, return 5"
+    assert len(shown(upload.data)) == 6
+
+
+@once
+def test_episodes_in_a_pool_that_is_left_by_with(scripts):
+    code = """
+        import multiprocessing
+        env = gym.make("Walk-v0")
+
+        def rollout(pay):
+            walk(env, pay)
+
+        wandb.init()
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.map(rollout, [2, 3, 1])
+    """
+    assert "lost" not in scripts.finish(launch(scripts, code)).stderr
+    found = returns(scripts.stored.videos)
+    assert (found["videos/best"], found["videos/worst"]) == ([9], [3])
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -198,7 +321,7 @@ def test_workers_with_an_env_of_the_scripts_own(scripts, method):
     """
     scripts.finish(launch(scripts, code))
     ends = {each.key: each.caption.partition("steps, ")[2] for each in scripts.stored.videos}
-    assert len(scripts.stored.videos) == 3
+    assert len(scripts.stored.videos) == 4
     assert ends["videos/best"] == "worker 1, return 21"
     assert ends["videos/worst"] == "worker 2, return 3"
 
@@ -236,5 +359,5 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
     while "Ctrl-C skips this" not in (line := job.stderr.readline()):
         assert line
     job.send_signal(signal.SIGINT)
-    scripts.finish(job, status=-signal.SIGINT, warnings=["1 episode not yet filmed"])
+    scripts.finish(job, status=-signal.SIGINT, warnings=["1 episode not yet rendered"])
     assert scripts.stored.metrics == [(0, {"loss": 1})]

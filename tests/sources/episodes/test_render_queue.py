@@ -1,5 +1,4 @@
 import os
-import pickle
 import signal
 import sys
 from pathlib import Path
@@ -8,34 +7,30 @@ import psutil
 import pytest
 
 from tests.support.scripts import wait_until
-from tests.support.video import shades
 from wandb_gym_bridge._sources.episodes import render_queue, tracker
-from wandb_gym_bridge._sources.episodes.render_queue import RenderJob, RenderQueue
+from wandb_gym_bridge._sources.episodes.render_queue import RenderQueue
 
-from .envs import trace_of
+from .envs import job_for, shown, trace_of
 
 pytestmark = pytest.mark.once
 
 
 class Renders:
-    """A studio, and what came out of it."""
+    """A queue, and what came out of it."""
 
     def __init__(self):
         self.videos, self.skipped = [], []
-        Path("studio").mkdir()
-        self.queue = RenderQueue(lambda: "studio", self._deliver, self.skipped.append)
+        Path("scratch").mkdir()
+        self.queue = RenderQueue(lambda: "scratch", self._deliver, self.skipped.append)
 
     def _deliver(self, clip, video):
-        self.videos.append((clip.rank, clip.episode_return, shades(video.read_bytes())))
+        self.videos.append((clip.rank, clip.episode_return, shown(video)))
 
     def finish(self):
-        try:
-            self.queue.finish()
-        finally:
-            self.queue.abandon()
+        self.queue.finish()
 
     def add(self, rank, pay=1.0, **options):
-        self.queue.add(RenderJob(pickle.dumps(trace_of(pay, **options)), rank))
+        self.queue.add(job_for(trace_of(pay, **options)), rank)
 
     def hang(self, rank="best"):
         Path("hung").touch()
@@ -45,7 +40,7 @@ class Renders:
 @pytest.fixture
 def renders():
     yield Renders()
-    assert not list(Path("studio").iterdir())
+    assert not list(Path("scratch").iterdir())
     assert not [
         p for p in psutil.Process().children() if "episodes.render_main" in " ".join(p.cmdline())
     ]
@@ -59,7 +54,7 @@ def test_newer_choices_replace_older_ones_and_are_counted(renders, said):
     assert renders.videos == [("failure", 9, frames), ("best", 6, frames), ("worst", 0, frames)]
     assert renders.skipped == ["replaced by a newer choice"]
     assert "Raise record_every" in said.one_warning()
-    assert said.lines == ["Filming 3 episodes by replay, for at most 60 s. Ctrl-C skips this."]
+    assert said.lines == ["Rendering 3 episodes, for at most 60 s. Ctrl-C skips this."]
 
 
 def test_a_crash_is_a_warning_and_costs_one_video(renders, said):
@@ -70,12 +65,48 @@ def test_a_crash_is_a_warning_and_costs_one_video(renders, said):
     assert ([rank for rank, *_ in renders.videos], renders.skipped) == (["worst"], ["lost"])
 
 
-def test_a_failure_beyond_a_full_tape_is_explained(renders, said, monkeypatch):
+def test_a_failure_beyond_a_full_trace_is_explained(renders, said, monkeypatch):
     monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
-    renders.add("failure", length=50, fault="reward", at=40)
+    renders.add("failure", capture="actions", length=50, fault="reward", at=40)
     renders.finish()
     assert "infinity in the reward after 39 steps" in said.one_warning()
     assert not renders.videos
+
+
+def test_two_failures_both_arrive_and_an_episode_that_wins_twice_is_rendered_once(renders, mocker):
+    started = mocker.spy(render_queue, "RenderProcess")
+    renders.add("failure", 1, fault="observation", at=3)
+    renders.add("failure", 2, fault="reward", at=3)
+    job = job_for(trace_of(5))
+    for rank in (None, "best"):
+        renders.queue.add(job, rank)
+    renders.finish()
+    renders.queue.add(job, "worst")
+    expected = [("failure", 2), ("failure", 4), (None, 15), ("best", 15), ("worst", 15)]
+    assert [video[:2] for video in renders.videos] == expected
+    assert started.call_count == 3
+
+
+def test_a_render_that_never_returns_loses_only_its_own_video(renders, said, monkeypatch):
+    monkeypatch.setattr(render_queue, "STARVED_SECONDS", 0)
+    renders.hang()
+    renders.add("worst")
+    wait_until(lambda: renders.queue.poll() or Path("hung").read_text())
+    with monkeypatch.context() as patch:
+        patch.setattr(render_queue, "HUNG_SECONDS", 0)
+        renders.queue.poll()
+    renders.finish()
+    assert "Walk-v0 is lost, as it gave no frame" in said.one_warning()
+    assert ([rank for rank, *_ in renders.videos], renders.skipped) == (["worst"], ["lost"])
+
+
+def test_with_no_core_to_spare_the_first_video_is_rendered_at_normal_priority(renders, mocker):
+    assert render_queue.STARVED_SECONDS <= 30  # which leaves half of the first minute to render in
+    mocker.patch.object(render_queue, "STARVED_SECONDS", 0)
+    started = mocker.spy(render_queue, "RenderProcess")
+    renders.add(None)
+    wait_until(lambda: renders.queue.poll() or renders.videos)
+    assert [call.args[2] for call in started.call_args_list] == [True, False]
 
 
 def test_the_end_waits_only_so_long(renders, said, monkeypatch):
@@ -83,8 +114,8 @@ def test_the_end_waits_only_so_long(renders, said, monkeypatch):
     renders.hang()
     renders.add("worst")
     renders.finish()
-    assert "2 episodes not yet filmed" in said.one_warning()
-    assert renders.skipped == ["not filmed by the run's end"] * 2
+    assert "2 episodes not yet rendered" in said.one_warning()
+    assert renders.skipped == ["not rendered by the run's end"] * 2
 
 
 def test_ctrl_c_cuts_the_wait_short(renders, said, mocker):
@@ -94,25 +125,25 @@ def test_ctrl_c_cuts_the_wait_short(renders, said, mocker):
     ).sleep.side_effect = KeyboardInterrupt
     with pytest.raises(KeyboardInterrupt):
         renders.finish()
-    assert "1 episode not yet filmed" in said.one_warning()
+    assert "1 episode not yet rendered" in said.one_warning()
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
-def test_one_helper_at_the_lowest_priority_and_off_the_gpu(renders):
+def test_one_process_at_the_lowest_priority_and_off_the_gpu(renders):
     renders.add("best")
     renders.add("worst")
     renders.queue.poll()
     renders.queue.poll()
-    (helper,) = [
+    (process,) = [
         p for p in psutil.Process().children() if "episodes.render_main" in " ".join(p.cmdline())
     ]
-    assert os.sched_getscheduler(helper.pid) == os.SCHED_IDLE
-    assert helper.environ()["CUDA_VISIBLE_DEVICES"] == ""
+    assert os.sched_getscheduler(process.pid) == os.SCHED_IDLE
+    assert process.environ()["CUDA_VISIBLE_DEVICES"] == ""
     renders.finish()
     assert [rank for rank, *_ in renders.videos] == ["best", "worst"]
 
 
-def test_the_helper_does_not_outlive_a_killed_job(scripts):
+def test_the_process_does_not_outlive_a_killed_job(scripts):
     code = """
         from tests.sources.episodes.test_render_queue import Renders
         renders = Renders()
@@ -121,13 +152,13 @@ def test_the_helper_does_not_outlive_a_killed_job(scripts):
     """
     job = scripts.start(scripts.write(code, header=""))
     wait_until(lambda: Path("hung").exists() and Path("hung").read_text())
-    helper = psutil.Process(int(Path("hung").read_text()))
+    process = psutil.Process(int(Path("hung").read_text()))
     job.send_signal(signal.SIGKILL)
     job.communicate()
 
     def is_gone():
         try:
-            return helper.status() == psutil.STATUS_ZOMBIE
+            return process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
 

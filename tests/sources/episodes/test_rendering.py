@@ -1,4 +1,3 @@
-import pickle
 from pathlib import Path
 
 import gymnasium as gym
@@ -6,30 +5,37 @@ import numpy as np
 import pytest
 
 from tests.support.video import SHADES, decode, is_playable, shades
-from wandb_gym_bridge._sources.episodes import batched_cartpole, rendering, strip, tracker
+from wandb_gym_bridge._sources.episodes import (
+    batched_cartpole,
+    render_main,
+    rendering,
+    strip,
+    tracker,
+)
+from wandb_gym_bridge._sources.episodes.trace import Differed, Trace
 
-from .envs import play, replayed, trace_of, traced, walk
+from .envs import job_for, play, replayed, shown, trace_of, traced, walk
 
 
 def render_trace(trace):
-    note = rendering.render_trace(pickle.loads(pickle.dumps(trace)), Path("video.mp4"))
+    note = rendering.render_trace(job_for(trace), trace, Path("video.mp4"), None).note
     return note, Path("video.mp4").read_bytes()
 
 
 @pytest.mark.once
 @pytest.mark.parametrize(
-    ("rate", "length", "fps", "shown", "note"),
+    ("rate", "length", "fps", "steps", "note"),
     [
         (10, 5, 10, range(6), "5 steps"),
         (125, 22, 25, range(2, 23, 5), "22 steps"),
         (2, 70, 2, range(11, 71), "70 steps, showing steps 11-70"),
     ],
 )
-def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, shown, note):
+def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, steps, note):
     said, video = render_trace(trace_of(make={"fps": rate}, length=length))
     assert (said, decode(video)[0]["fps"]) == (note, fps)
     assert is_playable(video)
-    assert shades(video) == [step % SHADES for step in shown]
+    assert shown(video) == [step % SHADES for step in steps]
 
 
 @pytest.mark.once
@@ -40,18 +46,18 @@ def test_a_failure_shows_the_seconds_before_it():
 
 
 @pytest.mark.once
-def test_a_full_tape_says_what_it_shows(monkeypatch):
+def test_a_full_trace_says_what_it_shows(monkeypatch):
     monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
-    note, video = render_trace(trace_of(length=50))
-    assert (note, shades(video)) == ("50 steps, showing steps 0-4", list(range(5)))
+    note, video = render_trace(trace_of(capture="actions", length=50))
+    assert (note, shown(video)) == ("50 steps, showing steps 0-4", list(range(5)))
 
 
 def test_the_strip_draws_a_lone_reward_and_a_moving_cursor():
     rewards = [0.0] * 3000
     rewards[750] = 1.0
-    drawn = strip.Strip(rewards, 400)
+    drawn = strip.Strip(Trace("Any-v0", 0, rewards=rewards), [], 400)
     for step in (1500, 2700):
-        upper_half = drawn.at(step)[28:36].astype(int)
+        upper_half = drawn.at(step)[-32:-24].astype(int)
         spike = np.flatnonzero((upper_half[..., 0] - upper_half[..., 2] > 100).any(axis=0))
         cursor = np.flatnonzero((upper_half > 200).all(axis=(0, 2)))
         assert spike.mean() == pytest.approx(100, abs=6)
@@ -61,27 +67,64 @@ def test_the_strip_draws_a_lone_reward_and_a_moving_cursor():
 def test_the_strip_is_under_the_picture():
     _, frames = decode(render_trace(trace_of(length=4))[1])
     assert frames[0].shape == (strip.MIN_WIDTH + strip.HEIGHT, strip.MIN_WIDTH, 3)
-    cursors = [frame[-20].mean(axis=1).argmax() for frame in frames]
+    cursors = [frame[-20].mean(axis=1).argmax() for frame in frames[:5]]
     assert cursors == pytest.approx(np.linspace(6, 314, 5), abs=3)
 
 
 @pytest.mark.once
-def test_a_replay_that_parts_writes_nothing(tmp_path):
-    env, traces = traced()
+def test_a_replay_that_differs_writes_nothing(tmp_path):
+    env, traces = traced(capture="actions")
     walk(env, steps=2, length=4)
     env.np_random.normal()
     env.step(np.ones(1))
     env.step(np.ones(1))
-    with pytest.raises(rendering.Differed, match="at step 3"):
+    with pytest.raises(Differed, match="at step 3"):
         render_trace(traces[0])
-    assert not list(tmp_path.iterdir())
+    assert [path.name for path in tmp_path.iterdir()] == ["frames"]
+
+
+@pytest.mark.once
+def test_a_three_step_episode_lasts_a_second():
+    assert shades(render_trace(trace_of(make={"fps": 25}))[1]) == [0, 1, 2] + [3] * 22
+
+
+def test_the_strip_names_the_env_the_step_the_return_and_the_outcome(mocker):
+    drawn = mocker.spy(strip.ImageDraw.ImageDraw, "text")
+    trace = trace_of(2.5, info={"is_success": False})
+    job = job_for(trace)
+    job.global_step = 4000
+    rendering.render_trace(job, trace, Path("video.mp4"), None)
+    title = [call.args[2] for call in drawn.call_args_list[:3]]
+    assert title == ["Walk-v0", "training step 4000", "return 7.5, did not succeed"]
+
+
+@pytest.mark.once
+def test_huge_rewards_are_in_the_caption():
+    """An env that diverges takes both the best place and the worst."""
+    env, traces = traced()
+    env.reset()
+    for pay in (1, -3e30, 2e31):
+        env.step(np.array([pay]))
+    assert render_trace(traces[0])[0] == "3 steps, rewards from -3e+30 to 2e+31"
+
+
+@pytest.mark.once
+def test_a_black_video_is_not_sent_and_a_still_one_says_so():
+    black, still = (
+        render_main.attempt(job_for(trace_of(make={"on_render": how}, length=9)), Path("v"), None)
+        for how in ("black", "still")
+    )
+    assert "clip" not in black
+    assert "Walk-v0 is not sent, as every frame is one flat colour" in black["warning"]
+    assert still["clip"]["note"] == "9 steps, the picture never changes"
+    assert "Walk-v0 never moves" in still["warning"]
 
 
 def test_changed_physics_are_noticed():
     env, traces = traced("CartPole-v1")
     env.unwrapped.gravity *= 1.001
     play(env, seed=0)
-    with pytest.raises(rendering.Differed):
+    with pytest.raises(Differed):
         replayed(traces[0])
 
 
@@ -96,7 +139,7 @@ def test_a_random_map_is_replayed_as_it_was():
 @pytest.mark.needs("gymnasium>=1.1")
 def test_the_batched_cartpole_gives_its_best_and_worst():
     env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), []
-    batched_cartpole.attach(env, traces.append)
+    batched_cartpole.attach(env, traces)
     env.reset(seed=0)
     env.action_space.seed(0)
     running, returns = np.zeros(8), []

@@ -1,8 +1,8 @@
-"""Videos with no recorder: tape every episode, choose a few, and film those by replay.
+"""Videos with no recorder: keep a trace of every episode, choose a few, and render those later.
 
-    any process:   hooks -> taping -> shortlist (a folder in the outbox)
-    run's process: crew: director -> studio -> publish
-    helper:        filming
+    any process:      discover -> hooks -> tracker and capture -> candidates (in the outbox)
+    run's process:    render_thread: selection and progress -> render_queue -> publish
+    render process:   render_main -> rendering
 
-Only taping and filming import numpy and gymnasium, so they are loaded late.
+The modules that need numpy or gymnasium are imported only once the script has imported those.
 """

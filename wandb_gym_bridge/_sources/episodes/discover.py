@@ -1,76 +1,67 @@
-"""Notices each new env, and has it taped.
-
-The hooks are on the wrappers that `make` applies, as a script may have bound `make` itself.
-"""
+"""Has every env class watched while `record` is on, however its envs come to be made."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from ..._core import patching, settings
+from ..._core import patching, process_state, settings
 from ..._core.guard import guarded
-from .candidates import CandidateSink
 
-if TYPE_CHECKING:
-    from .trace import Trace
+_ACTION = "look for envs to record"
 
-_ACTION = "tape an env"
-CURE = "To film it, use a recorder such as RecordVideo."
+
+class _Search:
+    is_done = False
 
 
 def hook() -> None:
-    patching.when_imported("gymnasium", _hook_wrappers)
+    patching.when_imported("gymnasium", _hook_classes)
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
 
 
-def follow(env: Any, sink: Callable[[Trace], None]) -> bool:
-    """Tape an env from `make`, from its next reset. If it is not to be replayed, say why."""
-    from . import tracker
-    from .capture import actions
-
-    name = env.unwrapped.spec.id
-    with guarded("tape", name, CURE):
-        if recipe := actions.recipe_for(env, settings.current().record_envs or ""):
-            tracker.attach(env, recipe, sink)
-            return True
-        settings.hint(
-            f"{name} is not filmed: a replay makes a second copy of an env, and this one is no "
-            f"simulator that the bridge knows. If a copy is harmless, set record_envs to {name!r}."
-        )
-    return False
+def watch_classes() -> None:
+    """Those defined while `record` was off. Later ones are watched as they are defined."""
+    gymnasium, search = sys.modules.get("gymnasium"), process_state.of(_Search)
+    if not search.is_done and hasattr(gymnasium, "wrappers") and settings.is_on("record"):
+        search.is_done = True
+        pending = gymnasium.Env.__subclasses__()  # type: ignore[union-attr]
+        while pending:
+            cls = pending.pop()
+            pending += type.__subclasses__(cls)
+            _watch(cls)
 
 
-def _hook_wrappers(gymnasium: ModuleType) -> None:
-    patching.wrap(gymnasium.Wrapper, "__init__", patching.after(_wrapped, _ACTION))
-    patching.wrap(gymnasium.wrappers.TimeLimit, "__init__", patching.after(_limited, _ACTION))
+def _watch(cls: type) -> None:
+    with guarded(_ACTION):
+        from . import hooks
+
+        hooks.watch(cls)
+
+
+def _hook_classes(gymnasium: ModuleType) -> None:
+    def defined(cls: type, /, **kwargs: Any) -> None:
+        super(gymnasium.Env, cls).__init_subclass__(**kwargs)
+        if patching.active and settings.is_on("record"):
+            _watch(cls)
+        else:
+            process_state.of(_Search).is_done = False
+
+    patching.replace(gymnasium.Env, "__init_subclass__", classmethod(defined))
+    wrapped = patching.after(lambda *_, **__: watch_classes(), _ACTION)
+    patching.wrap(gymnasium.Wrapper, "__init__", wrapped)
+    watch_classes()
 
 
 def _hook_batch(module: ModuleType) -> None:
     def made(env: Any, *_args: Any, **_kwargs: Any) -> None:
         # Before gymnasium 1, it had other rules.
         is_known = type(env) is module.CartPoleVectorEnv and hasattr(env, "prev_done")
-        if is_known and settings.current().record:
-            from . import batched_cartpole
+        if is_known and settings.is_on("record"):
+            from . import batched_cartpole, candidates
 
-            batched_cartpole.attach(env, CandidateSink())
+            batched_cartpole.attach(env, candidates.CandidateSink())
 
     if hasattr(module, "CartPoleVectorEnv"):
         patching.wrap(module.CartPoleVectorEnv, "__init__", patching.after(made, _ACTION))
-
-
-def _wrapped(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
-    if settings.current().record and getattr(wrapper.unwrapped, "spec", None):
-        from . import tracker
-
-        if not tracker.tracker_of(wrapper):
-            follow(wrapper, CandidateSink())
-
-
-def _limited(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
-    if settings.current().record:
-        from . import tracker
-
-        if tracked := tracker.tracker_of(wrapper):
-            tracked.limit = min(tracked.limit, wrapper._max_episode_steps or tracked.limit)

@@ -1,4 +1,4 @@
-"""The helper's program: film one tape, and write what came of it as JSON."""
+"""The render process's program: render one job, and write what came of it as JSON."""
 
 from __future__ import annotations
 
@@ -8,22 +8,23 @@ import pickle
 import sys
 import threading
 import time
+import traceback
 from pathlib import Path
 from typing import Any
 
 from . import opengl
-from .rendering import Differed, render_trace
-from .trace import Trace
-
-_USE_A_RECORDER = "To film this env, use a recorder such as RecordVideo."
+from .render_process import RenderJob
+from .rendering import Blank, render_side_by_side, render_trace
+from .trace import USE_A_RECORDER, Differed, Trace
 
 
 def main(parent: str, folder: str, max_height: str) -> None:
     if sys.platform != "win32":  # where a parent's id stays after its death
         threading.Thread(target=_leave_with, args=(int(parent),), daemon=True).start()
-    trace = pickle.loads(Path(folder, "tape").read_bytes())
-    result = _attempt(trace, Path(folder, "video.mp4"), int(max_height) or None)
+    job = pickle.load(sys.stdin.buffer)
+    result = attempt(job, Path(folder, "video.mp4"), int(max_height) or None)
     Path(folder, "result.json").write_text(json.dumps(result))
+    os._exit(0)  # without the env's `__del__` or its threads
 
 
 def _leave_with(parent: int) -> None:
@@ -32,42 +33,60 @@ def _leave_with(parent: int) -> None:
     os._exit(1)
 
 
-def _attempt(trace: Trace, video: Path, max_height: int | None) -> dict[str, Any]:
-    name = trace.recipe.env_id
-
-    def problem(topic: str, message: str) -> dict[str, str]:
-        return {"problem": message, "topic": f"replay {name} {topic}"}
-
-    if trace.failure and trace.steps > len(trace.digests):
-        return problem(
+def attempt(job: RenderJob, video: Path, max_height: int | None) -> dict[str, Any]:
+    trace, name = pickle.loads(job.trace), job.name
+    clip: dict[str, Any] = {"path": name, "prefix": name.rpartition("/")[2]}
+    if not isinstance(trace, Trace):
+        render_side_by_side(trace, video)
+        return {"clip": clip}
+    if job.crash:
+        trace.ending, trace.cause = "failure", job.crash
+    if trace.ending == "failure" and trace.first_step + len(trace.rewards) < trace.steps:
+        return _warning(
             "full",
-            f"{name} met {trace.failure} after {trace.steps} steps, but a tape has only its first "
-            f"{len(trace.digests)}, so there is no video of that. Give the env a time limit.",
+            f"{name} met {trace.cause} after {trace.steps} steps, but only its first "
+            f"{len(trace.rewards)} were kept, so there is no video of that. Give it a TimeLimit.",
         )
-    if trace.recipe.needs_opengl:
+    if trace.capture == "poses":
         if (variables := opengl.find()) is None:
-            return problem("OpenGL", f"No OpenGL library here can render {name}. {opengl.CURE}")
+            return _warning("OpenGL", f"No OpenGL library here can render {name}. {opengl.CURE}")
         os.environ.update(variables)
     try:
-        note = render_trace(trace, video, max_height)
-    except Differed as where:
-        return problem(
-            "parted",
-            f"A replay of {name} parted from the real episode {where}, so it gives no video. "
-            "The script or a wrapper changes the env's state, physics or generator, or the env "
-            f"draws on more than its np_random. {_USE_A_RECORDER}",
-        )
+        rendered = render_trace(job, trace, video, max_height)
     except Exception as error:
-        kind = type(error).__name__
-        cause = f"Could not replay {name} ({kind}: {str(error)[:300]})."
-        return problem(kind, f"{cause} Check `wandb-gym-bridge doctor`. {_USE_A_RECORDER}")
-    return {
-        "path": name,
-        "prefix": name.rpartition("/")[2],
-        "worker": trace.worker,
-        "process_rank": trace.process_rank,
-        "episode": trace.episode,
-        "episode_return": trace.episode_return,
-        "cut_short": trace.ending in ("cut", "unfinished"),
-        "note": note,
-    }
+        return _warning(type(error).__name__, _explain(name, error))
+    for field in ("episode", "episode_return", "env_index", "worker", "process_rank"):
+        clip[field] = getattr(trace, field)
+    clip.update(note=rendered.note, cut_short=trace.ending in ("cut", "unfinished"))
+    result = {"clip": clip, "seconds": rendered.seconds, "height": rendered.height}
+    if rendered.is_frozen:
+        return result | _warning(
+            "frozen",
+            f"A video of {name} never moves, though its observations do, and its caption says so. "
+            "Its render() may draw from a global variable, a window or another process. "
+            + USE_A_RECORDER,
+        )
+    return result
+
+
+def _warning(topic: str, message: str) -> dict[str, Any]:
+    return {"warning": message, "topic": topic}
+
+
+def _explain(name: str, error: Exception) -> str:
+    if isinstance(error, Differed):
+        return (
+            f"A replay of {name} differed from the real episode {error}, so it gives no video. "
+            "The script or a wrapper changes the env's state, physics or generator, or the env "
+            f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
+        )
+    if isinstance(error, Blank):
+        return (
+            f"A video of {name} is not sent, as {error}. Check that its render() returns an image "
+            f'when render_mode is "rgb_array", with no display. {USE_A_RECORDER}'
+        )
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"Could not render {name} ({type(error).__name__}: {str(error)[:300]}, at "
+        f"{place.filename}:{place.lineno}). Run `wandb-gym-bridge doctor`. {USE_A_RECORDER}"
+    )

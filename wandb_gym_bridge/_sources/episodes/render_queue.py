@@ -1,204 +1,176 @@
-"""Has tapes filmed, one at a time, each by a helper process of its own.
-
-A helper that ends with its film holds no memory between windows, and its crash costs one video.
-"""
+"""Has traces rendered one at a time, on the CPU that training leaves."""
 
 from __future__ import annotations
 
 import contextlib
-import json
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
+import itertools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Hashable
 
 from ..._core import guard, settings
 from ..._core.clip import Clip
 from ..._transport.status import LOST
+from .render_process import RenderJob, RenderProcess
+from .time_share import TimeShare
 
-WAIT_SECONDS = 60.0
-_URGENCY = ("failure", "best", "worst", None)
-# Ctrl-C goes to the whole process group, and the run's end still wants the film. A session of
-# its own would spare it too, but Linux shares the CPU evenly between sessions.
-_PROGRAM = f"""
-import sys
-sys.path[:] = sys.argv[4:]
-import signal
-signal.signal(signal.SIGINT, signal.SIG_IGN)
-from {__package__}.render_main import main
-main(*sys.argv[1:4])
-"""
-_VARIABLES = {
-    "CUDA_VISIBLE_DEVICES": "",
-    "JAX_PLATFORMS": "cpu",
-    "SDL_VIDEODRIVER": "dummy",
-    "SDL_AUDIODRIVER": "dummy",
-    "LP_NUM_THREADS": "0",  # Mesa's
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
+WAIT_SECONDS = 60.0  # at the run's end
+STARVED_SECONDS = 20.0  # without a frame, at the lowest priority
+HUNG_SECONDS = 40.0  # without a frame, at normal priority
+_BUSY_SHARE = 0.02  # of the wall time, for rendering at normal priority when no core is spare
+_BACKLOG = 16  # of videos that no newer one makes needless
+_URGENCY = {"failure": 0, "best": 2, "worst": 3}  # and 1 for the timeline
 
-
-@dataclass(frozen=True)
-class RenderJob:
-    trace: bytes = field(repr=False)  # pickled, as only the helper need open it
-    rank: str | None = None
-    global_step: int | None = None
-    iteration: int | None = None  # RLlib's
-    evaluation: bool = False
+_Wanted = tuple[RenderJob, str | None]  # with the rank that it is delivered under
 
 
 class RenderQueue:
     """For one thread at a time.
 
-    `scratch` gives a folder. `deliver` must copy its video. `count` is told why one will not come.
+    `scratch` gives a folder. `deliver` gets each video. `count` is told why one will not come.
     """
 
     def __init__(
         self,
         scratch: Callable[[], str],
-        deliver: Callable[[Clip, Path], None],
+        deliver: Callable[[Clip, bytes], None],
         count: Callable[[str], None],
     ) -> None:
         self._scratch, self._deliver, self._count = scratch, deliver, count
-        self._waiting: dict[tuple[bool, str | None], RenderJob] = {}
-        self._last: list[RenderJob] = []  # what the run's end waits for
+        self._waiting: dict[Hashable, _Wanted] = {}  # by slot
+        self._numbers = itertools.count()
         self._running: RenderProcess | None = None
+        self._ranks: list[str | None] = []  # of the job that is running
+        self._busy_share = TimeShare(_BUSY_SHARE, 0)
+        self._hung: set[str] = set()  # envs, whose jobs now go last
 
-    def add(self, job: RenderJob) -> None:
-        slot = job.evaluation, job.rank
-        if slot in self._waiting:
+    def add(self, job: RenderJob, rank: str | None = None) -> None:
+        """A newer best, worst or latest episode replaces the one that waits."""
+        if job.video:
+            return self._send(job, rank)
+        if job.is_lost:
+            return self._count(LOST)
+        if self._running and self._running.job is job:
+            return self._ranks.append(rank)
+        slot: Hashable = rank, job.known.get("evaluation"), job.is_first
+        if rank == "failure" or "key" in job.known:
+            slot = rank, next(self._numbers) % _BACKLOG
+        older = self._waiting.get(slot)
+        self._waiting[slot] = job, rank  # in the older one's place, so every rank gets its turn
+        if older:
+            if all(each is not older[0] for each, _ in self._waiting.values()):
+                older[0].release()
             self._count("replaced by a newer choice")
             settings.hint(
-                "Episodes are chosen faster than the spare CPU can film them, so newer choices "
-                "replace older ones. Raise record_every or every_n_iterations, or free a core."
+                "Episodes come faster than the spare CPU can render them, so newer ones replace "
+                "those that wait. Raise record_every (in RLlib, every_n_iterations), call "
+                "log_poses less often, or leave a core free."
             )
-        self._waiting[slot] = job  # in the older one's place, so every rank gets its turn
 
     def poll(self) -> None:
         self._collect()
         if self._waiting and not self._running:
-            self._begin(self._waiting.pop(next(iter(self._waiting))), idle=True)
+            self._begin_next(lambda wanted: wanted[0].name in self._hung, idle=True)
 
-    def finish(self) -> None:
-        """Film what is left, within `WAIT_SECONDS`. Follow it with `abandon`, whatever happens."""
+    def finish(self, afterwards: Callable[[], None] = lambda: None) -> None:
+        """Render what is left, then what `afterwards` adds, within `WAIT_SECONDS`."""
         deadline = time.monotonic() + WAIT_SECONDS
-        self._collect()
-        self._recall()  # the script waits for us now, but a priority once lowered stays low
-        if self._last and not settings.current().quiet:
-            guard.say(
-                f"Filming {_episodes(len(self._last))} by replay, for at most {WAIT_SECONDS:g} s. "
-                "Ctrl-C skips this."
-            )
-        while (self._running or self._last) and time.monotonic() < deadline:
+        try:
+            self._collect()
+            if (left := self._left()) and not settings.current().quiet:
+                guard.say(
+                    f"Rendering {_episodes(left)}, for at most {WAIT_SECONDS:g} s. "
+                    "Ctrl-C skips this."
+                )
+            if self._running and self._running.idle:  # a priority once lowered stays low
+                self._put_back()
+            self._drain(deadline)
+            afterwards()
+            self._drain(deadline)
+        finally:
+            self._abandon()
+
+    def _drain(self, deadline: float) -> None:
+        def urgency(wanted: _Wanted) -> tuple[bool, int]:
+            role = (wanted[1] or "").rpartition("/")[2]
+            return wanted[0].name in self._hung, _URGENCY.get(role, 1)
+
+        while (self._running or self._waiting) and time.monotonic() < deadline:
             if not self._running:
-                self._begin(self._last[0], idle=False)
-                del self._last[0]  # only now, so that it is counted if Ctrl-C came first
+                self._begin_next(urgency, idle=False)
             time.sleep(0.02)
             self._collect()
 
-    def abandon(self) -> None:
-        self._recall()
-        left, self._last = self._last, []
-        for _ in left:
-            self._count("not filmed by the run's end")
-        if left:
+    def _abandon(self) -> None:
+        self._put_back()
+        if left := self._left():
             guard.warn(
-                f"The run ended with {_episodes(len(left))} not yet filmed. To have videos "
-                "made during training, lower record_every or every_n_iterations."
+                f"The run ended with {_episodes(left)} not yet rendered. To have videos made "
+                "during training, lower record_every (in RLlib, every_n_iterations)."
             )
+        while self._waiting:
+            self._waiting.popitem()
+            self._count("not rendered by the run's end")
 
-    def _recall(self) -> None:
-        """Stop the helper, and line up all that is not filmed."""
+    def _left(self) -> int:
+        return len({job for job, _ in self._waiting.values()}) + bool(self._running)
+
+    def _put_back(self) -> None:
         process, self._running = self._running, None
-        jobs = [*([process.job] if process else ()), *self._last, *self._waiting.values()]
-        self._last = sorted(dict.fromkeys(jobs), key=lambda each: _URGENCY.index(each.rank))
-        self._waiting = {}
         if process:
+            again: dict[Hashable, _Wanted] = {object(): (process.job, r) for r in self._ranks}
+            self._waiting = {**again, **self._waiting}
             process.close()
 
-    def _begin(self, job: RenderJob, idle: bool) -> None:
-        with guard.guarded("start the process that films episodes") as attempt:
+    def _begin_next(self, order: Callable[[_Wanted], object], idle: bool) -> None:
+        job, _ = min(self._waiting.values(), key=order)  # type: ignore[arg-type]
+        slots = [slot for slot, wanted in self._waiting.items() if wanted[0] is job]
+        with guard.guarded("start the process that renders", job.name) as attempt:
             self._running = RenderProcess(job, self._scratch(), idle)
+        # Only now, so that it is counted if Ctrl-C came first.
+        self._ranks = [self._waiting.pop(slot)[1] for slot in slots]
         if attempt.failed:
-            self._count(LOST)
+            self._settle(job)
 
     def _collect(self) -> None:
-        if not (self._running and self._running.is_over()):
+        if (process := self._running) is None:
             return
-        with contextlib.closing(self._running) as process:
-            self._running, job, result = None, process.job, process.result()
-            if "problem" in result:
-                guard.warn(result["problem"], topic=result["topic"])
-                self._count(LOST)
-            else:
-                result.update(rank=job.rank, global_step=job.global_step)
-                if job.iteration is not None:
-                    result["path"] = f"iteration-{job.iteration}.mp4"
-                clip = Clip(**result, evaluation=job.evaluation, source="elsewhere")
-                self._deliver(clip, process.folder / "video.mp4")
+        job = process.job
+        if process.is_over():
+            result = process.result()
+            if not process.idle:
+                self._busy_share.spend(time.monotonic() - process.began)
+        elif process.stalled_seconds() < (STARVED_SECONDS if process.idle else HUNG_SECONDS):
+            return
+        elif process.idle:
+            if self._busy_share.is_due():
+                self._put_back()
+                self._begin_next(lambda wanted: wanted[0] is not job, idle=False)
+            return
+        else:
+            self._hung.add(job.name)
+            warning = (
+                f"A video of {job.name} is lost, as it gave no frame for {HUNG_SECONDS:g} s. "
+                "Check that its render() returns, and waits for no window or other process."
+            )
+            result = {"warning": warning, "topic": "hung"}
+        with contextlib.closing(process):
+            self._running = None
+            if "warning" in result:
+                guard.warn(result["warning"], topic=f"render {job.name} {result['topic']}")
+            if "clip" in result:
+                job.result, job.video = result, (process.folder / "video.mp4").read_bytes()
+        self._settle(job)
+
+    def _settle(self, job: RenderJob) -> None:
+        job.release()
+        for rank in self._ranks:
+            self.add(job, rank)
+
+    def _send(self, job: RenderJob, rank: str | None) -> None:
+        known = {"global_step": job.global_step, "evaluation": False, **job.known}
+        clip = Clip(**{**job.result["clip"], **known}, rank=rank, source="elsewhere")
+        self._deliver(clip, job.video)
 
 
 def _episodes(count: int) -> str:
     return f"{count} episode{'s' * (count != 1)}"
-
-
-class RenderProcess:
-    """One helper, and its files."""
-
-    def __init__(self, job: RenderJob, scratch: str, idle: bool) -> None:
-        self.job = job
-        self.folder = Path(tempfile.mkdtemp(dir=scratch)).absolute()
-        (self.folder / "tape").write_bytes(job.trace)
-        arguments = (os.getpid(), self.folder, settings.current().max_height or 0, *sys.path)
-        # Without our own variables, the helper is no worker of this run and tapes nothing.
-        inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}
-        with (self.folder / "log").open("wb") as log:
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, arguments)],
-                env={**inherited, **_VARIABLES},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) * idle,
-            )
-        if idle:
-            _lower_priority(self._process.pid)
-
-    def is_over(self) -> bool:
-        return self._process.poll() is not None
-
-    def result(self) -> dict[str, Any]:
-        """Fields of a `Clip`, or a problem and its topic."""
-        with contextlib.suppress(OSError, ValueError):
-            return dict(json.loads((self.folder / "result.json").read_text()))
-        last_words = ""
-        with contextlib.suppress(OSError):
-            log = (self.folder / "log").read_text(errors="replace")
-            last_words = log.strip().rpartition("\n")[2][:300]
-        return {
-            "problem": f"The process that films episodes died (exit code {self._process.returncode}"
-            f"{': ' * bool(last_words)}{last_words}), so a video is lost. Training is not "
-            "affected. Run `wandb-gym-bridge doctor` to check the installation.",
-            "topic": "replay crash",
-        }
-
-    def close(self) -> None:
-        self._process.kill()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # even dying waits for an idle core
-            self._process.wait(2)
-        shutil.rmtree(self.folder, ignore_errors=True)
-
-
-def _lower_priority(pid: int) -> None:
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):  # a sandbox may forbid either
-            os.setpriority(os.PRIO_PROCESS, pid, 19)
-            if sys.platform == "linux":
-                os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))

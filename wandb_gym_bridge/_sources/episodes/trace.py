@@ -1,80 +1,82 @@
-"""An episode, as little of it as a replay needs. A tape pickles, and can be filmed anywhere."""
+"""An episode, as little of it as its video needs. A trace can be rendered in any process."""
 
 from __future__ import annotations
 
+import dataclasses
+import pickle
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
-import numpy as np
+USE_A_RECORDER = "To get its videos, wrap it in a recorder such as RecordVideo."
 
-_SHORT = 256
-_SAMPLES = 509  # a prime, so that an image's samples do not line up in one column
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How to make a second simulator."""
-
-    env_id: str
-    family: str  # a key of `simulators.FAMILIES`
-    maker: bytes = field(repr=False)  # kept pickled: loading it imports the simulator
-    needs_opengl: bool
-
-
-# Whole: by the simulator, or at a time limit. Cut: by a reset that came sooner.
-# Unfinished: by the end of the env or of the run.
+# Whole: the env or a wrapper ended it. Cut: a reset came sooner.
+# Unfinished: the env was closed, or the run ended.
 Ending = Literal["whole", "cut", "unfinished", "failure"]
+Draw = Callable[[], Any]  # gives an image, or None if it cannot
+
+
+class Player(Protocol):
+    """The half of a capture that runs in the render process."""
+
+    def play(self, trace: Trace) -> Iterator[Draw]:
+        """For each of `trace.states`, a function that draws it until the next is asked for."""
+
+
+class Differed(Exception):
+    """A replay did something that the real episode did not."""
+
+
+class Setup:
+    """An env's pickled `Player`. It may hold a model of many megabytes, so episodes share it."""
+
+    def __init__(self, dump: Callable[[], bytes]) -> None:
+        self._dump = dump
+        self._packed: tuple[str, bytes] | None = None
+
+    @classmethod
+    def of(cls, data: bytes) -> Setup:
+        return cls(lambda: data)
+
+    def packed(self) -> tuple[str, bytes]:
+        """A name for the bytes, and the bytes."""
+        if self._packed is None:
+            data = self._dump()
+            self._packed = f"{len(data):x}-{zlib.crc32(data):x}", data
+        return self._packed
+
+
+NO_SETUP = Setup.of(b"")
 
 
 @dataclass(slots=True)
 class Trace:
-    recipe: Recipe
-    episode: int
-    start: Any  # what the family needs to begin this episode again
-    first_digest: float
-    # One entry a step. A failing step has none, and neither have those of a tape that is full.
-    actions: list[Any] = field(default_factory=list, repr=False)
+    name: str  # the env's id, or else its class's name
+    episode: int | None = None
+    capture: str = ""  # "actions", "poses" or "snapshots"
+    setup: Setup = NO_SETUP
+    steps_per_second: float = 30.0
+    start: Any = field(default=None, repr=False)  # what the capture keeps once an episode
+    # A state for `first_step`, then a reward and a state for each later step that is kept.
+    states: list[Any] = field(default_factory=list, repr=False)
     rewards: list[float] = field(default_factory=list, repr=False)
-    digests: list[float] = field(default_factory=list, repr=False)
-    # Of the whole episode, and set at its end.
+    first_step: int = 0
+    earlier_return: float = 0.0  # at `first_step`
+    # Of the whole episode, but for a step that failed.
     steps: int = 0
-    episode_return: float = 0.0
+    episode_return: float | None = 0.0
+    success: bool | None = None
     ending: Ending = "unfinished"
-    failure: str = ""
+    cause: str = ""  # of its end: "terminated", "truncated", or the failure
+    moved: bool = False  # its last observation is not its first
+    share: float = 1.0  # of the env's episodes, that were captured
+    # Where it ran.
+    env_steps: int = 0  # taken in its process, up to its last
+    env_index: int | None = None
     worker: int | None = None
     process_rank: int | None = None
 
-
-def is_plain(value: Any) -> bool:
-    """Whether it is a short vector of floats, which Python adds up faster than numpy."""
-    return (
-        type(value) is np.ndarray
-        and value.ndim == 1
-        and len(value) <= _SHORT
-        and value.dtype.kind == "f"
-    )
-
-
-def digest(value: Any) -> float:
-    """One number that tells observations apart, and is finite unless they hold a NaN or an inf."""
-    if is_plain(value):
-        return float(sum(value.tolist()))
-    if isinstance(value, np.ndarray):
-        flat = value.ravel()
-        if flat.dtype.kind == "f":
-            with np.errstate(all="ignore"):
-                return float(flat.sum(dtype=np.float64))
-        if flat.dtype.kind == "O":
-            return digest(flat.tolist())
-        return zlib.crc32(flat[:: flat.size // _SAMPLES | 1].tobytes())
-    if isinstance(value, (int, float, np.integer, np.floating)):
-        return float(value)
-    if isinstance(value, str):
-        return zlib.crc32(value.encode(errors="replace"))
-    if isinstance(value, Mapping):
-        return sum(map(digest, value.values()))
-    if isinstance(value, (tuple, list)):
-        return sum(place * digest(part) for place, part in enumerate(value, 1))
-    return 0.0  # the rewards still check the replay
+    def pickled(self) -> bytes:
+        """Without its setup."""
+        return pickle.dumps(dataclasses.replace(self, setup=None))  # type: ignore[arg-type]

@@ -1,89 +1,136 @@
-"""Tapes a simulator's episodes.
-
-The hooks are on its class and the tapes in a table here, so the env itself gains no wrapper and
-no attribute: it pickles and prints as before, and a copy of it is not taped.
-"""
+"""Follows one env's episodes: their steps, returns and endings, and what a capture keeps."""
 
 from __future__ import annotations
 
-import copy
 import math
-import os
-import pickle
 import weakref
-from collections.abc import Callable
+from collections import Counter
 from math import isfinite
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
-
-from ..._core import patching
+from ..._core import process_state
 from ..._core.clip import Origin, new_id
-from ..._core.guard import guarded, is_ours
-from ..._core.patching import Function
+from ..._core.guard import guarded, is_ours, warn
+from ..._core.success import success_of
+from ..._core.training_step import Progress
 from ..._transport import status
-from .capture.actions import FAMILIES
-from .trace import Ending, Recipe, Trace, digest, is_plain
+from .capture import actions
+from .capture.base import Capture
+from .trace import USE_A_RECORDER, Ending, Trace
+from .values import as_float, checksum, fault_in, total
 
-MAX_BYTES = 16 << 20  # of one tape
-_STEP_BYTES = 104  # a reward, a digest, and a number for an action
-_ARRAY_BYTES = 128  # an array without its data
-_NUMBERS = frozenset({int, bool, np.int64, np.int32, np.uint8})  # immutable and finite
-_CURE = "It is not taped any more. To film it, use a recorder such as RecordVideo."
+MAX_BYTES = 16 << 20  # of one trace
+_STEP_BYTES = 160  # a reward, and a state without its data
+
+
+class Sink(Protocol):
+    def append(self, trace: Trace, /) -> None:
+        """Called inside the env's `step`, `reset` or `close`, as an episode ends."""
+
+
+class _EnvCounts(Counter[str]):
+    """By name."""
+
+
+def guard(name: str) -> guarded:
+    return guarded("record the episodes of", name, USE_A_RECORDER)
 
 
 class EpisodeTracker:
-    """Follows one simulator, and hands each tape to `sink` as its episode ends."""
-
-    def __init__(self, recipe: Recipe, sink: Callable[[Trace], None], limit: int | None) -> None:
-        self.recipe, self.sink = recipe, sink
-        self.family = FAMILIES[recipe.family]
-        self.limit = limit or math.inf  # a reset after this many steps ends a whole episode
+    def __init__(self, env: Any, name: str, captures: list[Capture], sink: Sink) -> None:
+        self.name, self.captures, self.sink = name, captures, sink
         self.trace: Trace | None = None
-        self.room = 0  # bytes left on the tape
-        self.plain = False  # whether the observations' digests are their sums
-        self._longest = 0
-        self._episodes = 0
-        self._last_failure = ""
+        self.is_busy = False  # in `step` or `reset`, which may call each other or their parents'
+        self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._id: str | None = None  # while the run's end has to stop us
+        counts = process_state.of(_EnvCounts)
+        self._index = counts[name]
+        counts[name] += 1
+        self._episodes = self._longest = self._last_cut = 0
+        self._last_failure = ""
 
-    def begin(self, start: Any, observation: Any) -> None:
+    def before_reset(self, env: Any, args: Any, kwargs: Any) -> Any:
+        self.end("cut")
+        return actions.before_reset(env, *args, **kwargs) if self.captures[-1].replays else None
+
+    def begin(self, env: Any, start: Any, observation: Any) -> None:
         if self._id is None:
             self._id = new_id()
-            name = f"the last episode of {self.recipe.env_id}"
+            name = f"the last episode of {self.name}"
             status.opened(self._id, status.PendingClip(name, self._origin, self.stop))
-        self.trace = Trace(self.recipe, self._episodes, start, digest(observation))
-        self.room, self.plain = MAX_BYTES, is_plain(observation)
+        self._progress = process_state.of(Progress)
+        self._first_check = checksum(observation, sampled=True)
+        self._last: Any = observation, 0.0, False, False, None  # as `step` returns them
+        while self.captures:
+            self._capture = capture = self.captures[0]
+            trace = Trace(self.name, self._episodes, capture.name, start=start)
+            try:
+                kept = capture.keep(env, None, observation) if capture.begin(env, trace) else None
+            except Exception as error:
+                self._drop_capture(error)
+            else:
+                trace.states += kept[:1] if kept else ()
+                # A replay needs its first steps. The others forget the older half when full.
+                self._room = (MAX_BYTES if capture.replays else MAX_BYTES // 2) if kept else 0
+                self._older = 0
+                self.trace = trace
+                return
 
-    def keep(self, action: Any) -> Any:
-        """A copy, as the script or the simulator may write into the original."""
-        if type(action) is np.ndarray:
-            self.room -= action.nbytes + _ARRAY_BYTES
-            return action.copy()
-        self.room -= len(pickle.dumps(action)) + _ARRAY_BYTES
-        return copy.deepcopy(action)
+    def before_step(self, action: Any) -> tuple[Any, str]:
+        """The action as the env is given it, and what is wrong with it."""
+        is_sound = type(action) is int or isfinite(total(action))
+        kept = actions.copy_of(action) if self._capture.replays else None
+        return kept, "" if is_sound else fault_in(action)
 
-    def look_closer(self, trace: Trace, action: Any, reward: float, check: float) -> None:
-        """For a step that may have failed, or for which the tape has no room."""
-        parts = {"action": digest(action), "observation": check, "reward": reward}
-        for name, value in parts.items():
-            if not isfinite(value):
-                return self.fail(f"{'NaN' if math.isnan(value) else 'infinity'} in the {name}")
-        self.room = 0
+    def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> None:
+        observation, reward = result[0], result[1]
+        if type(reward) is not float:
+            reward = as_float(reward)
+        self._progress.env_steps = trace.env_steps = self._progress.env_steps + 1
+        if fault:
+            return self.fail(f"{fault} in the action")
+        if not isfinite(reward + total(observation)):
+            if fault := fault_in(observation, getattr(env, "observation_space", None)):
+                return self.fail(f"{fault} in the observation")
+            if fault := fault_in(reward):
+                return self.fail(f"{fault} in the reward")
         trace.steps += 1
-        trace.episode_return += reward
+        trace.episode_return += reward  # type: ignore[operator]
+        self._last = result
+        if self._room > 0:
+            try:
+                kept = self._capture.keep(env, action, observation)
+            except Exception as error:
+                return self._drop_capture(error)
+            if kept is None:
+                self._room = 0
+                return
+            trace.states.append(kept[0])
+            trace.rewards.append(reward)
+            self._room -= kept[1] + _STEP_BYTES
+            if self._room <= 0 and not self._capture.replays:
+                self._forget_older(trace)
 
-    def fail(self, failure: str) -> None:
+    def saw_end(self, result: Any, is_final: bool) -> None:
+        """The env, or a wrapper of it, says that the episode is over."""
+        self._last = self._last[0], *result[1:]
+        # To a wrapper, a lost life may end the episode. The game goes on, and so does the trace.
+        is_atari = getattr(self._capture, "family", None) is actions.ATARI
+        if is_final and (result[3] or not is_atari or self._env().ale.game_over()):  # type: ignore[union-attr]
+            self.end("whole")
+
+    def fail(self, cause: str) -> None:
         if self.trace:
-            self.trace.failure = failure
+            self.trace.cause = cause
             self.end("failure")
 
     def stop(self) -> None:
         """Until the next reset."""
         opened, self._id = self._id, None
-        with guard(self.recipe):
+        with guard(self.name):
             self.end("unfinished")
+            getattr(self.sink, "flush", bool)()
         if opened:
             status.closed(opened)
 
@@ -93,146 +140,56 @@ class EpisodeTracker:
 
     def end(self, ending: Ending) -> None:
         trace, self.trace = self.trace, None
-        if trace is None or not (trace.digests or trace.steps or trace.failure):
+        if trace is None or not (trace.steps or trace.cause):
             return
-        trace.steps += len(trace.digests)
-        trace.episode_return += sum(trace.rewards)
-        if ending == "whole":
-            self._longest = max(self._longest, trace.steps)
-        # We cannot see a wrapper or a loop end an episode, but a time limit makes the longest.
-        elif not trace.failure and trace.steps >= min(self.limit, self._longest or math.inf):
-            ending = "whole"
+        observation, _, terminated, truncated, info = self._last
+        trace.success = success_of(info)
+        trace.moved = checksum(observation, sampled=True) != self._first_check
+        if ending != "failure" and (terminated or truncated):
+            ending, trace.cause = "whole", "terminated" if terminated else "truncated"
+            self._longest = max(self._longest, trace.steps if terminated else 0)
+        elif ending == "cut":
+            # A loop of the script's can end an episode unseen: at the goal, or at a time limit,
+            # which makes the longest episodes and makes them alike.
+            is_limit = trace.steps >= (self._longest or math.inf) or trace.steps == self._last_cut
+            ending, self._last_cut = "whole" if trace.success or is_limit else "cut", trace.steps
         trace.ending = ending
+        trace.env_index = self._index if process_state.of(_EnvCounts)[self.name] > 1 else None
+        if ending in ("failure", "unfinished"):
+            self._show_the_end(trace)
+        trace.setup = self._capture.setup
         # A broken policy fails in every episode from then on. The first one tells the story.
-        repeated = trace.failure and trace.failure == self._last_failure
-        leftover = self._episodes and ending == "unfinished"
-        self._last_failure = trace.failure
+        failure = trace.cause if ending == "failure" else ""
+        is_repeat, self._last_failure = failure and failure == self._last_failure, failure
         self._episodes += 1
-        if not (repeated or leftover):
-            self.sink(trace)
+        if trace.states and not is_repeat:
+            self.sink.append(trace)
 
+    def _show_the_end(self, trace: Trace) -> None:
+        is_missing = trace.first_step + len(trace.states) <= trace.steps
+        if is_missing and (env := self._env()) and (state := self._capture.last_state(env)):
+            trace.states, trace.rewards = [state], []
+            trace.first_step, trace.earlier_return = trace.steps, trace.episode_return or 0
 
-class _Trackers(dict[int, EpisodeTracker]):
-    """By the simulator's id."""
+    def _forget_older(self, trace: Trace) -> None:
+        older = self._older
+        trace.first_step += older
+        trace.earlier_return += sum(trace.rewards[:older])
+        del trace.states[:older], trace.rewards[:older]
+        self._older, self._room = len(trace.rewards), MAX_BYTES // 2
 
-    def __reduce__(self) -> str:
-        return "_trackers"  # cloudpickle copies a script's classes, with our hooks' globals
-
-
-_trackers = _Trackers()
-
-
-def attach(env: Any, recipe: Recipe, sink: Callable[[Trace], None]) -> None:
-    """Tape `env` from its next reset. `sink` is called inside its `step`, `reset` or `close`."""
-    simulator = env.unwrapped
-    cls = type(simulator)
-    patching.wrap(cls, "step", _wrap_step)
-    patching.wrap(cls, "reset", _wrap_reset)
-    patching.wrap(cls, "close", patching.before(_closing, "end the last tape"))
-    weakref.finalize(simulator, _drop, id(simulator)).atexit = False
-    _drop(id(simulator))
-    _trackers[id(simulator)] = EpisodeTracker(recipe, sink, env.spec and env.spec.max_episode_steps)
-
-
-def tracker_of(env: Any) -> EpisodeTracker | None:
-    return _trackers.get(id(env.unwrapped))
-
-
-def guard(recipe: Recipe) -> guarded:
-    return guarded("tape", recipe.env_id, _CURE)
-
-
-def _closing(simulator: Any, *_args: Any, **_kwargs: Any) -> None:
-    if tracked := tracker_of(simulator):
-        tracked.stop()
-
-
-def _drop(key: int) -> None:
-    if tracked := _trackers.pop(key, None):
-        tracked.stop()
-
-
-def _after_fork() -> None:
-    for tracked in list(_trackers.values()):
-        tracked.disown()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
-
-
-def _give_up(simulator: Any, tracked: EpisodeTracker) -> None:
-    """Call it while handling an error. These hooks are too hot for a guard around each."""
-    tracked.trace = None
-    with guard(tracked.recipe):
-        raise
-    _drop(id(simulator))
-
-
-# During a call there is no tape. So a `reset` that steps, or a method that calls its hooked
-# parent's, is taped once.
-
-
-def _wrap_reset(original: Function) -> Function:
-    def reset(simulator: Any, *args: Any, **kwargs: Any) -> Any:
-        if tracked := _trackers.get(id(simulator)):
-            try:
-                if tracked.trace:
-                    tracked.end("cut")
-                start = tracked.family.before_reset(simulator, *args, **kwargs)
-            except Exception:
-                _give_up(simulator, tracked)
-        result = original(simulator, *args, **kwargs)
-        if tracked and id(simulator) in _trackers:
-            try:
-                tracked.begin(tracked.family.after_reset(simulator, start), result[0])
-            except Exception:
-                _give_up(simulator, tracked)
-        return result
-
-    return reset
-
-
-def _wrap_step(original: Function) -> Function:
-    def step(simulator: Any, *args: Any, **kwargs: Any) -> Any:
-        tracked = _trackers.get(id(simulator))
-        if tracked is None or (trace := tracked.trace) is None:
-            return original(simulator, *args, **kwargs)
-        try:
-            (given,) = args or kwargs.values()
-            if type(given) in _NUMBERS:
-                action, doubt = given, 0.0
-            else:
-                action, doubt = tracked.keep(given), digest(given)
-        except Exception:
-            _give_up(simulator, tracked)
-        if tracked.trace is None:
-            return original(simulator, *args, **kwargs)
-        tracked.trace = None
-        try:
-            result = original(simulator, *args, **kwargs) if kwargs else original(simulator, given)
-        except BaseException as error:
-            tracked.trace = trace
-            with guard(tracked.recipe):  # Ctrl-C is no failure of the env's
-                tracked.fail(f"{type(error).__name__} in step") if is_ours(
-                    error
-                ) else tracked.stop()
-            raise
-        tracked.trace = trace
-        try:
-            reward = float(result[1])
-            check = sum(result[0].tolist()) if tracked.plain else digest(result[0])
-            tracked.room -= _STEP_BYTES
-            if tracked.room >= 0 and isfinite(reward + check + doubt):
-                trace.actions.append(action)
-                trace.rewards.append(reward)
-                trace.digests.append(check)
-            else:
-                tracked.look_closer(trace, action, reward, check)
-            if result[2] or result[3]:
-                tracked.end("whole")
-        except Exception:
-            _give_up(simulator, tracked)
-        return result
-
-    return step
+    def _drop_capture(self, error: Exception) -> None:
+        """The next one takes over, from a reset."""
+        if not is_ours(error):
+            raise error
+        self.trace, capture = None, self.captures.pop(0)
+        if not self.captures:
+            cause = f"{type(error).__name__}: {error}"
+            message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
+            if capture.name == "snapshots":
+                message = (
+                    f"{self.name} has no videos, as an attribute of it does not pickle ({cause}). "
+                    "Make that attribute inside render(), or make the env with gymnasium.make."
+                )
+            warn(message)
+            status.note(status.Fact.REPLAY, message)

@@ -1,1 +1,1 @@
-"""What is kept of an episode, so that it can be rendered later."""
+"""The ways to keep an episode so that it can be drawn later. Each has a file here."""

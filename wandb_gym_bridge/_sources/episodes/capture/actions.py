@@ -1,35 +1,50 @@
-"""The simulators that are safe to make twice, and how each begins an episode again."""
+"""Keeps how an episode began, and its actions. A second env replays them, and is checked."""
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import fnmatch
 import functools
-import sys
+import inspect
+import pickle
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from ..trace import Recipe
+from ..trace import NO_SETUP, Differed, Draw, Setup, Trace
+from ..values import as_float, checksum
+from .base import Capture, script_by_value, steps_per_second
 
-_DEFAULT_RATE = 30.0
+_NUMBERS = frozenset({int, bool, type(None), np.int64, np.int32, np.uint8})  # immutable
+_ARRAY_BYTES = 128  # an array without its data
+
+
+def before_reset(env: Any, seed: Any = None, options: Any = None, **more: Any) -> Any:
+    """All that the coming episode follows from, but for its actions."""
+    if seed is not None:
+        more["seed"] = seed
+    if options is not None:
+        more["options"] = copy.deepcopy(options)
+    bits = getattr(env.np_random, "bit_generator", None) if seed is None else None
+    return more, bits and bits.state
+
+
+def copy_of(action: Any) -> Any:
+    """The script or the env may write into the original."""
+    if type(action) in _NUMBERS:
+        return action
+    return action.copy() if type(action) is np.ndarray else copy.deepcopy(action)
 
 
 class Family:
     """Simulators whose episode follows from `reset`'s arguments, `np_random` and the actions."""
 
-    def __init__(self, *modules: str) -> None:
+    def __init__(self, *modules: str, screens: bool = False) -> None:
         self.modules = modules
-
-    def before_reset(self, env: Any, seed: Any = None, options: Any = None, **more: Any) -> Any:
-        if seed is not None:
-            more["seed"] = seed
-        if options is not None:
-            more["options"] = copy.deepcopy(options)
-        return more, env.np_random.bit_generator.state if seed is None else None
+        self.screens = screens  # its observations may be too large to read whole at each step
 
     def after_reset(self, env: Any, start: Any) -> Any:
         return start
@@ -43,11 +58,18 @@ class Family:
             env.np_random = np.random.Generator(bits)
         return env.reset(**arguments)[0]
 
-    def make(self, maker: Any) -> Any:
-        return maker(render_mode="rgb_array").unwrapped
+    def after_step(self, env: Any, action: Any) -> Any:
+        """What `step` needs."""
+        return action
+
+    def step(self, env: Any, kept: Any) -> Any:
+        return env.step(kept)
 
     def steps_per_second(self, env: Any) -> float:
-        return float(env.metadata.get("render_fps") or _DEFAULT_RATE)
+        return steps_per_second(env)
+
+    def checksum(self, observation: Any) -> int:
+        return checksum(observation, self.screens)
 
 
 class _Atari(Family):
@@ -61,29 +83,32 @@ class _Atari(Family):
         env.ale.restoreState(start[1])
         return observation
 
+    def after_step(self, env: Any, action: Any) -> Any:
+        """A random frame skip comes from `np_random`, which wrappers draw from too."""
+        return action, env.ale.getEpisodeFrameNumber()
+
+    def step(self, env: Any, kept: Any) -> Any:
+        env._frameskip = kept[1] - env.ale.getEpisodeFrameNumber()
+        return env.step(kept[0])
+
     def steps_per_second(self, env: Any) -> float:
         return 60 / float(np.mean(env._frameskip))  # `render_fps` is 30 at any frame skip
 
-
-class _MuJoCo(Family):
-    def make(self, maker: Any) -> Any:
-        env = super().make(maker)
-        # Without a GPU, these are nine tenths of a frame's cost.
-        env.model.vis.quality.offsamples = 0
-        env.model.light_castshadow[:] = 0
-        env.model.mat_reflectance[:] = 0
-        # From gymnasium 1.4 the default camera stands still, and a good agent leaves its view.
-        if not any("camera" in name for name in maker.keywords):
-            with contextlib.suppress(KeyError):
-                env.mujoco_renderer.camera_id = env.model.camera("track").id
-        return env
+    def checksum(self, observation: Any) -> int:
+        """The emulator's saved state leaves out its sound."""
+        is_mixed = isinstance(observation, dict)
+        return super().checksum(observation["image"] if is_mixed else observation)
 
 
-class _FrozenLake(Family):
-    """Its map can be drawn at random when it is made."""
+class _Attributes(Family):
+    """For envs with attributes that are drawn when they are made, or that outlast a reset."""
+
+    def __init__(self, module: str, *names: str) -> None:
+        super().__init__(module)
+        self._names = names
 
     def after_reset(self, env: Any, start: Any) -> Any:
-        return start, {name: vars(env)[name] for name in ("desc", "P", "initial_state_distrib")}
+        return start, {name: vars(env)[name] for name in self._names if name in vars(env)}
 
     def restart(self, env: Any, start: Any) -> Any:
         vars(env).update(start[1])
@@ -99,55 +124,73 @@ class _Cart(Family):
         return start.astype(np.float32)
 
 
-OTHER = "named in record_envs"
-FAMILIES = {  # the first that fits
-    "classic control": Family("gymnasium.envs.classic_control."),
-    "FrozenLake": _FrozenLake("gymnasium.envs.toy_text.frozen_lake."),
-    "toy text": Family("gymnasium.envs.toy_text."),
+OTHER, CART = Family(), _Cart()
+ATARI = _Atari("ale_py.env.", "shimmy.atari_env.", screens=True)
+_KNOWN = (  # the first that fits
+    Family("gymnasium.envs.classic_control."),
+    _Attributes("gymnasium.envs.toy_text.frozen_lake.", "desc", "P", "initial_state_distrib"),
+    Family("gymnasium.envs.toy_text."),
     # Not BipedalWalker, whose physics depends on its earlier episodes.
-    "Box2D": Family("gymnasium.envs.box2d.lunar_lander.", "gymnasium.envs.box2d.car_racing."),
-    "MuJoCo": _MuJoCo("gymnasium.envs.mujoco."),
-    "Atari": _Atari("ale_py.env."),
-    "MiniGrid": Family("minigrid.envs."),
-    "cart": _Cart(),
-    OTHER: Family(),
-}
+    Family("gymnasium.envs.box2d.lunar_lander.", "gymnasium.envs.box2d.car_racing.", screens=True),
+    ATARI,
+    Family("minigrid.envs."),
+)
 
 
-def recipe_for(env: Any, named: str = "") -> Recipe | None:
-    """None unless the simulator is known, or its id fits one of the patterns in `named`."""
-    return recipe_for_spec(env.unwrapped.spec, named)
+def creator_of(spec: Any) -> Any:
+    creator = getattr(spec, "entry_point", None)
+    return load_env_creator(creator) if isinstance(creator, str) else creator
 
 
-def recipe_for_spec(spec: Any, named: str) -> Recipe | None:
-    creator = spec.entry_point
-    if isinstance(creator, str):
-        creator = load_env_creator(creator)
-    # By what would run a second time, as anyone can register an id or write a subclass.
+def family_of(creator: Any) -> Family | None:
     module = f"{getattr(creator, '__module__', '')}."
-    family = next((name for name, it in FAMILIES.items() if module.startswith(it.modules)), OTHER)
-    patterns = (pattern.strip() for pattern in named.split(","))
-    if family == OTHER and not any(fnmatch.fnmatchcase(spec.id, each) for each in patterns):
-        return None
-    maker = _pickled(functools.partial(creator, **spec.kwargs))
-    needs_opengl = family == "MuJoCo" or (family == OTHER and "mujoco" in sys.modules)
-    return Recipe(spec.id, family, maker, needs_opengl)
+    return next((family for family in _KNOWN if module.startswith(family.modules)), None)
 
 
-def recipe_for_cart(batch: Any) -> Recipe:
-    """For one cart of a `CartPoleVectorEnv`."""
-    kwargs = {"sutton_barto_reward": True} if vars(batch).get("_sutton_barto_reward") else {}
-    maker = functools.partial(sys.modules[batch.__module__].CartPoleEnv, **kwargs)
-    return Recipe("CartPole", "cart", _pickled(maker), needs_opengl=False)
+class Actions(Capture):
+    name = "actions"
+    replays = True
+
+    def __init__(self, family: Family, creator: Any, kwargs: dict[str, Any]) -> None:
+        self.family = family
+        self._player = _Replay(family, functools.partial(creator, **kwargs))
+        self._rate = 0.0
+
+    def begin(self, env: Any, trace: Trace) -> bool:
+        if self.setup is NO_SETUP:
+            with script_by_value():
+                self.setup = Setup.of(cloudpickle.dumps(self._player))
+            self._rate = self.family.steps_per_second(env)
+        trace.start, trace.steps_per_second = self.family.after_reset(env, trace.start), self._rate
+        return True
+
+    def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
+        size = 0
+        if type(action) not in _NUMBERS:
+            is_array = type(action) is np.ndarray
+            size = _ARRAY_BYTES + (action.nbytes if is_array else len(pickle.dumps(action)))
+        return (self.family.after_step(env, action), self.family.checksum(observation)), size
 
 
-def _pickled(maker: Any) -> bytes:
-    script = sys.modules.get("__mp_main__")
-    if script is None or script.__name__ != "__mp_main__":
-        return bytes(cloudpickle.dumps(maker))
-    # A spawned worker has the script under this name, which the helper cannot import.
-    cloudpickle.register_pickle_by_value(script)
-    try:
-        return bytes(cloudpickle.dumps(maker))
-    finally:
-        cloudpickle.unregister_pickle_by_value(script)
+@dataclass
+class _Replay:
+    family: Family
+    maker: functools.partial[Any]
+
+    def play(self, trace: Trace) -> Iterator[Draw]:
+        parameters = inspect.signature(self.maker).parameters.values()
+        takes_mode = any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
+        env = (self.maker(render_mode="rgb_array") if takes_mode else self.maker()).unwrapped
+        if not takes_mode:
+            vars(env)["render_mode"] = "rgb_array"
+        # A restored emulator has the right state, but draws it only at its next step.
+        is_same = self.family.checksum(self.family.restart(env, trace.start)) == trace.states[0][1]
+        if not (is_same or trace.rewards):
+            raise Differed("at its reset")
+        yield env.render if is_same else lambda: None
+        for step, (action, check) in enumerate(trace.states[1:], 1):
+            observation, reward, *_ = self.family.step(env, action)
+            found = as_float(reward), self.family.checksum(observation)
+            if found != (trace.rewards[step - 1], check):
+                raise Differed(f"at step {step}")
+            yield env.render

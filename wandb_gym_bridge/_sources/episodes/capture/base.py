@@ -1,0 +1,55 @@
+"""What the tracker asks of a capture."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import cloudpickle
+
+from ..trace import NO_SETUP, Trace
+
+_DEFAULT_RATE = 30.0
+
+
+class Capture(abc.ABC):
+    """For one env. If a method raises, the tracker turns to that env's next capture."""
+
+    name: ClassVar[str]
+    replays: ClassVar = False  # whether a state is of use only with all those before it
+    setup = NO_SETUP
+
+    @abc.abstractmethod
+    def begin(self, env: Any, trace: Trace) -> bool:
+        """Just after a reset. False to leave this episode out."""
+
+    @abc.abstractmethod
+    def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
+        """The state after a reset or a step, and its size. None to keep no more of the episode."""
+
+    def last_state(self, env: Any) -> Any:
+        """For a crash in an episode that was not kept to its end, if the capture can give one."""
+        return None
+
+
+def steps_per_second(env: Any) -> float:
+    config = vars(env).get("config")  # highway-env's `render_fps` is twice its real rate
+    rate = config.get("policy_frequency") if isinstance(config, dict) else None
+    return float(rate or env.metadata.get("render_fps") or _DEFAULT_RATE)
+
+
+@contextlib.contextmanager
+def script_by_value() -> Iterator[None]:
+    """A spawned worker has the script under a name that the render process cannot import."""
+    script = sys.modules.get("__mp_main__")
+    if script is None or script.__name__ != "__mp_main__":
+        yield
+        return
+    cloudpickle.register_pickle_by_value(script)
+    try:
+        yield
+    finally:
+        cloudpickle.unregister_pickle_by_value(script)
