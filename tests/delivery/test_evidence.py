@@ -58,8 +58,9 @@ def test_tensorboards_rows_are_no_evidence(scripts, runs):
     """An old wandb counts steps without them, so a clip's row seems older than it is."""
     code = (
         "run = wandb.init(monitor_gym=True, sync_tensorboard=True)\n"
+        "service = getattr(run, '_interface', None) or run._backend.interface\n"
         "for _ in range(5):  # as wandb's service writes TensorBoard's rows\n"
-        "    run._interface.publish_partial_history(run=run, data={'a': 0}, user_step=0)\n"
+        "    service.publish_partial_history(run=run, data={'a': 0}, user_step=0)\n"
         "run.log({'a': 1}, commit=False); deliver(0); run.log({'b': 1}, commit=False)"
     )
     kill_job(waiting_job(scripts, code))
