@@ -9,7 +9,7 @@ import pytest
 from .support.clips import placed, traces
 from .support.docs import examples
 from .support.jobs import kill_job, waiting_job
-from .support.scripts import wait_until
+from .support.scripts import ROOT, wait_until
 from .support.video import shades
 
 pytestmark = [pytest.mark.once, pytest.mark.needs("pygame-ce")]
@@ -30,6 +30,13 @@ def test_a_job_that_is_stopped_and_resumed(scripts, tmp_path):
     delivered = [video.name for video in scripts.stored.videos]
     assert sorted(delivered) == sorted(path.name for path in finished)
     assert not traces()
+
+
+def test_the_slurm_recipes_bring_the_signal_to_python():
+    """By sbatch's manual, the signal goes to job steps, or with `B:` to the batch shell alone."""
+    page = (ROOT / "docs/long-jobs.md").read_text()
+    recipes = re.findall(r"--signal=(B:)?TERM@\d+\s*(\w+)", page)
+    assert sorted(recipes) == [("", "srun"), ("B:", "exec")]
 
 
 def test_a_sweep(scripts, server):
