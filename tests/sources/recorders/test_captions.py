@@ -175,6 +175,19 @@ def test_the_last_step_says_whether_the_episode_succeeded(runs, run):
     ]
 
 
+@pytest.mark.needs("gymnasium>=1.2.1")
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_vector_recorder_shows_the_success_of_env_0(runs, run, mode):
+    envs = gym.vector.SyncVectorEnv([Reaching, Tiny], autoreset_mode=mode)
+    envs = gym.wrappers.vector.RecordVideo(envs, "videos", episode_trigger=always)
+    envs.reset()
+    for _ in range(7 if mode == "NextStep" else 6):
+        envs.step([0, 0])
+    envs.close()
+    outcomes = [text.split(", ")[2] for text in captions(runs.finish(run))]
+    assert outcomes == ["did not succeed", "succeeded"]
+
+
 @pytest.mark.once
 def test_success_ranks_above_return(runs, run):
     configure(best_worst_of=3)

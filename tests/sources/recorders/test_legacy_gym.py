@@ -6,6 +6,7 @@ from typing import ClassVar
 import pytest
 
 from ...support.envs import FPS, Tiny, always, record
+from ...support.video import frame
 
 pytestmark = pytest.mark.needs("gym")
 
@@ -108,3 +109,11 @@ def test_every_second_episode_has_its_return(runs, run):
     env.close()
     whole = [upload.caption for upload in runs.finish(run).videos if len(upload.shades) > 2]
     assert [caption.rpartition(", ")[2] for caption in whole] == ["return 7.5"] * 2
+
+
+def test_a_clip_of_one_colour_warns(runs, run, said):
+    env = legacy_env()
+    env.unwrapped.tiny.render = lambda: frame(0)
+    play(env).close()
+    assert len(runs.finish(run).videos) == 1
+    assert "is one colour" in said.one_warning()
