@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import textwrap
 from importlib import resources
 from pathlib import Path
 
@@ -34,11 +35,16 @@ package = resources.files("wandb_gym_bridge")
 assert Path(str(package)).is_relative_to(sys.prefix), f"{package} is not the installed copy"
 assert (package / "py.typed").is_file()
 
-(fix,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+readme = (ROOT / "README.md").read_text()
+(fix,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+(notebook,) = re.findall(r"^    import wandb_gym_bridge\n.*\n", readme, re.MULTILINE)
 unedited = re.sub(r".*wandb_gym_bridge.*", "", (ROOT / "examples/cartpole.py").read_text())
 with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     assert videos_from(fix, sys.executable) == ["videos"]
     assert videos_from(unedited, "wandb-gym-bridge", "run", "--stream") == ["videos"] * 3
-    filmed = videos_from(NO_RECORDER, "wandb-gym-bridge", "run", "--record")
-    assert filmed[0] == "videos" and len(filmed) > 1, filmed
+    for found in (
+        videos_from(NO_RECORDER, "wandb-gym-bridge", "run", "--record"),
+        videos_from(textwrap.dedent(notebook) + NO_RECORDER, sys.executable),
+    ):
+        assert found[0] == "videos" and len(found) > 1, found

@@ -35,7 +35,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """None means not known. These fields are stored in the outbox, so add only with defaults."""
+    """None means not known. Add no field: released versions refuse an entry that has one."""
 
     path: str  # where the user knows it by, which gives the caption its name
     frames: int | None = None
