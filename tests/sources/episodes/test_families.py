@@ -79,6 +79,7 @@ def test_atari_under_wrappers_that_draw_from_its_generator_and_end_at_each_life(
     env, traces = traced(Lives(gym.make("ale_py:Breakout-v4", **options)))
     for _ in range(10):
         play(env)
+    assert traces[0].steps_per_second == 20  # it skips 2, 3 or 4 of 60 frames
     assert [(trace.ending, replayed(trace)) for trace in traces] == [
         ("whole", traces[0].steps),
         ("whole", traces[1].steps),

@@ -90,7 +90,7 @@ def test_videos_arrive_during_the_run_window_by_window(runs, recording):
     expected = {"videos": [6, 3, 15], "videos/best": [27, 15], "videos/worst": [3, 12]}
     assert returns(videos) == expected
     parts = "env step 3 (return 6), env step 9 (return 3), env step 15 (return 15)"
-    assert progress.caption == f"Walk-v0, {parts}"
+    assert progress.caption == f"Walk-v0, side by side: {parts}"
     last = decode(progress.data)[1][-1]
     assert last.shape == (strip.MIN_WIDTH + strip.HEIGHT, 3 * (strip.MIN_WIDTH + 4), 3)
     assert last[100, 100 :: strip.MIN_WIDTH, 0] == pytest.approx([30] * 3, abs=4)

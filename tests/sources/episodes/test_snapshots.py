@@ -85,6 +85,19 @@ def test_such_a_replay_of_one_hot_observations_and_a_global_generator_is_refused
     assert "Grid-v0 differed from the real episode" in result["warning"]
 
 
+def test_a_handle_to_another_simulator_is_not_copied():
+    """As panda-gym's, whose client is a number that pickles, and means nothing elsewhere."""
+
+    class Client:
+        def __del__(self):
+            pass
+
+    env, traces = traced()
+    env.unwrapped.client = Client()
+    walk(env)
+    assert replayed(traces[0]) == 3
+
+
 def test_without_make_it_is_one_warning(said):
     env, traces = traced(locked(Grid)())
     play(env)

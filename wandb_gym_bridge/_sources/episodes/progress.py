@@ -27,7 +27,7 @@ class Timeline:
             f"{job.step_label} (return {r:.6g})" for job, r in zip(shown, returns, strict=True)
         ]
         videos = [(job.video, job.result["seconds"], job.result["height"]) for job in shown]
-        known = {"note": ", ".join(parts), "global_step": shown[-1].global_step}
+        known = {"note": "side by side: " + ", ".join(parts), "global_step": shown[-1].global_step}
         return RenderJob(name, pickle.dumps(videos), known=known)
 
 

@@ -88,5 +88,6 @@ def _explain(name: str, error: Exception) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"Could not render {name} ({type(error).__name__}: {str(error)[:300]}, at "
-        f"{place.filename}:{place.lineno}). Run `wandb-gym-bridge doctor`. {USE_A_RECORDER}"
+        f"{place.filename}:{place.lineno}). Check that its render() works with no display. "
+        + USE_A_RECORDER
     )

@@ -92,7 +92,8 @@ class _Atari(Family):
         return env.step(kept[0])
 
     def steps_per_second(self, env: Any) -> float:
-        return 60 / float(np.mean(env._frameskip))  # `render_fps` is 30 at any frame skip
+        skip = env._frameskip  # `render_fps` is 30 at any frame skip
+        return 60 / float(np.mean(range(*skip)) if isinstance(skip, tuple) else skip)
 
     def checksum(self, observation: Any) -> int:
         """The emulator's saved state leaves out its sound."""
@@ -115,6 +116,14 @@ class _Attributes(Family):
         return super().restart(env, start[0])
 
 
+class _Lander(_Attributes):
+    """Before gymnasium 1, its wind goes on from one episode to the next."""
+
+    def restart(self, env: Any, start: Any) -> Any:
+        earlier = {name: index - 1 for name, index in start[1].items()}  # a reset takes one step
+        return super().restart(env, (start[0], earlier))
+
+
 class _Cart(Family):
     """One cart of a batch, which begins from its state, as the carts share one generator."""
 
@@ -131,7 +140,8 @@ _KNOWN = (  # the first that fits
     _Attributes("gymnasium.envs.toy_text.frozen_lake.", "desc", "P", "initial_state_distrib"),
     Family("gymnasium.envs.toy_text."),
     # Not BipedalWalker, whose physics depends on its earlier episodes.
-    Family("gymnasium.envs.box2d.lunar_lander.", "gymnasium.envs.box2d.car_racing.", screens=True),
+    _Lander("gymnasium.envs.box2d.lunar_lander.", "wind_idx", "torque_idx"),
+    Family("gymnasium.envs.box2d.car_racing.", screens=True),
     ATARI,
     Family("minigrid.envs."),
 )

@@ -27,7 +27,7 @@ def captures_for(env: Any, spec: Any, record_envs: str | None) -> list[Capture]:
     family = actions.family_of(creator or type(env))
     if family and creator:
         return [actions.Actions(family, creator, spec.kwargs)]
-    if path := poses.find_data(env):
+    if path := poses.find(env):
         return [poses.Poses(path)]
     if type(env).render is gymnasium.Env.render:
         raise NoCapture(

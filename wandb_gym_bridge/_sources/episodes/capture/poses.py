@@ -21,9 +21,9 @@ _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, gymnasium.Space)
 _DRAW_ONLY_THE_MODEL = ("gymnasium.", "gymnasium_robotics.", "shimmy.", "metaworld.")
 
 
-def find_data(env: Any) -> tuple[str, ...] | None:
-    """The attributes that lead from `env` to its nearest `MjData`."""
-    kind = getattr(sys.modules.get("mujoco"), "MjData", None)
+def find(env: Any, class_name: str = "MjData") -> tuple[str, ...] | None:
+    """The attributes that lead from `env` to its nearest object of that class of MuJoCo's."""
+    kind = getattr(sys.modules.get("mujoco"), class_name, None)
     pending: deque[tuple[Any, tuple[str, ...]]] = deque([(env, ())] if kind else [])
     seen = {id(env)}
     while kind and pending and len(seen) < _MAX_OBJECTS:
@@ -75,7 +75,9 @@ class Poses(Capture):
         return (pose, self._looks, goals), size
 
     def _adopt(self, data: Any, owners: list[Any]) -> None:
-        env, model = owners[0], data.model
+        env, model = owners[0], getattr(data, "model", None)
+        if model is None:  # in older releases of MuJoCo
+            model = functools.reduce(getattr, find(env, "MjModel") or (), env)
         self._data, self._terrain = data, model.hfield_data
         self._pose_arrays = _views(data, POSE)
         self._look_arrays = _views(model, LOOKS)

@@ -116,6 +116,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if value not in self._classes:
                 self._classes.append(value)
             return _class_number, (self._classes.index(value),)
+        if hasattr(type(value), "__del__"):  # its copy would lack that thing, or might close it
+            raise TypeError(f"a {type(value).__name__} holds something outside Python")
         if isinstance(value, (EzPickle, gymnasium.Env)):  # loading one must not run `__init__`
             return _blank, (type(value),), vars(value), None, None, _restore
         if isinstance(value, types.FunctionType) and value.__module__ != __name__:
