@@ -40,6 +40,7 @@ def test_another_patch_stays_whole_and_nothing_doubles(scripts, method, is_first
         save_video([frame(9)] * 2, "saved", fps=FPS)
         """,
         header=IMPORTS + PATCH + "".join(lines),
+        warnings=["one colour"],
     )
     arrived = [(upload.key, upload.shades) for upload in scripts.stored.videos]
     assert arrived == [("theirs", [0, 1, 2, 3]), ("videos", [9, 9])]

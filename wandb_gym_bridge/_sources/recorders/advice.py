@@ -35,7 +35,7 @@ class OneColour:
     def warn(self, path: str) -> None:
         if self._frames > 1 and not self._has_picture:
             warn(
-                f"{path} is one colour throughout, because the env's render() drew nothing. It is "
+                f"{path} is one colour throughout, as when an env's render() draws nothing. It is "
                 "uploaded as it is. For MuJoCo, set MUJOCO_GL=egl or osmesa, and close no other "
                 "MuJoCo env in this process while one records. For pygame, try "
                 "SDL_VIDEODRIVER=offscreen.",
