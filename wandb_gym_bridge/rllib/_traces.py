@@ -10,7 +10,7 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from .._core import patching, process_state
 from .._sources.episodes import hooks
-from .._sources.episodes.capture.choice import NoCapture
+from .._sources.episodes.capture.base import NoCapture
 from .._sources.episodes.tracker import Sink
 
 

@@ -2,12 +2,15 @@ import os
 
 import pytest
 
+from wandb_gym_bridge._sources.episodes import render_queue
 from wandb_gym_bridge._sources.episodes.capture import snapshots
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")  # for the envs' own pictures, to compare ours with
 
 
 @pytest.fixture(autouse=True)
-def unlimited_snapshots(monkeypatch):
-    """Or a busy machine would leave episodes out."""
+def generous_time_limits(monkeypatch):
+    """Or a busy machine would leave episodes and videos out."""
+    monkeypatch.setattr(render_queue, "WAIT_SECONDS", 300.0)
+    monkeypatch.setattr(render_queue, "HUNG_SECONDS", 200.0)
     monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)

@@ -54,7 +54,7 @@ def test_newer_choices_replace_older_ones_and_are_counted(renders, said):
     assert renders.videos == [("failure", 9, frames), ("best", 6, frames), ("worst", 0, frames)]
     assert renders.skipped == ["replaced by a newer choice"]
     assert "Raise record_every" in said.one_warning()
-    assert said.lines == ["Rendering 3 episodes, for at most 60 s. Ctrl-C skips this."]
+    assert said.lines == ["Rendering 3 episodes, for at most 300 s. Ctrl-C skips this."]
 
 
 def test_a_crash_is_a_warning_and_costs_one_video(renders, said):

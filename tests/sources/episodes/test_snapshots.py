@@ -1,7 +1,9 @@
 """People's own envs."""
 
+import importlib.util
 import pickle
 import random
+import sys
 import threading
 import tracemalloc
 from pathlib import Path
@@ -103,7 +105,40 @@ def test_without_make_it_is_one_warning(said):
     play(env)
     play(env)
     assert not traces
-    assert "Grid has no videos, as an attribute of it does not pickle" in said.one_warning()
+    assert "Grid has no videos, as its attribute `lock` does not pickle" in said.one_warning()
+
+
+def test_a_global_that_does_not_pickle_is_not_taken_for_an_attribute(said):
+    lock = threading.Lock()
+    env, _ = traced(type("Grid", (Grid,), {"render": lambda self: lock})())
+    play(env)
+    assert "Grid has no videos, as a global that its code uses does not" in said.one_warning()
+
+
+@pytest.mark.parametrize("capture", ["snapshots", "actions"])
+def test_a_scripts_class_may_use_a_module_that_loads_lazily(capture, monkeypatch):
+    """As pygame.surfarray does."""
+    spec = importlib.util.find_spec("colorsys")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    lazy = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(lazy)
+    monkeypatch.setitem(sys.modules, "colorsys", lazy)
+
+    class Painted(Walk):
+        def render(self):
+            return super().render() * int(lazy.rgb_to_hsv(1, 1, 1)[2])
+
+    env, traces = traced(EnvSpec("Walk-v1", Painted, disable_env_checker=True), capture)
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]
+
+
+def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said):
+    env, traces = traced()
+    env.unwrapped.prices = list(range(1000))
+    walk(env, fault=lambda: process_state.of(snapshots._Budget).spend(2e6), at=2)
+    assert cells(traces[0]) == [0, 1]
+    assert "Its largest is `prices`" in said.one_warning()
 
 
 def test_a_long_episode_keeps_its_end_in_bounded_memory():

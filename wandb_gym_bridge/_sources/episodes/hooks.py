@@ -24,6 +24,7 @@ from ..._core.patching import Function
 from ..._transport import status
 from .candidates import CandidateSink, is_crash
 from .capture import actions, choice
+from .capture.base import NoCapture
 from .tracker import EpisodeTracker, Sink, guard
 
 _trackers: dict[int, EpisodeTracker | None] = {}  # by the env's id. None: it is not followed
@@ -54,7 +55,7 @@ def _is_single(cls: type) -> bool:
 
 
 def attach(env: Any, sink: Sink, spec: Any = None) -> EpisodeTracker:
-    """Follow `env` from its next reset. Raises `choice.NoCapture`."""
+    """Follow `env` from its next reset. Raises `NoCapture`."""
     while isinstance(env, gymnasium.Wrapper):
         watch(type(env))
         env = env.env
@@ -125,7 +126,7 @@ def _discover(env: Any) -> EpisodeTracker | None:
         _enter(env, None)
         try:
             return attach(env, CandidateSink())
-        except choice.NoCapture as why:
+        except NoCapture as why:
             settings.hint(str(why))
             status.note(status.Fact.REPLAY, str(why))
     return None

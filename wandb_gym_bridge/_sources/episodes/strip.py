@@ -22,7 +22,7 @@ class Strip:
     def __init__(self, trace: Trace, title: list[str], width: int) -> None:
         self._has_rewards = trace.episode is not None
         self._first_step = trace.first_step
-        self._rewards = np.array(trace.rewards or [0.0])
+        self._rewards = np.array(trace.rewards or [0.0]) + 0.0  # not -0
         self._returns = np.cumsum([trace.earlier_return, *self._rewards])
         self._title, self._width = title, width
         self._font = ImageFont.load_default(13)

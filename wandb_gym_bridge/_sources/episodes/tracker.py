@@ -15,7 +15,7 @@ from ..._core.success import success_of
 from ..._core.training_step import Progress
 from ..._transport import status
 from .capture import actions
-from .capture.base import Capture
+from .capture.base import Capture, NoCapture
 from .trace import USE_A_RECORDER, Ending, Trace
 from .values import as_float, checksum, fault_in, total
 
@@ -182,14 +182,11 @@ class EpisodeTracker:
         """The next one takes over, from a reset."""
         if not is_ours(error):
             raise error
-        self.trace, capture = None, self.captures.pop(0)
+        self.trace = None
+        del self.captures[0]
         if not self.captures:
             cause = f"{type(error).__name__}: {error}"
             message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
-            if capture.name == "snapshots":
-                message = (
-                    f"{self.name} has no videos, as an attribute of it does not pickle ({cause}). "
-                    "Make that attribute inside render(), or make the env with gymnasium.make."
-                )
+            message = str(error) if isinstance(error, NoCapture) else message
             warn(message)
             status.note(status.Fact.REPLAY, message)

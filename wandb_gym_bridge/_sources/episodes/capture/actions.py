@@ -10,13 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
-from ..trace import NO_SETUP, Differed, Draw, Setup, Trace
+from ..trace import NO_SETUP, Differed, Draw, Trace
 from ..values import as_float, checksum
-from .base import Capture, script_by_value, steps_per_second
+from .base import Capture, setup_of, steps_per_second
 
 _NUMBERS = frozenset({int, bool, type(None), np.int64, np.int32, np.uint8})  # immutable
 _ARRAY_BYTES = 128  # an array without its data
@@ -168,8 +167,7 @@ class Actions(Capture):
 
     def begin(self, env: Any, trace: Trace) -> bool:
         if self.setup is NO_SETUP:
-            with script_by_value():
-                self.setup = Setup.of(cloudpickle.dumps(self._player))
+            self.setup = setup_of(self._player)
             self._rate = self.family.steps_per_second(env)
         trace.start, trace.steps_per_second = self.family.after_reset(env, trace.start), self._rate
         return True

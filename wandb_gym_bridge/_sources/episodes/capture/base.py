@@ -4,15 +4,22 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import importlib
+import io
 import sys
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any, ClassVar
 
 import cloudpickle
 
-from ..trace import NO_SETUP, Trace
+from ..trace import NO_SETUP, Player, Setup, Trace
 
 _DEFAULT_RATE = 30.0
+
+
+class NoCapture(Exception):
+    """Its text is the cause and the cure."""
 
 
 class Capture(abc.ABC):
@@ -39,6 +46,23 @@ def steps_per_second(env: Any) -> float:
     config = vars(env).get("config")  # highway-env's `render_fps` is twice its real rate
     rate = config.get("policy_frequency") if isinstance(config, dict) else None
     return float(rate or env.metadata.get("render_fps") or _DEFAULT_RATE)
+
+
+class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also takes a module of a class of its own, such as pygame's lazy ones."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is not ModuleType and issubclass(type(value), ModuleType):
+            return importlib.import_module, (value.__name__,)
+        return super().reducer_override(value)
+
+
+def setup_of(player: Player) -> Setup:
+    """With the code of any class that the script defines."""
+    file = io.BytesIO()
+    with script_by_value():
+        CodePickler(file).dump(player)
+    return Setup.of(file.getvalue())
 
 
 @contextlib.contextmanager

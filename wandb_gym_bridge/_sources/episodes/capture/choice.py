@@ -8,12 +8,8 @@ from typing import Any
 import gymnasium
 
 from . import actions, poses
-from .base import Capture
+from .base import Capture, NoCapture
 from .snapshots import Snapshots
-
-
-class NoCapture(Exception):
-    """Its text is the cause and the cure."""
 
 
 def name_of(env: Any, spec: Any) -> str:

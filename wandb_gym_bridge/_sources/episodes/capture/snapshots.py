@@ -11,15 +11,15 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.utils import EzPickle
 
-from ...._core import process_state
+from ...._core import process_state, settings
+from ...._core.guard import is_ours, retried_later
 from ..time_share import TimeShare
-from ..trace import Draw, Setup, Trace
-from .base import Capture, script_by_value, steps_per_second
+from ..trace import Draw, Trace
+from .base import Capture, CodePickler, NoCapture, script_by_value, setup_of, steps_per_second
 
 SHARE = 0.02  # of the wall time, which leaves room under 3% for the rest of `record`
 BURST_SECONDS = 0.1
@@ -49,14 +49,15 @@ class Snapshots(Capture):
         self._arrays: dict[str, tuple[bytes, Any, Any]] = {}
         self._rest = b""
         self._seen = self._taken = 0
+        self._is_slow = False
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        self._budget = process_state.of(_Budget)
+        self._name, self._budget = trace.name, process_state.of(_Budget)
         self._seen += 1
         steady = {name: vars(env)[name] for name in _STEADY if name in vars(env)}
         identities = [id(type(env)), *map(id, steady.values())]
         if identities != self._steady[0]:
-            self._steady = identities, self._dump(env, (type(env), steady))
+            self._steady = identities, self._dump(env, {"__class__": type(env), **steady})
         trace.start, trace.steps_per_second = self._steady[1], steps_per_second(env)
         is_due = self._budget.is_due() or not self._taken
         self._taken += is_due
@@ -67,7 +68,17 @@ class Snapshots(Capture):
         began = time.perf_counter()
         kept = self._snapshot(env)
         self._budget.spend(time.perf_counter() - began)
-        return kept if self._budget.debt() < _MAX_DEBT_SECONDS else None
+        if self._budget.debt() < _MAX_DEBT_SECONDS:
+            return kept
+        if not self._is_slow:
+            self._is_slow = True
+            largest = max(vars(env), key=lambda name: _size(env, vars(env)[name]))
+            settings.hint(
+                f"The videos of {self._name} may show only the start of an episode, as copying its "
+                f"attributes at each step takes too long. Its largest is `{largest}`. If that "
+                "never changes, make it a class attribute or a global."
+            )
+        return None
 
     def last_state(self, env: Any) -> Any:
         return self._snapshot(env)[0]
@@ -91,16 +102,33 @@ class Snapshots(Capture):
         self._arrays = arrays
         return (scalars, arrays, self._rest), size + _ATTRIBUTE_BYTES * len(vars(env))
 
-    def _dump(self, env: Any, value: Any) -> bytes:
+    def _dump(self, env: Any, attributes: dict[str, Any]) -> bytes:
         file, known = io.BytesIO(), len(self._classes)
-        _Pickler(file, env, self._classes).dump(value)
-        if len(self._classes) > known:
-            with script_by_value():
-                self.setup = Setup.of(cloudpickle.dumps(_Copy(self._classes)))
+        try:
+            _Pickler(file, env, self._classes).dump(attributes)
+            if len(self._classes) > known:
+                self.setup = setup_of(_Copy(self._classes))
+        except Exception as error:
+            if not is_ours(error):
+                raise
+            name = next((n for n, value in attributes.items() if _size(env, value) < 0), None)
+            part = f"its attribute `{name}`" if name else "a global that its code uses"
+            raise NoCapture(
+                f"{self._name} has no videos, as {part} does not pickle ({error}). "
+                "Make that inside render(), or wrap the env in a recorder such as RecordVideo."
+            ) from error
         return file.getvalue()
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+def _size(env: Any, value: Any) -> int:
+    """As a pickle, or -1 if it has none."""
+    with retried_later():
+        _Pickler(file := io.BytesIO(), env, []).dump(value)
+        return file.tell()
+    return -1
+
+
+class _Pickler(CodePickler):
     """Leaves out the env and all classes, as cloudpickle takes milliseconds over a script's."""
 
     def __init__(self, file: io.BytesIO, env: Any, classes: list[type]) -> None:
@@ -123,7 +151,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, types.FunctionType) and value.__module__ != __name__:
             with script_by_value():
                 return super().reducer_override(value)
-        return NotImplemented
+        return super().reducer_override(value)
 
 
 class _Copy:
@@ -138,7 +166,8 @@ class _Copy:
     def play(self, trace: Trace) -> Iterator[Draw]:
         _Copy.classes = self._classes
         env = _Copy.env = _blank(self._classes[0])
-        steady = pickle.loads(trace.start)[1]
+        steady = pickle.loads(trace.start)
+        del steady["__class__"]
         mode = {"mode": "rgb_array"} if "mode" in inspect.signature(env.render).parameters else {}
 
         def draw(scalars: Any, arrays: Any, rest: bytes) -> Any:
