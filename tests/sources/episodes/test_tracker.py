@@ -93,6 +93,13 @@ def test_a_failure_gives_one_trace_until_an_episode_goes_well(fault, failure, st
     assert [(trace.cause, trace.steps) for trace in traces] == expected
 
 
+def test_a_failure_of_another_cause_in_the_next_episode_gives_a_trace_too():
+    env, traces = traced()
+    for fault in ("observation", "reward", "reward"):
+        walk(env, fault=fault, at=2)
+    assert [trace.cause for trace in traces] == ["NaN in the observation", "infinity in the reward"]
+
+
 def test_the_envs_exception_passes_untouched():
     env, traces = traced()
     with pytest.raises(ZeroDivisionError, match="the env's own") as caught:
