@@ -96,12 +96,15 @@ def monitor() -> None:
             runs().monitor_next = True
 
 
-def session_where(matches: Callable[[Any], bool]) -> Session | None:
-    return next((session for session in runs().live if matches(session.run)), None)
+def session_with_summary(summary: Any) -> Session | None:
+    return next((session for session in runs().live if session.run.summary is summary), None)
 
 
 def session_of(run: Any) -> Session | None:
-    return session_where(lambda each: each is run)
+    for session in runs().live:  # a plain loop, as every `log` call comes here
+        if session.run is run:
+            return session
+    return None
 
 
 def run_starting() -> None:

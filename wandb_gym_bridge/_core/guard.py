@@ -6,7 +6,7 @@ import contextlib
 import logging
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import TracebackType
 
 from . import process_state
@@ -54,14 +54,14 @@ def is_ours(error: BaseException | None) -> bool:
     return not any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
 
 
-@contextlib.contextmanager
-def retried_later() -> Iterator[None]:
+class retried_later:
     """For work that is repeated until it succeeds, so that a failure needs no warning."""
-    try:
-        yield
-    except Exception as error:
-        if not is_ours(error):
-            raise
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
+        return is_ours(error)
 
 
 class guarded:

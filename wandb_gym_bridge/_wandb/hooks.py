@@ -6,7 +6,7 @@ import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -40,7 +40,8 @@ class Listener(Protocol):
     def run_ended(self, run: Any) -> None: ...
     def end_all(self, exit_code: int | None = None) -> None: ...
     def all_ended(self, is_sent: bool) -> None: ...
-    def session_where(self, matches: Callable[[Any], bool]) -> RunListener | None: ...
+    def session_of(self, run: Any) -> RunListener | None: ...
+    def session_with_summary(self, summary: Any) -> RunListener | None: ...
 
 
 class _ThisThread(threading.local):
@@ -77,27 +78,24 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
 
         return init
 
-    def session_where(matches: Callable[[Any], bool]) -> RunListener | None:
-        return None if _thread.is_delivering else listener.session_where(matches)
-
     def wrap_log(original: Function) -> Function:
         def log(run: Any, *args: Any, **kwargs: Any) -> Any:
-            if session := session_where(lambda each: each is run):
+            if not _thread.is_delivering and (session := listener.session_of(run)):
                 return session.log(original, *args, **kwargs)
             return original(run, *args, **kwargs)
 
         return log
 
     def summary_written(summary: Any, record: Any) -> None:
-        if session := session_where(lambda run: run.summary is summary):
+        if not _thread.is_delivering and (session := listener.session_with_summary(summary)):
             session.summary_written([item.key[0] for item in record.update])
 
     def preempting(run: Any) -> None:
-        if session := session_where(lambda each: each is run):
+        if session := listener.session_of(run):
             session.preempting = True
 
     def syncing(run: Any, logdir: str, save: bool = True, root_logdir: str = "") -> None:
-        if session := session_where(lambda each: each is run):
+        if session := listener.session_of(run):
             session.tensorboard[logdir] = root_logdir
 
     def wrap_finish(original: Function) -> Function:
