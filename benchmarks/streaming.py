@@ -153,7 +153,7 @@ def draw(medians, frames, path):
         axis.set(title=title, xticks=[], xlim=(0, max(values) * 1.2))
         axis.spines[["top", "right", "bottom"]].set_visible(False)
     axes[0].invert_yaxis()
-    figure.suptitle(f"PendingClip {frames:,} frames of Pendulum (lower is better)")
+    figure.suptitle(f"Recording {frames:,} frames of Pendulum (lower is better)")
     figure.savefig(path, dpi=110)
 
 
