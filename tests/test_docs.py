@@ -26,8 +26,9 @@ sb3 = pytest.mark.needs("stable-baselines3")
     ],
 )
 def test_a_pages_examples(scripts, page, videos):
-    scripts.run("\n".join(examples(page)), header="")
+    done = scripts.run("\n".join(examples(page)), header="")
     assert len(scripts.stored.videos) == videos
+    assert "Traceback" not in done.stderr
 
 
 def test_no_page_has_examples_that_nothing_runs():

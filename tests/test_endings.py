@@ -42,6 +42,26 @@ def test_script_ends(scripts, ending, status):
     assert "wandb: wandb_gym_bridge: 2 videos delivered (videos: 2)." in done.stderr
 
 
+@pytest.mark.parametrize("stream", ["0", "1"])
+def test_a_finalizer_that_closes_the_env_after_python_has_emptied_our_modules(scripts, stream):
+    code = """
+import os, sys
+
+class Owner:
+    def __del__(self, write=os.write):
+        self.env.close()
+        write(1, b"closed")
+
+sys.owner = Owner()  # `sys` is emptied last
+sys.owner.env = env
+sys.kept = [each for name, each in sys.modules.items() if name.startswith("wandb_gym_bridge")]
+"""
+    done = scripts.run(RECORDING + code, env={"WANDB_GYM_BRIDGE_STREAM": stream})
+    assert [upload.shades for upload in scripts.stored.videos] == BOTH_CLIPS
+    assert "/wandb_gym_bridge/" not in done.stderr
+    assert done.stdout.endswith("closed")
+
+
 def started(scripts, env=None):
     process = scripts.start(
         scripts.write(RECORDING + "print('ready', flush=True)\ntime.sleep(200)"), env=env

@@ -44,6 +44,8 @@ def install() -> None:
             warn(suggestion)
         patching.activate()
         job_end.find_main()  # in case runs start on other threads, as a sweep's do
+        # Python empties our modules after this, and an env's `__del__` may run later still.
+        atexit.register(patching.deactivate)
         atexit.register(all_ended)  # for a process that uses another's wandb service
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)
@@ -63,7 +65,7 @@ def uninstall() -> None:
     all_ended()
     recordings.finish_streams()  # or their stops would raise
     process_state.renew(process_state.of(settings.Configured))
-    for handler in (end_all, all_ended):
+    for handler in (end_all, all_ended, patching.deactivate):
         atexit.unregister(handler)
     patching.deactivate()
 
