@@ -33,6 +33,7 @@ os.environ.update(
     WANDB_X_SAVE_REQUIREMENTS="false",
     RAY_USAGE_STATS_ENABLED="0",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # or Ray swaps 127.0.0.1 for the outward address
+    RAY_worker_niceness="0",  # at Ray's 15, other tests starve its workers into timeouts
     SDL_VIDEODRIVER="dummy",
     SDL_AUDIODRIVER="dummy",
     OMP_NUM_THREADS="1",
