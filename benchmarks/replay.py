@@ -58,10 +58,10 @@ class Grid(gym.Env):
 
 def bare(env_id):
     """An env whose layers call their methods as they are without the bridge."""
-    from wandb_gym_bridge._sources.episodes import hooks
+    from wandb_gym_bridge._record.follow import patches
 
     env = layer = gym.make(env_id)
-    hooks._enter(env.unwrapped, None)
+    patches._enter(env.unwrapped, None)
     while layer:
         for name in ("step", "reset"):
             if hasattr(method := getattr(type(layer), name), "__wrapped__"):
@@ -116,7 +116,7 @@ def train(env_id, mode, window, iterations, frames):
     if mode != "none":
         import wandb_gym_bridge
         from wandb_gym_bridge._media.probe import probe
-        from wandb_gym_bridge._sources.episodes.capture import snapshots
+        from wandb_gym_bridge._record.capture import snapshots
 
         # This process is stopped for half of the wall time.
         snapshots.SHARE /= 2

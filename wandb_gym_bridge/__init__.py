@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat, SupportsIndex
 
 from . import _lifecycle
 from ._core import process_state, training_step
-from ._sources.folders import Watcher as _Watcher
+from ._sources.watch import Watcher as _Watcher
 
 __version__ = "0.1.0"
 __all__ = [
@@ -134,9 +134,9 @@ def log_video(
         frames = numpy.zeros((60, 64, 96, 3), numpy.uint8)
         wandb_gym_bridge.log_video(frames, key="rollouts", episode_return=12.5)
     """
-    from ._sources import frames
+    from ._sources.log_video import log_video
 
-    frames.log_video(video, key, fps, episode_return)
+    log_video(video, key, fps, episode_return)
 
 
 def log_poses(
@@ -169,10 +169,10 @@ def log_poses(
     Example:
         wandb_gym_bridge.log_poses(env.mj_model, rollout.data.qpos, fps=1 / env.dt)
     """
-    from ._sources.episodes import given_poses
+    from ._record.choose.log_poses import log_poses
 
     arrays = {"qpos": qpos, "mocap_pos": mocap_pos, "mocap_quat": mocap_quat}
-    given_poses.log_poses(model, arrays, key, fps, episode_return, camera)
+    log_poses(model, arrays, key, fps, episode_return, camera)
 
 
 install()

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 from ._core import at_exit, job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
 from ._core.guard import Warnings, guarded, warn
-from ._sources.episodes import discover, render_thread
-from ._sources.folders import Watcher
+from ._record.choose import render_thread
+from ._record.follow import discover
 from ._sources.recorders import recordings, table
+from ._sources.watch import Watcher
 from ._transport import children, no_run, routing, status, tune, vector_envs
 from ._transport.notices import NoticeWriter
 from ._transport.status import Fact, PendingClip

@@ -45,7 +45,7 @@ def test_each_failure_comes_with_its_cure(scripts):
 @pytest.mark.once
 @pytest.mark.needs("pygame-ce")
 def test_it_says_how_an_env_is_captured_or_why_it_is_not(scripts):
-    walk = ("--env", "tests.sources.episodes.envs:Walk-v0")
+    walk = ("--env", "tests.record.envs:Walk-v0")
     said = scripts.python(*DOCTOR, "--env", "CartPole-v1", *walk, status=1).stdout
     assert "ok    record with CartPole-v1: renders. It is captured as actions" in said
     assert "add --record-envs 'Walk-v0'" in said

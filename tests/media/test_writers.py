@@ -13,7 +13,7 @@ from wandb_gym_bridge import configure, log_video, watch
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._media import ffmpeg, probe
-from wandb_gym_bridge._sources.folders import Watcher
+from wandb_gym_bridge._sources.watch import Watcher
 
 from ..support.envs import Tiny, record
 from ..support.video import PLAYABLE, frame, is_playable, mp4

@@ -7,7 +7,7 @@ import pytest
 
 from wandb_gym_bridge import configure, watch
 from wandb_gym_bridge._core import process_state
-from wandb_gym_bridge._sources import folders
+from wandb_gym_bridge._sources import watch as folders
 
 from ..support.clips import deliver
 from ..support.envs import record

@@ -18,8 +18,8 @@ from typing import Any
 
 from .._core import settings
 from .._media import ffmpeg
-from .._sources.episodes.render_process import RenderJob, RenderProcess
-from .._sources.episodes.render_queue import HUNG_SECONDS
+from .._record.choose.render_process import RenderJob, RenderProcess
+from .._record.choose.render_queue import HUNG_SECONDS
 from .._sources.recorders import table
 from .._transport import status
 
@@ -116,12 +116,12 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
 def _render_a_few_steps(env_id: str, scratch: Path) -> str:
     import gymnasium
 
-    from .._sources.episodes import hooks
+    from .._record.follow import patches
 
     traces: list[Any] = []
     with gymnasium.make(env_id) as env:
         env.reset()  # some envs make their model only now
-        hooks.attach(env, traces)
+        patches.attach(env, traces)
         env.reset()
         for _ in range(5):
             if any(env.step(env.action_space.sample())[2:4]):

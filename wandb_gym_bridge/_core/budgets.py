@@ -1,4 +1,4 @@
-"""The `min_interval` and `max_megabytes` settings, for one run or one Tune trial."""
+"""Limits on what we spend: uploads per run, and time."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from . import settings
 
 
 class Budgets:
+    """The `min_interval` and `max_megabytes` settings, for one run or one Tune trial."""
+
     def __init__(self) -> None:
         self._last_sent: dict[str, float] = {}  # by key
         self._bytes = 0
@@ -26,3 +28,21 @@ class Budgets:
         if key is not None:
             self._last_sent[key] = time.monotonic()
         self._bytes += size
+
+
+class TimeShare:
+    """Up to `burst` seconds of work may come at once, so a short job is never held back."""
+
+    def __init__(self, share: float, burst: float) -> None:
+        self._share, self._burst = share, burst
+        self._paid_until = time.monotonic()
+
+    def spend(self, seconds: float) -> None:
+        self._paid_until = max(self._paid_until, time.monotonic()) + seconds / self._share
+
+    def debt(self) -> float:
+        """The seconds of work beyond what is allowed by now."""
+        return (self._paid_until - time.monotonic()) * self._share - self._burst
+
+    def is_due(self) -> bool:
+        return self.debt() <= 0

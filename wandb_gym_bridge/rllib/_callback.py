@@ -16,9 +16,9 @@ from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
 from .._core.training_step import Progress
-from .._sources.episodes import render_thread
-from .._sources.episodes.render_process import RenderJob
-from .._sources.episodes.render_queue import RenderQueue
+from .._record.choose import render_thread
+from .._record.choose.render_process import RenderJob
+from .._record.choose.render_queue import RenderQueue
 from .._transport import routing, status, tune
 from .._transport.status import Fact
 from . import _rendering, _traces

@@ -16,8 +16,8 @@ from .._core.clip import Clip
 from .._core.guard import is_ours
 from .._core.ranking import Extremes, Score
 from .._media.writer import VideoWriter
-from .._sources.episodes.render_process import RenderJob
-from .._sources.episodes.trace import Trace
+from .._record.choose.render_process import RenderJob
+from .._record.trace import Trace
 from . import _traces
 from ._render_budget import RenderBudget
 from ._rendering import Renderer

@@ -9,9 +9,9 @@ import gymnasium as gym
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
 from .._core import patching, process_state
-from .._sources.episodes import hooks
-from .._sources.episodes.capture.base import NoCapture
-from .._sources.episodes.tracker import Sink
+from .._record.capture.base import NoCapture
+from .._record.follow import patches
+from .._record.follow.tracker import Sink
 
 
 class _Specs(weakref.WeakKeyDictionary[Any, Any]):
@@ -30,7 +30,9 @@ def attach(env: Any, index: int, sink: Sink) -> str:
     if not hasattr(env, "envs") or isinstance(env.envs[index].unwrapped, MultiAgentEnv):
         return "replay=True needs sync sub-envs with one agent each."
     try:
-        hooks.attach(env.envs[index], sink, process_state.of(_Specs).get(env.envs[index].unwrapped))
+        patches.attach(
+            env.envs[index], sink, process_state.of(_Specs).get(env.envs[index].unwrapped)
+        )
     except NoCapture as why:
         return str(why)
     return ""

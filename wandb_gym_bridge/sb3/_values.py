@@ -12,7 +12,7 @@ from stable_baselines3.common.logger import Figure, HParam, Image, Video
 from stable_baselines3.common.vec_env.base_vec_env import tile_images
 
 from .._media.frames import FrameConverter, as_array
-from .._sources.frames import log_video
+from .._sources.log_video import log_video
 
 
 def for_row(run: Any, key: str, value: Any) -> Any:

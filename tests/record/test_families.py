@@ -1,0 +1,143 @@
+"""Each family of simulators that gymnasium itself has, and MiniGrid."""
+
+import pickle
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from tests.support.video import decode
+from wandb_gym_bridge._record.capture import actions
+from wandb_gym_bridge._record.draw import main, opengl, strip
+
+from .envs import (
+    assert_drawn_as_by_the_env,
+    assert_training_is_unchanged,
+    job_for,
+    play,
+    replayed,
+    returns,
+    traced,
+)
+
+pytestmark = pytest.mark.needs("gymnasium>=1.1")
+
+
+def env(env_id, *needs):
+    return pytest.param(env_id, marks=pytest.mark.needs(*needs), id=env_id.rpartition(":")[2])
+
+
+MUJOCO = ("Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedPendulum")
+MUJOCO += ("InvertedDoublePendulum", "Pusher", "Reacher", "Swimmer", "Walker2d")
+MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-GoToLocal")
+
+
+@pytest.mark.parametrize(
+    "env_id",
+    [
+        *("Acrobot-v1", "CartPole-v1", "MountainCar-v0", "MountainCarContinuous-v0"),
+        *("Pendulum-v1", "Blackjack-v1", "FrozenLake-v1", "CliffWalking", "Taxi"),
+        *(env(name, "box2d") for name in ("LunarLander-v3", "LunarLanderContinuous-v3")),
+        env("CarRacing-v3", "box2d"),
+        env("ale_py:ALE/Breakout-v5", "ale-py"),  # sticky actions
+        env("ale_py:Seaquest-v4", "ale-py"),  # a random frame skip
+        env("ale_py:PongNoFrameskip-v4", "ale-py"),
+        *(env(f"minigrid:{name}-v0", "minigrid") for name in MINIGRID),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*(latest versioned|out of date)")
+def test_every_episode_replays_by_itself(env_id):
+    most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
+    _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
+    assert pickle.loads(job_for(traces[0]).setup).family.modules != actions.OTHER.modules
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("ale-py")
+@pytest.mark.parametrize("options", [{}, {"sound_obs": True}])
+@pytest.mark.filterwarnings("ignore:.*out of date")
+def test_atari_under_wrappers_that_draw_from_its_generator_and_end_at_each_life(options):
+    class Lives(gym.Wrapper):
+        """As SB3's AtariWrapper."""
+
+        is_over = True
+
+        def reset(self, **arguments):
+            if not self.is_over:
+                return self.env.step(0)[::4]
+            result = self.env.reset(**arguments)
+            for _ in range(self.unwrapped.np_random.integers(1, 31)):
+                self.lives = self.env.step(0)[4]["lives"]
+            return result
+
+        def step(self, action):
+            observation, reward, self.is_over, truncated, info = self.env.step(action)
+            has_died, self.lives = info["lives"] < self.lives, info["lives"]
+            return observation, reward, self.is_over or has_died, truncated, info
+
+    env, traces = traced(Lives(gym.make("ale_py:Breakout-v4", **options)))
+    for _ in range(10):
+        play(env)
+    assert traces[0].steps_per_second == 20  # it skips 2, 3 or 4 of 60 frames
+    assert [(trace.ending, replayed(trace)) for trace in traces] == [
+        ("whole", traces[0].steps),
+        ("whole", traces[1].steps),
+    ]
+
+
+@pytest.mark.needs("box2d")
+def test_a_lander_in_the_wind():
+    _, traces = assert_training_is_unchanged(lambda: gym.make("LunarLander-v3", enable_wind=True))
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("mujoco")
+@pytest.mark.parametrize("name", MUJOCO)
+def test_mujocos_envs_are_drawn_from_poses_in_their_own_time(name):
+    camera = {} if name.startswith(("Inverted", "Pusher", "Reacher")) else {"camera_name": "track"}
+    env, traces = assert_training_is_unchanged(
+        lambda: gym.make(f"{name}-v5", render_mode="rgb_array", **camera), most=20
+    )
+    assert traces[0].capture == "poses"
+    assert traces[0].steps_per_second == pytest.approx(1 / env.unwrapped.dt)
+    assert_drawn_as_by_the_env(env, traces, env.unwrapped)
+
+
+@pytest.mark.parametrize(
+    ("env_id", "limit", "fps"),
+    [
+        pytest.param("CartPole-v1", 500, 25, marks=pytest.mark.needs("pygame-ce")),
+        pytest.param("LunarLander-v3", 150, 25, marks=pytest.mark.needs("box2d")),
+        pytest.param("ale_py:ALE/SpaceInvaders-v5", 200, 15, marks=pytest.mark.needs("ale-py")),
+        pytest.param("Hopper-v5", 100, 25, marks=pytest.mark.needs("mujoco")),
+        pytest.param(
+            "minigrid:MiniGrid-Empty-5x5-v0", 100, 10, marks=pytest.mark.needs("minigrid")
+        ),
+    ],
+)
+def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, limit, fps):
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init(monitor_gym=False)
+    env = gym.make(env_id, max_episode_steps=limit)
+    env.action_space.seed(0)
+    totals = [sum(step[1] for step in play(env, seed)[1:]) for seed in (0, *[None] * 7)]
+    videos = runs.finish(run).videos
+    assert max(totals) > min(totals)
+    expected = {"videos": totals[::7], "videos/best": [max(totals)], "videos/worst": [min(totals)]}
+    assert returns(videos) == {k: pytest.approx(v, rel=1e-5) for k, v in expected.items()}
+    for upload in videos:
+        meta, frames = decode(upload.data)
+        assert (meta["codec"], meta["pix_fmt"][:7], meta["fps"]) == ("h264", "yuv420p", fps)
+        first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+        assert (np.abs(first - last) > 40).sum() > 100
+
+
+@pytest.mark.needs("mujoco")
+def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
+    env, traces = traced("Hopper-v5")
+    play(env, 0)
+    monkeypatch.setattr(opengl, "_candidates", lambda: [{"MUJOCO_GL": "none that exists"}])
+    problem = main.attempt(job_for(traces[0]), tmp_path / "video.mp4", None)["warning"]
+    assert "Hopper-v5" in problem
+    assert "apt install libosmesa6" in problem

@@ -1,0 +1,162 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.scripts import wait_until
+from wandb_gym_bridge._record.choose import render_queue
+from wandb_gym_bridge._record.choose.render_queue import RenderQueue
+from wandb_gym_bridge._record.follow import tracker
+
+from .envs import job_for, shown, trace_of
+
+pytestmark = pytest.mark.once
+
+
+class Renders:
+    """A queue, and what came out of it."""
+
+    def __init__(self):
+        self.videos, self.skipped = [], []
+        Path("scratch").mkdir()
+        self.queue = RenderQueue(lambda: "scratch", self._deliver, self.skipped.append)
+
+    def _deliver(self, clip, video):
+        self.videos.append((clip.rank, clip.episode_return, shown(video)))
+
+    def finish(self):
+        self.queue.finish()
+
+    def add(self, rank, pay=1.0, **options):
+        self.queue.add(job_for(trace_of(pay, **options)), rank)
+
+    def hang(self, rank="best"):
+        Path("hung").touch()
+        self.add(rank, make={"on_render": os.path.abspath("hung")})
+
+
+@pytest.fixture
+def renders():
+    yield Renders()
+    assert not list(Path("scratch").iterdir())
+    assert not [p for p in psutil.Process().children() if "draw.main" in " ".join(p.cmdline())]
+
+
+def test_newer_choices_replace_older_ones_and_are_counted(renders, said):
+    for pay, rank in enumerate(("worst", "best", "best", "failure")):
+        renders.add(rank, pay)
+    renders.finish()
+    frames = [0, 1, 2, 3]
+    assert renders.videos == [("failure", 9, frames), ("best", 6, frames), ("worst", 0, frames)]
+    assert renders.skipped == ["replaced by a newer choice"]
+    assert "Raise record_every" in said.one_warning()
+    assert said.lines == ["Rendering 3 episodes, for at most 300 s. Ctrl-C skips this."]
+
+
+def test_a_crash_is_a_warning_and_costs_one_video(renders, said):
+    renders.add("best", make={"on_render": "crash"})
+    renders.add("worst")
+    renders.finish()
+    assert "died (exit code 7" in said.one_warning()
+    assert ([rank for rank, *_ in renders.videos], renders.skipped) == (["worst"], ["lost"])
+
+
+def test_a_failure_beyond_a_full_trace_is_explained(renders, said, monkeypatch):
+    monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
+    renders.add("failure", capture="actions", length=50, fault="reward", at=40)
+    renders.finish()
+    assert "infinity in the reward after 39 steps" in said.one_warning()
+    assert not renders.videos
+
+
+def test_two_failures_both_arrive_and_an_episode_that_wins_twice_is_rendered_once(renders, mocker):
+    started = mocker.spy(render_queue, "RenderProcess")
+    renders.add("failure", 1, fault="observation", at=3)
+    renders.add("failure", 2, fault="reward", at=3)
+    job = job_for(trace_of(5))
+    for rank in (None, "best"):
+        renders.queue.add(job, rank)
+    renders.finish()
+    renders.queue.add(job, "worst")
+    expected = [("failure", 2), ("failure", 4), (None, 15), ("best", 15), ("worst", 15)]
+    assert [video[:2] for video in renders.videos] == expected
+    assert started.call_count == 3
+
+
+def test_a_render_that_never_returns_loses_only_its_own_video(renders, said, monkeypatch):
+    monkeypatch.setattr(render_queue, "STARVED_SECONDS", 0)
+    renders.hang()
+    renders.add("worst")
+    wait_until(lambda: renders.queue.poll() or Path("hung").read_text())
+    with monkeypatch.context() as patch:
+        patch.setattr(render_queue, "HUNG_SECONDS", 0)
+        renders.queue.poll()
+    renders.finish()
+    assert "Walk-v0 is lost, as it gave no frame" in said.one_warning()
+    assert ([rank for rank, *_ in renders.videos], renders.skipped) == (["worst"], ["lost"])
+
+
+def test_with_no_core_to_spare_the_first_video_is_rendered_at_normal_priority(renders, mocker):
+    assert render_queue.STARVED_SECONDS <= 30  # which leaves half of the first minute to render in
+    mocker.patch.object(render_queue, "STARVED_SECONDS", 0)
+    started = mocker.spy(render_queue, "RenderProcess")
+    renders.add(None)
+    wait_until(lambda: renders.queue.poll() or renders.videos)
+    assert [call.args[2] for call in started.call_args_list] == [True, False]
+
+
+def test_the_end_waits_only_so_long(renders, said, monkeypatch):
+    monkeypatch.setattr(render_queue, "WAIT_SECONDS", 0.5)
+    renders.hang()
+    renders.add("worst")
+    renders.finish()
+    assert "2 episodes not yet rendered" in said.one_warning()
+    assert renders.skipped == ["not rendered by the run's end"] * 2
+
+
+def test_ctrl_c_cuts_the_wait_short(renders, said, mocker):
+    renders.hang()
+    mocker.patch.object(
+        render_queue, "time", wraps=render_queue.time
+    ).sleep.side_effect = KeyboardInterrupt
+    with pytest.raises(KeyboardInterrupt):
+        renders.finish()
+    assert "1 episode not yet rendered" in said.one_warning()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="SCHED_IDLE")
+def test_one_process_at_the_lowest_priority_and_off_the_gpu(renders):
+    renders.add("best")
+    renders.add("worst")
+    renders.queue.poll()
+    renders.queue.poll()
+    (process,) = [p for p in psutil.Process().children() if "draw.main" in " ".join(p.cmdline())]
+    assert os.sched_getscheduler(process.pid) == os.SCHED_IDLE
+    assert process.environ()["CUDA_VISIBLE_DEVICES"] == ""
+    renders.finish()
+    assert [rank for rank, *_ in renders.videos] == ["best", "worst"]
+
+
+def test_the_process_does_not_outlive_a_killed_job(scripts):
+    code = """
+        from tests.record.test_render_queue import Renders
+        renders = Renders()
+        renders.hang()
+        renders.queue.finish()
+    """
+    job = scripts.start(scripts.write(code, header=""))
+    wait_until(lambda: Path("hung").exists() and Path("hung").read_text())
+    process = psutil.Process(int(Path("hung").read_text()))
+    job.send_signal(signal.SIGKILL)
+    job.communicate()
+
+    def is_gone():
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    wait_until(is_gone)

@@ -1,0 +1,149 @@
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from tests.support.video import SHADES, decode, is_playable, shades
+from wandb_gym_bridge._record.draw import main, strip, video
+from wandb_gym_bridge._record.follow import tracker
+from wandb_gym_bridge._record.follow.apis import batched_cartpole
+from wandb_gym_bridge._record.trace import Differed, Trace
+
+from .envs import job_for, play, replayed, shown, trace_of, traced, walk
+
+
+def render_trace(trace):
+    note = video.render_trace(job_for(trace), trace, Path("video.mp4"), None).note
+    return note, Path("video.mp4").read_bytes()
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("rate", "length", "fps", "steps", "note"),
+    [
+        (10, 5, 10, range(6), "5 steps"),
+        (125, 22, 25, range(2, 23, 5), "22 steps"),
+        (2, 70, 2, range(11, 71), "70 steps, showing steps 11-70"),
+    ],
+)
+def test_true_time_within_30_frames_a_second_and_30_seconds(rate, length, fps, steps, note):
+    said, video = render_trace(trace_of(make={"fps": rate}, length=length))
+    assert (said, decode(video)[0]["fps"]) == (note, fps)
+    assert is_playable(video)
+    assert shown(video) == [step % SHADES for step in steps]
+
+
+@pytest.mark.once
+def test_a_failure_shows_the_seconds_before_it():
+    note, video = render_trace(trace_of(make={"fps": 2}, length=30, fault="observation", at=21))
+    assert note == "20 steps, then NaN in the observation, showing steps 11-20"
+    assert shades(video) == list(range(11, 21))
+
+
+@pytest.mark.once
+def test_a_full_trace_says_what_it_shows(monkeypatch):
+    monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
+    note, video = render_trace(trace_of(capture="actions", length=50))
+    assert (note, shown(video)) == ("50 steps, showing steps 0-4", list(range(5)))
+
+
+def test_the_strip_draws_a_lone_reward_and_a_moving_cursor():
+    rewards = [0.0] * 3000
+    rewards[750] = 1.0
+    drawn = strip.Strip(Trace("Any-v0", 0, rewards=rewards), [], 400)
+    for step in (1500, 2700):
+        upper_half = drawn.at(step)[-32:-24].astype(int)
+        spike = np.flatnonzero((upper_half[..., 0] - upper_half[..., 2] > 100).any(axis=0))
+        cursor = np.flatnonzero((upper_half > 200).all(axis=(0, 2)))
+        assert spike.mean() == pytest.approx(100, abs=6)
+        assert cursor.mean() == pytest.approx(400 * step / 3000, abs=6)
+
+
+def test_the_strip_is_under_the_picture():
+    _, frames = decode(render_trace(trace_of(length=4))[1])
+    assert frames[0].shape == (strip.MIN_WIDTH + strip.HEIGHT, strip.MIN_WIDTH, 3)
+    cursors = [frame[-20].mean(axis=1).argmax() for frame in frames[:5]]
+    assert cursors == pytest.approx(np.linspace(6, 314, 5), abs=3)
+
+
+@pytest.mark.once
+def test_a_replay_that_differs_writes_nothing(tmp_path):
+    env, traces = traced(capture="actions")
+    walk(env, steps=2, length=4)
+    env.np_random.normal()
+    env.step(np.ones(1))
+    env.step(np.ones(1))
+    with pytest.raises(Differed, match="at step 3"):
+        render_trace(traces[0])
+    assert [path.name for path in tmp_path.iterdir()] == ["frames"]
+
+
+@pytest.mark.once
+def test_a_three_step_episode_lasts_a_second():
+    assert shades(render_trace(trace_of(make={"fps": 25}))[1]) == [0, 1, 2] + [3] * 22
+
+
+def test_the_strip_names_the_env_the_step_the_return_and_the_outcome(mocker):
+    drawn = mocker.spy(strip.ImageDraw.ImageDraw, "text")
+    trace = trace_of(2.5, info={"is_success": False})
+    job = job_for(trace)
+    job.global_step = 4000
+    video.render_trace(job, trace, Path("video.mp4"), None)
+    title = [call.args[2] for call in drawn.call_args_list[:3]]
+    assert title == ["Walk-v0", "training step 4000", "return 7.5, did not succeed"]
+
+
+@pytest.mark.once
+def test_huge_rewards_are_in_the_caption():
+    """An env that diverges takes both the best place and the worst."""
+    env, traces = traced()
+    env.reset()
+    for pay in (1, -3e30, 2e31):
+        env.step(np.array([pay]))
+    assert render_trace(traces[0])[0] == "3 steps, rewards from -3e+30 to 2e+31"
+
+
+@pytest.mark.once
+def test_a_black_video_is_not_sent_and_a_still_one_says_so():
+    black, still = (
+        main.attempt(job_for(trace_of(make={"on_render": how}, length=9)), Path("v"), None)
+        for how in ("black", "still")
+    )
+    assert "clip" not in black
+    assert "Walk-v0 is not sent, as every frame is one flat colour" in black["warning"]
+    assert still["clip"]["note"] == "9 steps, the picture never changes"
+    assert "Walk-v0 never moves" in still["warning"]
+
+
+def test_changed_physics_are_noticed():
+    env, traces = traced("CartPole-v1")
+    env.unwrapped.gravity *= 1.001
+    play(env, seed=0)
+    with pytest.raises(Differed):
+        replayed(traces[0])
+
+
+def test_a_random_map_is_replayed_as_it_was():
+    env, traces = traced("FrozenLake-v1", map_name=None)
+    for _ in range(20):
+        play(env)
+    env.close()
+    assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("gymnasium>=1.1")
+def test_the_batched_cartpole_gives_its_best_and_worst():
+    env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), []
+    batched_cartpole.attach(env, traces)
+    env.reset(seed=0)
+    env.action_space.seed(0)
+    running, returns = np.zeros(8), []
+    for _ in range(300):
+        _, rewards, terminated, truncated, _ = env.step(env.action_space.sample())
+        running += rewards
+        returns += running[terminated | truncated].tolist()
+        running[terminated | truncated] = 0
+    kept = [trace.episode_return for trace in traces]
+    assert (min(kept), max(kept)) == (min(returns), 40)
+    assert [replayed(trace) for trace in traces] == kept

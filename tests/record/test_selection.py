@@ -1,0 +1,178 @@
+import math
+import os
+import pickle
+import stat
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import wandb_gym_bridge
+from wandb_gym_bridge._record.choose import windows
+from wandb_gym_bridge._record.choose.windows import EpisodeSelector
+from wandb_gym_bridge._record.follow import candidates
+from wandb_gym_bridge._record.follow.candidates import LocalCandidates
+from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._transport.outbox import Outbox
+
+pytestmark = pytest.mark.once
+
+
+class Job:
+    """Three workers and their selector."""
+
+    def __init__(self):
+        self.outbox, self.chosen, self.episodes = Outbox.new(".", "project/id"), [], 0
+        self.workers = [LocalCandidates(self.outbox) for _ in range(3)]
+        self.selector = EpisodeSelector(self.outbox, lambda *pair: self.chosen.append(pair))
+
+    def play(self, score, worker=0, ending="whole", name="Any-v0", **facts):
+        trace = Trace(name, self.episodes, episode_return=score, ending=ending, **facts)
+        self.episodes = trace.env_steps = self.episodes + 1
+        self.workers[worker].offer(trace)
+
+    def poll(self, close=True, field="episode_return"):
+        self.chosen.clear()
+        self.selector.poll(0 if close else math.inf)
+        return [(rank, getattr(pickle.loads(job.trace), field)) for job, rank in self.chosen]
+
+    @property
+    def files(self):
+        return sorted(candidates.folder_in(self.outbox).glob("*.trace"))
+
+
+episodes = st.lists(st.tuples(st.floats(-1e9, 1e9), st.integers(0, 2)), min_size=2, max_size=20)
+
+
+@given(st.lists(episodes, min_size=1, max_size=3))
+def test_each_window_gives_the_latest_best_and_worst_of_all_workers(windows):
+    job = Job()
+    for number, window in enumerate(windows):
+        for score, worker in window:
+            job.play(score, worker)
+        assert len(job.files) <= 3 * 4
+        scores = [score for score, _ in window]
+        timeline = [(None, scores[0])] * (number == 0) + [(None, scores[-1])]
+        assert job.poll() == [*timeline, ("best", max(scores)), ("worst", min(scores))]
+        assert not job.files
+
+
+def test_the_first_episode_is_rendered_at_once_and_a_lone_one_once():
+    job = Job()
+    job.play(5.0)
+    assert job.poll(close=False) == [(None, 5)]
+    assert job.poll() == []
+    job.play(7.0, worker=1)
+    assert job.poll(close=False) == []
+    assert job.poll() == [(None, 7), ("best", 7)]
+    assert job.chosen[0][0] is job.chosen[1][0]
+
+
+def test_a_tie_goes_to_the_newer_episode():
+    job = Job()
+    for number, score in enumerate([9.0, 500.0, 9.0, 500.0, 500.0, 20.0]):
+        job.play(score, worker=number % 2)
+    assert job.poll(field="episode") == [(None, 0), (None, 5), ("best", 4), ("worst", 2)]
+
+
+def test_success_ranks_above_return():
+    job = Job()
+    for score, success in ((1.0, True), (9.0, False), (5.0, False), (0.0, True)):
+        job.play(score, success=success)
+    assert job.poll()[2:] == [("best", 1), ("worst", 5)]
+
+
+def test_a_part_of_an_episode_competes_only_with_parts():
+    job = Job()
+    for score, ending in ((5.0, "whole"), (1.0, "cut"), (9.0, "whole")):
+        job.play(score, ending=ending)
+    assert job.poll()[1:] == [(None, 9), ("best", 9), ("worst", 5)]
+    for score, ending in ((2.0, "cut"), (3.0, "cut"), (0.0, "unfinished")):
+        job.play(score, ending=ending)
+    assert job.poll() == [(None, 3), ("best", 3), ("worst", 2)]
+
+
+def test_an_unfinished_episode_counts_only_if_it_is_the_first():
+    job = Job()
+    for expected in ([(None, 1)], []):
+        job.play(1.0, ending="unfinished")
+        assert job.poll() == expected
+
+
+def test_each_env_id_has_its_own_ranking_up_to_a_cap(said):
+    job = Job()
+    for number in range(50):
+        for score in (100.0 * number, 100.0 * number + 1):
+            job.play(score, name=f"suite/Task{number}-v0")
+    ranks = dict(job.poll())
+    assert (ranks["best"], ranks["suite_Task1_v0/best"], ranks["suite_Task1_v0"]) == (1, 101, 101)
+    assert len(ranks) == 3 * windows.MAX_ENVS
+    assert "first 4 env ids of a run, so suite/Task4-v0" in said.one_warning()
+
+
+def test_a_window_renders_each_cause_of_failure_once():
+    job = Job()
+    for worker, cause in enumerate(["NaN in the action", "NaN in the action", "OSError in step"]):
+        job.play(float(worker), worker, ending="failure", cause=cause)
+    assert job.poll() == [("failure", 0), ("failure", 2)]
+    job.play(4.0, ending="failure", cause="NaN in the action")
+    assert job.poll() == [("failure", 4)]
+
+
+def test_two_causes_of_failure_in_one_process_give_two_videos():
+    job = Job()
+    for score, cause in ((1.0, "NaN in the action"), (2.0, "OSError in step"), (3.0, "KeyError")):
+        job.play(score, ending="failure", cause=cause)
+    assert job.poll() == [("failure", 1), ("failure", 2), ("failure", 3)]
+
+
+def test_a_trace_has_the_training_step_at_which_it_ended():
+    job = Job()
+    job.play(9.0)
+    for step, score in ((100, 1.0), (200, 3.0)):
+        wandb_gym_bridge.set_step(step)
+        job.play(score)
+    wandb_gym_bridge.set_step(300)
+    job.poll()
+    labels = ["env step 1", "training step 200", "env step 1", "training step 100"]
+    assert [each.step_label for each, _ in job.chosen] == labels
+
+
+@pytest.mark.parametrize("envs", [1, windows.MAX_ENVS])
+def test_a_week_of_default_windows_gives_under_1000_files(envs):
+    age, files = 0, 2 * envs  # the first episode, and progress
+    while age < 7 * 24 * 3600:
+        age += windows.default_window(age, envs)
+        files += 3 * envs + windows.MAX_FAILURES
+    assert files < 1000
+    assert windows.default_window(600, envs) == 300
+
+
+def test_after_a_full_disk_it_recovers(said, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    job = Job()
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", full)
+        job.play(9.0)
+        assert job.poll() == []
+    assert "The disk is full" in said.one_warning()
+    job.play(1.0)
+    assert job.poll() == [(None, 9), (None, 1), ("best", 9), ("worst", 1)]
+
+
+@pytest.mark.skipif(not hasattr(os, "getuid"), reason="file owners")
+@pytest.mark.parametrize("fault", ["owner", "link"])
+def test_no_trace_is_read_that_another_user_could_have_written(said, monkeypatch, fault):
+    job = Job()
+    job.play(1.0)
+    folder = candidates.folder_in(job.outbox)
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in (folder, *job.files)} == {0}
+    if fault == "owner":
+        monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
+    for number, path in enumerate(job.files if fault == "link" else ()):
+        path.symlink_to(path.rename(f"elsewhere-{number}").absolute())
+    assert job.poll() == []
+    assert "is a link, or another user's" in said.one_warning()

@@ -1,0 +1,168 @@
+"""People's own envs."""
+
+import importlib.util
+import pickle
+import random
+import sys
+import threading
+import tracemalloc
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium.envs.registration import EnvSpec
+
+from tests.support.video import SHADE
+from wandb_gym_bridge._core import process_state
+from wandb_gym_bridge._record.capture import snapshots
+from wandb_gym_bridge._record.draw import main
+from wandb_gym_bridge._record.follow import tracker
+
+from .envs import Grid, Walk, drawings, job_for, play, replayed, traced, walk
+
+
+def cells(trace):
+    return [draw()[0, 0, 0] // SHADE for draw in drawings(trace)]
+
+
+@pytest.mark.parametrize("generator", ["np.random", "random", "np_random"])
+def test_any_generator_gives_the_true_pictures_and_is_left_alone(generator):
+    def history(env):
+        random.seed(1)
+        np.random.seed(1)
+        env.action_space.seed(1)
+        episodes = [play(env, seed) for seed in (5, None)]
+        states = random.getstate(), np.random.get_state(), env.np_random.bit_generator.state
+        return pickle.dumps((episodes, states)), set(vars(env))
+
+    env, traces = traced(Grid(generator))
+    assert history(env) == history(Grid(generator))
+    assert cells(traces[1]) == env.path
+
+
+def test_a_script_may_change_the_env_in_mid_episode():
+    env, traces = traced()
+    walk(env, steps=1, length=9)
+    env.unwrapped.steps = 7
+    env.step(np.ones(1))
+    env.step(np.ones(1))
+    assert cells(traces[0]) == [0, 1, 8, 9]
+
+
+def test_only_render_runs_again():
+    class Robot(Walk, gym.utils.EzPickle):
+        def __init__(self):
+            Path("made").touch(exist_ok=False)
+            super().__init__()
+            gym.utils.EzPickle.__init__(self)
+            self.parts = {"owner": self, "paint": lambda: self.steps}
+
+        def render(self):
+            return np.full((4, 4, 3), self.parts["owner"].steps * self.parts["paint"]() * SHADE)
+
+    env, traces = traced(EnvSpec("Walk-v1", Robot, disable_env_checker=True))
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 4, 9]
+
+
+def locked(cls):
+    def init(self):
+        cls.__init__(self)
+        self.lock = threading.Lock()
+
+    return type(cls.__name__, (cls,), {"__init__": init})
+
+
+def test_where_an_attribute_does_not_pickle_the_actions_are_replayed():
+    env, traces = traced(EnvSpec("Walk-v1", locked(Walk), disable_env_checker=True))
+    walk(env)
+    assert (replayed(traces[0]), cells(traces[0])) == (3, [0, 1, 2, 3])
+
+
+def test_such_a_replay_of_one_hot_observations_and_a_global_generator_is_refused():
+    env, traces = traced(EnvSpec("Grid-v0", locked(Grid), disable_env_checker=True))
+    play(env)
+    result = main.attempt(job_for(traces[0]), Path("video.mp4"), None)
+    assert "clip" not in result
+    assert "Grid-v0 differed from the real episode" in result["warning"]
+
+
+def test_a_handle_to_another_simulator_is_not_copied():
+    """As panda-gym's, whose client is a number that pickles, and means nothing elsewhere."""
+
+    class Client:
+        def __del__(self):
+            pass
+
+    env, traces = traced()
+    env.unwrapped.client = Client()
+    walk(env)
+    assert replayed(traces[0]) == 3
+
+
+def test_without_make_it_is_one_warning(said):
+    env, traces = traced(locked(Grid)())
+    play(env)
+    play(env)
+    assert not traces
+    assert "Grid has no videos, as its attribute `lock` does not pickle" in said.one_warning()
+
+
+def test_a_global_that_does_not_pickle_is_not_taken_for_an_attribute(said):
+    lock = threading.Lock()
+    env, _ = traced(type("Grid", (Grid,), {"render": lambda self: lock})())
+    play(env)
+    assert "Grid has no videos, as a global that its code uses does not" in said.one_warning()
+
+
+@pytest.mark.parametrize("capture", ["snapshots", "actions"])
+def test_a_scripts_class_may_use_a_module_that_loads_lazily(capture, monkeypatch):
+    """As pygame.surfarray does."""
+    spec = importlib.util.find_spec("colorsys")
+    spec.loader = importlib.util.LazyLoader(spec.loader)
+    lazy = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(lazy)
+    monkeypatch.setitem(sys.modules, "colorsys", lazy)
+
+    class Painted(Walk):
+        def render(self):
+            return super().render() * int(lazy.rgb_to_hsv(1, 1, 1)[2])
+
+    env, traces = traced(EnvSpec("Walk-v1", Painted, disable_env_checker=True), capture)
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]
+
+
+def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said):
+    env, traces = traced()
+    env.unwrapped.prices = list(range(1000))
+    walk(env, fault=lambda: process_state.of(snapshots._Budget).spend(2e6), at=2)
+    assert cells(traces[0]) == [0, 1]
+    assert "Its largest is `prices`" in said.one_warning()
+
+
+def test_a_long_episode_keeps_its_end_in_bounded_memory():
+    env, traces = traced()
+    env.reset(options={"length": 200})
+    env.unwrapped.map = world = np.zeros((512, 512, 3), np.uint8)
+    tracemalloc.start()
+    for world[0] in range(200):
+        env.step(np.ones(1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < tracker.MAX_BYTES + 4 * world.nbytes
+    assert cells(traces[0]) == [step % 25 for step in range(traces[0].first_step, 201)]
+
+
+def test_costly_snapshots_are_taken_for_a_share_of_the_episodes():
+    env, traces = traced()
+    walk(env)
+    process_state.of(snapshots._Budget).spend(2e6)
+    walk(env)
+    walk(env)
+    process_state.forget(snapshots._Budget)
+    walk(env)
+    assert [trace.episode for trace in traces] == [0, 3]
+    result = main.attempt(job_for(traces[1]), Path("video.mp4"), None)
+    assert result["clip"]["note"] == "3 steps, 50% of episodes recorded"

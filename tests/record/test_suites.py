@@ -1,0 +1,63 @@
+"""The robotics suites and highway-env, each against its own pictures."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from tests.support.video import decode
+from wandb_gym_bridge._record.draw import strip
+
+from .envs import assert_drawn_as_by_the_env, assert_training_is_unchanged, play
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # the suites' own, about their spaces
+
+DM_CONTROL = {"render_kwargs": {"camera_id": 0, "width": 320, "height": 240}}
+# For each: its distribution, more arguments, and its true steps a second.
+SUITES = {
+    "gymnasium_robotics:FetchPickAndPlace-v4": ("gymnasium-robotics", {}, 25),
+    "gymnasium_robotics:HandReach-v3": ("gymnasium-robotics", {}, 25),
+    "gymnasium_robotics:HandManipulateBlock-v1": ("gymnasium-robotics", {}, 25),
+    "gymnasium_robotics:PointMaze_UMaze-v3": ("gymnasium-robotics", {}, 100),
+    "gymnasium_robotics:FrankaKitchen-v1": ("gymnasium-robotics", {}, 12.5),
+    "shimmy:dm_control/reacher-easy-v0": ("dm-control", DM_CONTROL, 50),
+    "shimmy:dm_control/walker-walk-v0": ("dm-control", DM_CONTROL, 40),
+    "metaworld:Meta-World/MT1": ("metaworld", {"env_name": "reach-v3", "seed": 0}, 80),
+    "highway_env:highway-fast-v0": ("highway-env", {}, 1),
+}
+
+
+def cases(*words):
+    return [
+        pytest.param(env_id, options, rate, marks=pytest.mark.needs(needs), id=env_id.split(":")[1])
+        for env_id, (needs, options, rate) in SUITES.items()
+        if any(word in env_id for word in words)
+    ]
+
+
+@pytest.mark.parametrize(("env_id", "options", "rate"), cases(""))
+def test_training_is_unchanged_and_the_pictures_are_true(env_id, options, rate, monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")  # under "dummy", highway-env draws nothing
+    if "highway" not in env_id:  # which would keep a viewer
+        options = {**options, "render_mode": "rgb_array"}
+    env, traces = assert_training_is_unchanged(lambda: gym.make(env_id, **options), most=5)
+    assert traces[0].capture == ("snapshots" if "highway" in env_id else "poses")
+    assert traces[0].steps_per_second == pytest.approx(rate)
+    simulator = env.unwrapped
+    simulator.render_mode = "rgb_array"
+    holder = simulator.physics if "dm_control" in env_id else simulator
+    assert_drawn_as_by_the_env(env, traces, None if "highway" in env_id else holder)
+
+
+@pytest.mark.parametrize(("env_id", "options", "rate"), cases("Fetch", "walker", "MT1", "highway"))
+def test_a_video_arrives_and_plays_in_real_time(runs, env_id, options, rate):
+    wandb_gym_bridge.configure(record=True, record_envs="highway-*")
+    env = gym.make(env_id, **options)
+    run = runs.init()
+    steps = len(play(env, most=max(rate, 3))) - 1
+    (upload,) = runs.finish(run).videos
+    meta, frames = decode(upload.data)
+    assert len(frames) / meta["fps"] == pytest.approx(steps / rate, abs=1.1 / meta["fps"])
+    first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+    assert (np.abs(first - last) > 40).sum() > 100
+    assert ("succeed" in upload.caption) == any(word in env_id for word in ("Fetch", "MT1"))

@@ -1,0 +1,1 @@
+"""In the run's process: chooses episodes, keeps them, and has them rendered."""

@@ -1,0 +1,87 @@
+"""`log_poses`: a rollout that the script hands over, as from MJX. Imports numpy and MuJoCo."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import pickle
+from typing import Any, SupportsFloat
+
+import numpy as np
+
+from ..._core import process_state
+from ..._core.clip import Clip
+from ..._core.guard import guarded
+from ..._core.training_step import Progress
+from ..._media.frames import as_array
+from ..._transport import routing, status
+from ..draw.scene import Scene, View
+from ..trace import Trace
+from . import render_thread
+from .render_process import RenderJob
+
+
+def log_poses(
+    model: Any,
+    arrays: dict[str, Any],
+    key: str | None,
+    fps: float,
+    episode_return: SupportsFloat | None,
+    camera: str | int | None,
+) -> None:
+    """`arrays` are named as in `MjData`, and None stands for the model's own values."""
+    if key is not None and not (isinstance(key, str) and key.strip()):
+        raise ValueError(f"key must be text, not {key!r}")
+    if isinstance(fps, bool) or not (hasattr(fps, "__float__") and 0 < float(fps) <= 10_000):
+        raise ValueError(f"fps must be a number over 0 and up to 10000, not {fps!r}")
+    score = None if episode_return is None else float(episode_return)
+    model = _as_model(model)
+    cameras = [model.camera(number).name for number in range(model.ncam)]
+    if camera not in (None, *cameras, *range(-1, model.ncam)):
+        raise ValueError(f"camera must be one of the model's {cameras}, or its number: {camera!r}")
+    given = {name: array for name, array in arrays.items() if name == "qpos" or array is not None}
+    poses = _joined(model, given)
+    name = bytes(model.names).partition(b"\0")[0].decode(errors="replace") or "poses"
+    if (target := routing.target_for(asked=True)) is None:
+        return routing.explain_no_run(Clip(f"The video of {name}"), asked=True)
+    with guarded("render the poses of", name) as attempt:
+        trace = Trace(name, None, "poses", steps_per_second=float(fps), ending="whole")
+        trace.states = [(pose.tobytes(), None, None) for pose in poses]
+        trace.steps, trace.episode_return = len(poses), score
+        setup = pickle.dumps(Scene(model, View(camera), tuple(given)))
+        step = process_state.of(Progress).current()
+        job = RenderJob(name, trace.pickled(), setup, step, known={"key": key})
+        render_thread.of(target).add(job)
+    status.count(target, number=attempt.failed)
+
+
+def _as_model(model: Any) -> Any:
+    if isinstance(model, str | os.PathLike):
+        path = os.path.abspath(os.path.expanduser(os.fsdecode(model)))
+        return _compiled(path, os.stat(path).st_mtime_ns)
+    if not isinstance(model, importlib.import_module("mujoco").MjModel):
+        raise TypeError(
+            f"model must be a mujoco.MjModel or the path of its XML, not {type(model).__name__}. "
+            "MJX, Brax and Playground keep one as mj_model."
+        )
+    return model
+
+
+@functools.lru_cache(maxsize=1)
+def _compiled(path: str, _changed: int) -> Any:
+    return importlib.import_module("mujoco").MjModel.from_xml_path(path)
+
+
+def _joined(model: Any, given: dict[str, Any]) -> Any:
+    """One row of numbers for each step."""
+    sizes = {"qpos": (model.nq,), "mocap_pos": (model.nmocap, 3), "mocap_quat": (model.nmocap, 4)}
+    parts: list[Any] = []
+    for name, value in given.items():
+        array = as_array(value).astype(np.float64)
+        steps = len(parts[0]) if parts else "steps"
+        if array.shape[1:] != sizes[name] or not len(array) or (parts and len(array) != steps):
+            shape = ", ".join(map(str, (steps, *sizes[name])))
+            raise ValueError(f"for this model, {name} must be ({shape}), not {array.shape}")
+        parts.append(array.reshape(len(array), array[0].size))
+    return np.hstack(parts)

@@ -1,0 +1,114 @@
+"""The thread that selects and renders one run's episodes."""
+
+from __future__ import annotations
+
+import functools
+import shutil
+import threading
+from collections import deque
+
+from ..._core import files, job_end, process_state, settings
+from ..._core.clip import Clip, Origin, new_id
+from ..._core.guard import guarded
+from ..._transport import publishing, routing, status
+from ..._transport.routing import Target
+from ..._transport.status import Fact, PendingClip
+from ..follow import candidates, discover
+from .render_process import RenderJob
+from .render_queue import RenderQueue
+from .windows import EpisodeSelector
+
+POLL_SECONDS = 0.25
+_ACTION = "render episodes"
+
+
+class _Threads(dict[str, "RenderThread"]):
+    """By the folder of their run's outbox."""
+
+
+def start() -> None:
+    """Select episodes for each monitored run, if `record` is on."""
+    for target in routing.live_targets():
+        if target.monitored and settings.current().record:
+            with guarded(_ACTION):
+                discover.watch_classes()
+                of(target).select_episodes()
+
+
+def of(target: Target) -> RenderThread:
+    threads = process_state.of(_Threads)
+    if target.outbox.folder not in threads:
+        threads[target.outbox.folder] = RenderThread(target)
+    return threads[target.outbox.folder]
+
+
+def publish(target: Target, clip: Clip, video: bytes) -> None:
+    """With the clip's own step, even if that is unknown: training has moved on since."""
+    file = files.draft_in(target.outbox.folder)
+    with guarded("deliver a video of", clip.path) as attempt:
+        file = files.draft_in(target.outbox.scratch())
+        file.write_bytes(video)
+        if staged := publishing.stage(clip, _origin_in(target), file=str(file), asked=True):
+            staged.send(global_step=clip.global_step)
+    status.count(target, number=attempt.failed)
+    file.unlink(missing_ok=True)
+
+
+def _origin_in(target: Target) -> Origin:
+    return target.origin._replace(time=target.origin.time + 1)
+
+
+class RenderThread:
+    def __init__(self, target: Target) -> None:
+        self._outbox = target.outbox
+        deliver, count = (functools.partial(each, target) for each in (publish, status.count))
+        self._queue = RenderQueue(target.outbox.scratch, deliver, count)
+        self._selector: EpisodeSelector | None = None
+        self._given: deque[tuple[RenderJob, str | None]] = deque()
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(
+            target=self._work, name="wandb-gym-bridge-render", daemon=True
+        )
+        self._thread.start()
+        self._id = new_id()
+        status.opened(
+            self._id, PendingClip("the last episodes", _origin_in(target), self._end, True)
+        )
+
+    def select_episodes(self) -> None:
+        self._selector = self._selector or EpisodeSelector(self._outbox, self._queue.add)
+        status.note(Fact.REPLAY, status.sources().facts.get(Fact.REPLAY, ""))
+
+    def add(self, job: RenderJob, rank: str | None = None) -> None:
+        """From any thread."""
+        self._given.append((job, rank))
+
+    def _work(self) -> None:
+        while not self._stopped.wait(POLL_SECONDS):
+            with guarded(_ACTION):
+                self._queue.poll()
+            with guarded(_ACTION):
+                self._queue_given()
+                if self._selector:
+                    self._selector.poll(settings.chosen().get("record_every"))
+
+    def _queue_given(self) -> None:
+        while self._given:
+            self._queue.add(*self._given.popleft())
+
+    def _end(self) -> None:
+        error, selector = job_end.uncaught_exception(), self._selector
+        try:
+            self._stopped.set()
+            self._thread.join()
+            with guarded(_ACTION):
+                self._queue_given()
+                if selector:
+                    candidates.release(self._outbox)
+                    selector.finish(type(error).__name__ if candidates.is_crash(error) else "")
+            self._queue.finish(selector.show_progress if selector else lambda: None)
+        finally:
+            if selector:
+                shutil.rmtree(candidates.folder_in(self._outbox), ignore_errors=True)
+            process_state.of(_Threads).pop(self._outbox.folder, None)
+            status.closed(self._id)

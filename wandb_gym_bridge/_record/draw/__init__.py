@@ -1,0 +1,1 @@
+"""In the render process: from a trace to a video."""

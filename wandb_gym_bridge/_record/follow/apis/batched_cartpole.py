@@ -1,0 +1,106 @@
+"""Follows the batched CartPole that `make_vec` gives by default, which has no env per cart."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...._core import patching, process_state
+from ...._core.patching import Function
+from ...._core.training_step import Progress
+from ...capture.actions import CART, Actions
+from ...observations import checksum
+from ...trace import Trace
+from ..tracker import MAX_BYTES, Sink, guard
+
+_NAME = "CartPole"
+_STEP_BYTES = 21  # an observation, a reward and an action
+
+
+class _BatchTracker:
+    """Keeps every cart's last steps in rings, as a loop over the carts would undo the batching."""
+
+    def __init__(self, env: Any, sink: Sink) -> None:
+        kwargs = {"sutton_barto_reward": True} if vars(env).get("_sutton_barto_reward") else {}
+        self._capture = Actions(CART, sys.modules[env.__module__].CartPoleEnv, kwargs)
+        self._sink = sink
+        self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
+        shape = (self._size, env.num_envs)
+        self._observations = np.empty((*shape, 4), np.float32)
+        self._rewards = np.empty(shape, np.float32)
+        self._actions = np.empty(shape, np.int8)
+        self._starts = np.empty((4, env.num_envs))
+        self._returns = np.zeros(env.num_envs)
+        self._episodes = np.zeros(env.num_envs, int)
+        self._restarting = np.empty(0, int)
+        self._clock = 0
+
+    def was_reset(self, env: Any, *_: Any) -> None:
+        self._restart(env, slice(None))
+        self._restarting = np.empty(0, int)
+
+    def stepped(self, env: Any, result: Any, action: Any) -> None:
+        row = self._clock % self._size
+        self._clock += 1
+        process_state.of(Progress).env_steps += env.num_envs - self._restarting.size
+        self._observations[row], self._rewards[row] = result[:2]
+        self._actions[row] = action
+        self._returns += result[1]
+        if self._restarting.size:  # for these, the step was a reset
+            self._restart(env, self._restarting)
+        self._restarting = (ended := env.prev_done.nonzero()[0])
+        if ended.size:
+            returns = self._returns[ended]
+            for cart in sorted({ended[returns.argmax()], ended[returns.argmin()]}):
+                self._offer(env, int(cart), int(env.steps[cart]))
+            self._episodes[ended] += 1
+
+    def _restart(self, env: Any, carts: Any) -> None:
+        self._starts[:, carts] = env.state[:, carts]
+        self._returns[carts] = 0
+
+    def _offer(self, env: Any, cart: int, steps: int) -> None:
+        if steps > self._size:
+            return
+        rows = np.arange(self._clock - steps, self._clock) % self._size
+        start = self._starts[:, cart].copy()
+        trace = Trace(_NAME, int(self._episodes[cart]), Actions.name, start=start, ending="whole")
+        self._capture.begin(env, trace)
+        actions = [None, *self._actions[rows, cart].tolist()]
+        observations = [start.astype(np.float32), *self._observations[rows, cart]]
+        trace.states = list(zip(actions, map(checksum, observations), strict=True))
+        trace.rewards = self._rewards[rows, cart].tolist()
+        trace.steps, trace.episode_return = steps, float(self._returns[cart])
+        trace.cause = "truncated" if steps == env.max_episode_steps else "terminated"
+        trace.setup, trace.env_index = self._capture.setup, cart
+        trace.env_steps = process_state.of(Progress).env_steps
+        self._sink.append(trace)
+
+
+_trackers: weakref.WeakKeyDictionary[Any, _BatchTracker] = weakref.WeakKeyDictionary()
+
+
+def attach(env: Any, sink: Sink) -> None:
+    patching.wrap(type(env), "reset", _followed_by(_BatchTracker.was_reset))
+    patching.wrap(type(env), "step", _followed_by(_BatchTracker.stepped))
+    _trackers[env] = _BatchTracker(env, sink)
+
+
+def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
+            result = original(env, *args, **kwargs)
+            if tracked := _trackers.get(env):
+                with guard(_NAME) as attempt:
+                    observe(tracked, env, result, *args, *kwargs.values())
+                if attempt.failed:
+                    del _trackers[env]
+            return result
+
+        return wrapper
+
+    return make_wrapper
