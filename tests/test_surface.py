@@ -14,7 +14,8 @@ from wandb_gym_bridge._core import settings
 SETTINGS = {
     *("key", "monitor_all", "own_row", "gallery", "quiet", "disabled", "stream", "max_height"),
     *("min_interval", "max_megabytes", "remove_files", "best_worst_of"),
-    *("record", "record_every", "record_envs"),
+    *("record", "record_every", "record_every_steps", "record_envs", "record_camera"),
+    "keep_megabytes",
 }
 
 

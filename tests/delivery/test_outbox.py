@@ -147,7 +147,7 @@ def test_with_a_full_disk_and_workers_the_counts_add_up(runs, run, said, mocker)
         return write
 
     mocker.patch("shutil.copyfile", unless_full(shutil.copyfile))
-    mocker.patch.object(Path, "write_text", unless_full(Path.write_text))
+    mocker.patch.object(Path, "write_bytes", unless_full(Path.write_bytes))
     envs = make_vector("async")
     for number in range(6):
         if number in (2, 4):

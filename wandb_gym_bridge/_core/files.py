@@ -37,12 +37,12 @@ def replace(source: str | Path, target: str | Path) -> None:
     patiently(lambda: os.replace(source, target))
 
 
-def write_whole(path: Path, text: str, draft_folder: str | Path | None = None) -> None:
+def write_whole(path: Path, data: bytes, draft_folder: str | Path | None = None) -> None:
     """Readers see the old content or the new, and only the owner may read."""
     draft = draft_in(draft_folder or path.parent)
     try:
         draft.touch(0o600)
-        draft.write_text(text, encoding="utf-8")
+        draft.write_bytes(data)
         replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

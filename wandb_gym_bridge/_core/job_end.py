@@ -39,6 +39,17 @@ def uncaught_exception() -> BaseException | None:
     return None if isinstance(error, SystemExit) else error
 
 
+def is_crash(error: BaseException | None) -> bool:
+    """Not Ctrl-C or an exit, nor the bare `Exception` with which a sweep stops a trial."""
+    return isinstance(error, Exception) and (type(error) is not Exception or bool(error.args))
+
+
+def crash() -> BaseException | None:
+    """The error that the script is dying of."""
+    error = uncaught_exception()
+    return error if is_crash(error) else None
+
+
 def is_early() -> bool:
     """Whether an exception, a signal or an exit code other than 0 is ending the job."""
     if uncaught_exception() or is_in_handler():

@@ -140,6 +140,21 @@ class Settings:
         "Unless you set it, it grows after the first two hours.",
         300,
     )
+    record_every_steps: int | None = _setting(
+        whole_number(1),
+        "With `record`, choose episodes at each multiple of this training step, not by the clock.",
+    )
+    record_camera: str | None = _setting(
+        _TEXT._replace(accepts=lambda v: isinstance(v, str) or whole_number(-1).accepts(v)),
+        "With `record`, the name or number of a MuJoCo model's camera. "
+        "Several, with commas between them, are shown side by side.",
+    )
+    keep_megabytes: float = _setting(
+        AMOUNT._replace(metavar="MB"),
+        "With `record`, the most disk for the episodes that `render` can show later, besides "
+        "their models. 0 keeps none.",
+        100,
+    )
     record_envs: str | None = _setting(
         _TEXT,
         "With `record`, the ids or class names of more envs whose code may run in a second "

@@ -44,6 +44,8 @@ def summarize(
         sentences.append(_why_none(facts, started))
     if count and folder:
         sentences.append(f"The run is offline, so they are in {folder}")
+    if Fact.KEPT in facts:
+        sentences.append(facts[Fact.KEPT])
     return " ".join(sentences)
 
 

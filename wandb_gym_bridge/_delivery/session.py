@@ -35,7 +35,8 @@ class Session:
         self.tensorboard: dict[str, str] = {}
         self.thread = DeliveryThread(self._advance)
         outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
-        self.target = Target(outbox, Origin.here(), False, predates_import, self._wake)
+        episodes = os.path.join(os.path.dirname(os.path.abspath(run.dir)), "episodes")
+        self.target = Target(outbox, Origin.here(), episodes, False, predates_import, self._wake)
         self.pipeline = Pipeline(run, self.target, self.tensorboard)
         self._started = time.time()
         self._expects_clips = self._is_behind = self._service_has_all = False

@@ -102,7 +102,12 @@ class Child:
 
     def _target(self, notice: Notice | None) -> Target | None:
         targets = [
-            Target(self._outbox(run["folder"], run["run"]), Origin(*run["origin"]), monitored=True)
+            Target(
+                self._outbox(run["folder"], run["run"]),
+                Origin(*run["origin"]),
+                run["episodes"],
+                monitored=True,
+            )
             for run in (notice["runs"] if notice else ())
         ]
         return routing.choose(targets, self.link.origin)

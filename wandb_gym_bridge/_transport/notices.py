@@ -85,12 +85,17 @@ class NoticeWriter:
             return
         with guarded("tell the worker processes of the run, in", path, _CURE):
             Path(path).parent.mkdir(parents=True, exist_ok=True)
-            files.write_whole(Path(path), json.dumps(notice))
+            files.write_whole(Path(path), json.dumps(notice).encode())
             self._is_posted[path] = True
 
     def _notice(self) -> Notice:
         runs = [
-            {"folder": each.outbox.folder, "run": each.outbox.run, "origin": each.origin}
+            {
+                "folder": each.outbox.folder,
+                "run": each.outbox.run,
+                "origin": each.origin,
+                "episodes": each.episodes,
+            }
             for each in routing.live_targets()
             if each.monitored
         ]

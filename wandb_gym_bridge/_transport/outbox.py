@@ -67,7 +67,7 @@ class Outbox:
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
         text = json.dumps({**content, "version": VERSION, "run": self.run})
-        files.write_whole(path, text, self.folder)
+        files.write_whole(path, text.encode(), self.folder)
 
     def paths(self, stage: str) -> list[Path]:
         """The entries that are "ready" or "held", oldest first."""

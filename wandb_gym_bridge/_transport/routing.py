@@ -18,6 +18,7 @@ class Target:
 
     outbox: Outbox
     origin: Origin
+    episodes: str  # the folder in which `record` keeps them
     monitored: bool = False
     predates_import: bool = False
     wake: Callable[[], None] = lambda: None

@@ -16,7 +16,7 @@ LOST = "lost"  # counted beside the reasons for skipping
 
 
 class Fact(str, enum.Enum):
-    """What explains a run with no videos."""
+    """What the last line may need, above all to explain a run with no videos."""
 
     RECORDER_MADE = "recorder made"
     CANNOT_RENDER = "cannot render"
@@ -25,6 +25,7 @@ class Fact(str, enum.Enum):
     RLLIB_CALLBACK = "RLlib callback"
     FOLDER_WATCHED = "folder watched"
     REPLAY = "replay"
+    KEPT = "kept"  # a sentence about the episodes on disk, which ends the line in any case
 
 
 class PendingClip(NamedTuple):

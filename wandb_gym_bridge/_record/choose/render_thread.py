@@ -97,7 +97,7 @@ class RenderThread:
             self._queue.add(*self._given.popleft())
 
     def _end(self) -> None:
-        error, selector = job_end.uncaught_exception(), self._selector
+        error, selector = job_end.crash(), self._selector
         try:
             self._stopped.set()
             self._thread.join()
@@ -105,7 +105,7 @@ class RenderThread:
                 self._queue_given()
                 if selector:
                     candidates.release(self._outbox)
-                    selector.finish(type(error).__name__ if candidates.is_crash(error) else "")
+                    selector.finish(type(error).__name__ if error else "")
             self._queue.finish(selector.show_progress if selector else lambda: None)
         finally:
             if selector:

@@ -56,11 +56,6 @@ def number_for(cause: str) -> int:
     return zlib.crc32(cause.encode(errors="replace"))
 
 
-def is_crash(error: BaseException | None) -> bool:
-    """Not Ctrl-C or an exit, nor the bare `Exception` with which a sweep stops a trial."""
-    return isinstance(error, Exception) and (type(error) is not Exception or bool(error.args))
-
-
 def folder_in(outbox: Outbox) -> Path:
     return Path(outbox.folder, "traces")
 

@@ -20,11 +20,12 @@ import gymnasium
 
 from ..._core import patching, settings
 from ..._core.guard import retried_later
+from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from ..._transport import status
 from ..capture import actions, choice
 from ..capture.base import NoCapture
-from .candidates import CandidateSink, is_crash
+from .candidates import CandidateSink
 from .tracker import EpisodeTracker, Sink, guard
 
 _trackers: dict[int, EpisodeTracker | None] = {}  # by the env's id. None: it is not followed
