@@ -201,7 +201,7 @@ def _forget(session: Session) -> None:
     if not runs().live:
         for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
             sources.facts.pop(fact, None)
-        process_state.forget(training_step.Progress)
+        process_state.forget(process_state.PerRun)
         process_state.of(Warnings).said.clear()
 
 

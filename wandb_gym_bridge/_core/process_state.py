@@ -9,6 +9,10 @@ T = TypeVar("T")
 _parts: dict[type, Any] = {}
 
 
+class PerRun:
+    """A part that is forgotten when the last live run ends, so the next run starts afresh."""
+
+
 def of(kind: type[T]) -> T:
     """This process's one instance of `kind`, made when it is first asked for."""
     part: T = _parts[kind] if kind in _parts else _parts.setdefault(kind, kind())
@@ -23,4 +27,7 @@ def renew(*kept: object) -> dict[type, Any]:
 
 
 def forget(kind: type) -> None:
-    _parts.pop(kind, None)
+    """Drop the instance of `kind`, and those of its subclasses."""
+    for each in list(_parts):
+        if issubclass(each, kind):
+            _parts.pop(each, None)

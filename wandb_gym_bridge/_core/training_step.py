@@ -20,7 +20,7 @@ def _no_model() -> None:
     return None
 
 
-class Progress:
+class Progress(process_state.PerRun):
     def __init__(self) -> None:
         self.told: int | None = None  # by `set_step`
         self.model: Callable[[], Any] = _no_model
