@@ -5,6 +5,8 @@ import signal
 
 import pytest
 
+from wandb_gym_bridge._core import job_end
+
 from .support.envs import recorded, start
 from .support.scripts import wait_until
 from .support.video import same_pictures
@@ -145,3 +147,88 @@ def test_monitor_in_a_forked_child_takes_its_next_run_not_the_inherited_one(scri
     """)
     assert server.runs[f"{scripts.run_id}child"].names == ["rl-video-episode-0.mp4"]
     assert scripts.stored.mp4s == []
+
+
+LAST_ROW_IS_COMMITTED = """
+import sys
+class Solved(Exception): pass
+
+def main():
+    global run
+    run = wandb.init(monitor_gym=True)
+    run.log({"n": 0}, step=5, commit=True)
+    record()
+    return STATUS
+"""
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("sys.exit(main())", 0),
+        ("raise SystemExit(main())", 0),
+        ("try: main(); raise Solved\nexcept Solved: run.finish()", 0),
+        ("try: sys.exit(2)\nexcept SystemExit: main()", 0),
+        ("sys.exit(main())", 3),
+    ],
+    ids=["sys.exit", "SystemExit", "handled", "an exit before the run", "an exit code"],
+)
+def test_only_a_job_that_failed_keeps_its_last_clip_for_the_next(scripts, ending, status):
+    done = scripts.run(f"STATUS = {status}{LAST_ROW_IS_COMMITTED}{ending}", status=status)
+    assert len(scripts.stored.videos) == (status == 0)
+    assert ("1 kept on disk" in done.stderr) == (status != 0)
+
+
+class Solved(Exception):
+    pass
+
+
+class OptunaError(Exception):
+    pass
+
+
+class TrialPruned(OptunaError):
+    """As Optuna declares it."""
+
+
+class Diverged(ArithmeticError):
+    pass
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("error", "is_crash"),
+    [
+        *((each, False) for each in (Solved("!"), StopIteration(), TrialPruned("!"), Exception())),
+        *((each, True) for each in (ValueError(), OptunaError(), Diverged(), Exception("nan"))),
+    ],
+    ids=repr,
+)
+def test_an_exception_that_is_being_handled_is_a_crash_only_if_it_is_an_error(error, is_crash):
+    try:
+        raise error
+    except Exception:
+        assert (job_end.crash() is error) == is_crash
+
+
+@pytest.mark.once
+@pytest.mark.needs("pygame-ce")
+@pytest.mark.parametrize(
+    ("ending", "status", "cause"),
+    [
+        ("try: raise Solved\nexcept Solved: run.finish()", 0, None),
+        ("try: raise ValueError\nfinally: run.finish()", 1, "ValueError"),
+        ("raise Solved", 1, "Solved"),
+    ],
+    ids=["handled", "finally", "uncaught"],
+)
+def test_record_shows_a_failure_only_for_a_crash(scripts, ending, status, cause):
+    code = """
+class Solved(Exception): pass
+wandb_gym_bridge.configure(record=True, quiet=True)
+run = wandb.init()
+env = start(gym.make("CartPole-v1"), steps=3)
+"""
+    scripts.run(code + ending, status=status)
+    failures = [video.caption for video in scripts.stored.videos if "failure" in video.key]
+    assert [f"then {cause}" in caption for caption in failures] == ([True] if cause else [])

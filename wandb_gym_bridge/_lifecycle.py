@@ -44,12 +44,12 @@ def install() -> None:
         for suggestion in settings.unknown_variables():
             warn(suggestion)
         patching.activate()
-        job_end.find_main()  # in case runs start on other threads, as a sweep's do
         # Python empties our modules after this, and an env's `__del__` may run later still.
         atexit.register(patching.deactivate)
         atexit.register(all_ended)  # for a process that uses another's wandb service
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)
+        job_end.hook()
         table.hook()
         discover.hook()
         training_step.hook()
@@ -176,7 +176,7 @@ def _start(run: Any, predates_import: bool = False) -> Session:
 
     session = Session(run, predates_import)
     _set_live((*runs().live, session))
-    job_end.follow()
+    process_state.forget(job_end.LastExit)  # the script caught it, and went on
     end_runs_at_exit()
     return session
 

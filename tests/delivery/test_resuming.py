@@ -130,7 +130,7 @@ def test_a_committed_last_row_is_followed_by_one_row_of_clips(runs, run):
 ENDINGS = {
     "exception": ("raise ValueError", 1),
     "sys.exit": ("sys.exit(3)", 3),
-    "SystemExit": ("raise SystemExit(3)", 3),
+    "SystemExit": ("try: raise SystemExit(3)\nfinally: run.finish()", 3),
     "Ctrl-C": ("signal.raise_signal(signal.SIGINT)", -signal.SIGINT),
     "finally": ("try: raise ValueError\nfinally: run.finish()", 1),
     "handler": ("on_term(lambda *_: sys.exit(0))", 0),

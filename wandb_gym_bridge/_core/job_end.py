@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
-import dis
 import sys
 import threading
-import traceback
-from types import FrameType
 
 from . import patching, process_state
 from .handlers import is_in_handler
 
 
-class _Job:
-    def __init__(self) -> None:
-        self.main: FrameType | None = None  # the program's outermost frame
-        self.exited_cleanly = False  # by the last `sys.exit`
+class LastExit:
+    """Python tells exit handlers no exit code. One that `sys.exit` was not given counts as 0."""
+
+    is_early = False
 
 
-def find_main() -> None:
-    """Only on the main thread: `sys._current_frames` can deadlock before Python 3.12."""
-    if threading.current_thread() is threading.main_thread():
-        stack = traceback.walk_stack(sys._getframe())
-        process_state.of(_Job).main = [frame for frame, _ in stack][-1]
-
-
-def follow() -> None:
-    """From a run's start."""
-    find_main()
+def hook() -> None:
     patching.wrap(sys, "exit", patching.before(_exiting, "follow sys.exit"))
-
-
-def uncaught_exception() -> BaseException | None:
-    """What the script is dying of: at exit, or in a `finally` or `with` that it passes through."""
-    error = sys.exc_info()[1]
-    if error is None and _has_main_raised():
-        error = getattr(sys, "last_value", None)
-    return None if isinstance(error, SystemExit) else error
 
 
 def is_crash(error: BaseException | None) -> bool:
@@ -46,26 +26,39 @@ def is_crash(error: BaseException | None) -> bool:
 
 def crash() -> BaseException | None:
     """The error that the script is dying of."""
-    error = uncaught_exception()
+    error = _ending_exception()
     return error if is_crash(error) else None
 
 
 def is_early() -> bool:
-    """Whether an exception, a signal or an exit code other than 0 is ending the job."""
-    if uncaught_exception() or is_in_handler():
+    """Whether an error, a signal or an exit code other than 0 is ending the job."""
+    error, exited_early = _ending_exception(), process_state.of(LastExit).is_early
+    if is_in_handler():
         return True
-    is_exiting = isinstance(sys.exc_info()[1], SystemExit) or _has_main_raised()
-    return is_exiting and not process_state.of(_Job).exited_cleanly
+    if isinstance(error, SystemExit):
+        return exited_early or error.code not in (None, 0)
+    return error is not None or (exited_early and _is_at_exit())
+
+
+def _ending_exception() -> BaseException | None:
+    """The one that went uncaught, or that is passing through a `finally`, `with` or `except`."""
+    error = sys.exc_info()[1]
+    if error is None and _is_at_exit() and not hasattr(sys, "ps1"):  # a prompt outlives its errors
+        return getattr(sys, "last_value", None)
+    return None if _is_control_flow(error) else error
+
+
+def _is_control_flow(error: BaseException | None) -> bool:
+    """As `StopIteration` is. By PEP 8, the name of an exception that is an error ends in Error."""
+    kinds = [type(error), *(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")]
+    is_error = type(error) is Exception or any(kind.__name__.endswith("Error") for kind in kinds)
+    return isinstance(error, Exception) and not is_error
 
 
 def _exiting(code: object = None) -> None:
     if threading.current_thread() is threading.main_thread():
-        process_state.of(_Job).exited_cleanly = code in (None, 0) and not is_in_handler()
+        process_state.of(LastExit).is_early = code not in (None, 0) or is_in_handler()
 
 
-def _has_main_raised() -> bool:
-    """Python tells exit handlers nothing of a `SystemExit`, but the frame shows where it ended."""
-    main = process_state.of(_Job).main
-    if main is None or threading.main_thread().is_alive():
-        return False
-    return not dis.opname[main.f_code.co_code[main.f_lasti]].startswith("RETURN")
+def _is_at_exit() -> bool:
+    return not threading.main_thread().is_alive()
