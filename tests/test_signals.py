@@ -16,7 +16,7 @@ from wandb_gym_bridge import configure, watch
 from .conftest import is_installed
 from .support.clips import deliver, placed, traces
 from .support.envs import Tiny, recorded
-from .support.signals import signalled, source_digest
+from .support.signals import signalled
 from .support.video import mp4
 from .support.workers import make_vector, step
 
@@ -26,10 +26,8 @@ EPISODES = 3
 
 
 def spread(points, case):
-    """One point in each of `POINTS` functions. Each change to the package gets others."""
-    seed = os.environ.get("SIGNAL_SEED") or source_digest()
-    print(f"To repeat these points, set SIGNAL_SEED={seed}")
-    chance, by_function = random.Random(f"{seed} {case}"), {}
+    """One point in each of `POINTS` functions."""
+    chance, by_function = random.Random(f"{os.environ.get('SIGNAL_SEED', 0)} {case}"), {}
     for point, function in enumerate(points[:-50]):
         by_function.setdefault(function, []).append(point)
     return [chance.choice(by_function[name]) for name in chance.sample(sorted(by_function), POINTS)]

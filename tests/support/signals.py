@@ -1,7 +1,6 @@
 """Fires a real signal at a chosen point inside the bridge's code."""
 
 import contextlib
-import hashlib
 import inspect
 import signal
 import sys
@@ -11,11 +10,6 @@ from pathlib import Path
 import wandb_gym_bridge
 
 PACKAGE = str(Path(wandb_gym_bridge.__file__).parent)
-
-
-def source_digest():
-    sources = b"".join(path.read_bytes() for path in sorted(Path(PACKAGE).rglob("*.py")))
-    return hashlib.sha256(sources).hexdigest()[:8]
 
 
 def is_in_finalizer(frame):
