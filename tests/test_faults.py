@@ -1,6 +1,7 @@
 """Our faults warn once and reach no script; the script's errors pass untouched."""
 
 import errno
+import os
 import pickle
 import random
 import signal
@@ -130,3 +131,19 @@ def test_random_state_and_signal_handlers_stay(runs, run, stream):
     run.log({"loss": 1})
     assert len(runs.finish(run).videos) == 2
     assert state() == before
+
+
+@pytest.mark.parametrize(
+    ("number", "cause"),
+    [(errno.ENOSPC, "is full"), (errno.EDQUOT, "is full"), (errno.EROFS, "is read-only")],
+)
+def test_a_disk_gives_one_warning_whatever_it_breaks(runs, run, said, mocker, number, cause):
+    caught_up()
+    for target in ("shutil.copyfile", "tempfile.TemporaryFile", "pathlib.Path.write_bytes"):
+        mocker.patch(target, side_effect=OSError(number, os.strerror(number)))
+    record()
+    wandb_gym_bridge.log_video(np.zeros((2, 16, 16, 3), np.uint8))
+    mocker.stopall()
+    runs.finish(run)
+    assert f"The disk {cause}." in said.one_warning()
+    assert "2 lost" in said.lines[0]

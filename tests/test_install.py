@@ -164,3 +164,28 @@ def test_gymnasium_under_the_name_gym(runs, monkeypatch):
     record()
     assert len(runs.finish(run).videos) == 1
     wandb_gym_bridge.uninstall()
+
+
+@pytest.mark.once
+def test_nothing_is_said_after_uninstall(scripts):
+    script = scripts.write("wandb_gym_bridge.uninstall()", header="import wandb_gym_bridge\n")
+    scripts.python("-m", "wandb_gym_bridge", "run", "--record", script)
+
+
+@pytest.mark.once
+@pytest.mark.needs("pygame-ce")
+def test_record_works_on_a_wandb_that_has_dropped_its_gym_integration(scripts):
+    scripts.run(
+        """
+        import sys, wandb
+        del wandb.gym, wandb.patched["gym"]
+        sys.modules["wandb.integration.gym"] = None
+        import gymnasium, wandb_gym_bridge
+        from tests.support.envs import play
+        with wandb.init():
+            play(gymnasium.make("CartPole-v1"))
+        """,
+        header="",
+        env={"WANDB_GYM_BRIDGE_RECORD": "1"},
+    )
+    assert scripts.stored.videos

@@ -102,22 +102,74 @@ def test_a_handler_that_finishes_inside_an_import_does_not_stall(scripts):
     assert scripts.stored.names == ["0.mp4"]
 
 
+@pytest.mark.parametrize("has_run", [True, False])
+def test_a_finalizer_may_warn_while_wandb_prints(scripts, has_run):
+    """wandb prints under a lock that is not re-entrant."""
+    scripts.run(
+        f"""
+        import gc, signal, click
+        signal.alarm(60)
+        wandb.init(monitor_gym=True) if {has_run} else None
+
+        class Dropped:
+            def __del__(self):
+                wandb_gym_bridge.log_video("missing.mp4")
+
+        def collect_and_echo(*args, echo=click.echo, **kwargs):
+            click.echo = echo
+            gc.collect()
+            echo(*args, **kwargs)
+
+        gc.disable()
+        cycle = Dropped()
+        cycle.itself, cycle, click.echo = cycle, None, collect_and_echo
+        wandb.termlog("printing")
+        """,
+        warnings=["missing.mp4"],
+    )
+
+
 @pytest.mark.once
-def test_a_runs_start_survives_the_garbage_collector(scripts):
-    """`sys._current_frames` deadlocks if it frees a `threading.local` (CPython #106883)."""
+def test_only_the_delivery_thread_asks_or_tells_wandb_anything(scripts):
     scripts.run(
         """
-        import gc, signal, threading
-        from wandb_gym_bridge._core import job_end
-        signal.alarm(20)
-        for threshold in range(1, 50):
-            gc.collect(0)
-            gc.set_threshold(threshold)
-            for _ in range(100):
-                cycle = [threading.local()]
-                cycle.append(cycle)
-                del cycle
-                job_end.follow()
+        import threading
+        from wandb_gym_bridge._wandb import internals
+        threads = set()
+
+        def follow(owner, name):
+            original = getattr(owner, name)
+            def call(*args, **kwargs):
+                if name[:4] != "term" or "wandb_gym_bridge" in args[0]:
+                    threads.add((name, threading.current_thread().name))
+                return original(*args, **kwargs)
+            setattr(owner, name, call)
+
+        names = ["first_step", "open_step", "read_summary", "upload", "write_row"]
+        for name in names + ["termlog", "termwarn"]:
+            follow(internals if name in names else wandb, name)
+        with wandb.init(monitor_gym=True):
+            record()
+            wandb_gym_bridge.log_video("missing.mp4")
+        assert len(threads) == 7 and {thread for _, thread in threads} == {"wandb-gym-bridge"}
         """,
-        header="",
+        warnings=["missing.mp4"],
+    )
+
+
+@pytest.mark.once
+def test_a_delivery_thread_that_hangs_holds_back_no_warning(scripts):
+    scripts.run(
+        """
+        import threading
+        from wandb_gym_bridge import _lifecycle
+        from wandb_gym_bridge._delivery import thread
+        run = wandb.init(monitor_gym=True)
+        hung = threading.Event()
+        _lifecycle.session_of(run).thread.tell(lambda: (hung.set(), threading.Event().wait()))
+        hung.wait()
+        wandb_gym_bridge.log_video("missing.mp4")
+        thread.STALL_SECONDS = 0
+        """,
+        warnings=["missing.mp4", "has hung"],
     )

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from ._core import at_exit, job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
-from ._core.guard import Warnings, guarded, warn
+from ._core.guard import guarded, warn
 from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import Watcher
 from ._transport import children, no_run, routing, status, tune, vector_envs
 from ._transport.notices import NoticeWriter
-from ._transport.status import Fact, PendingClip
+from ._transport.status import PendingClip
 from ._wandb import hooks, stock_patch
 
 if TYPE_CHECKING:
@@ -124,6 +124,8 @@ def run_started(run: Any, flagged: bool) -> None:
         session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:
             _monitor(session)
+    elif chosen.record and run.disabled:
+        no_run.explain_disabled()
 
 
 def run_ending(run: Any, exit_code: int | None = None) -> None:
@@ -146,8 +148,7 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
 
 
 def run_ended(run: Any) -> None:
-    sessions = [session for session in runs().unsent if session.run is run]
-    _release(sessions, is_sent=not hooks.has_timed_out(run))
+    _release([session for session in runs().unsent if session.run is run], is_sent=True)
 
 
 def end_all(exit_code: int | None = None) -> None:
@@ -190,19 +191,15 @@ def _monitor(session: Session) -> None:
 
 
 def _forget(session: Session) -> None:
-    sources = status.sources()
     runs().unsent.append(session)
     routing.routes().last_run_ended = clock()
     _set_live(tuple(each for each in runs().live if each is not session))
-    sources.counts.pop(session.target.outbox.folder, None)
+    status.sources().counts.pop(session.target.outbox.folder, None)
     process_state.of(NoticeWriter).post()
     if any(target.monitored for target in routing.routes().targets):
         process_state.of(Watcher).start()
     if not runs().live:
-        for fact in (Fact.CANNOT_RENDER, Fact.NO_IMAGE):
-            sources.facts.pop(fact, None)
         process_state.forget(process_state.PerRun)
-        process_state.of(Warnings).said.clear()
 
 
 def _set_live(sessions: tuple[Session, ...]) -> None:
@@ -213,7 +210,7 @@ def _set_live(sessions: tuple[Session, ...]) -> None:
 def _release(sessions: list[Session], is_sent: bool) -> None:
     for session in sessions:
         with guarded("remove", session.target.outbox.folder):
-            session.release(is_sent)
+            session.release(is_sent and not hooks.may_have_timed_out(session.run))
     runs().unsent = [session for session in runs().unsent if session not in sessions]
 
 

@@ -1,5 +1,7 @@
 """A clip leaves the outbox only once the run is known to have it."""
 
+import errno
+import itertools
 import os
 import time
 from pathlib import Path
@@ -11,6 +13,8 @@ from wandb_gym_bridge._delivery import pipeline
 
 from ..support.clips import caught_up, deliver, placed, traces
 from ..support.jobs import kill_job, waiting_job
+from ..support.video import mp4
+from .test_outbox import left_by_a_dead_job
 
 # Its row is open, so the server never gets it.
 UNSENT = "run = wandb.init(monitor_gym=True)\ndeliver(0); run.log({'a': 0}, step=3)"
@@ -95,13 +99,74 @@ def test_when_the_service_dies_the_clips_are_kept_for_the_next_job(scripts, runs
 
 @pytest.mark.once
 @pytest.mark.needs("wandb>=0.32")
-def test_a_finish_that_timed_out_keeps_the_latest_clips(runs, run, said, mocker):
-    deliver(0)
-    run.log({"a": 0})
-    mocker.patch("wandb_gym_bridge._wandb.hooks.has_timed_out", return_value=True)
-    runs.finish(run)
-    assert "did not finish sending" in said.one_warning()
+@pytest.mark.parametrize("ending", ["run.finish()", "run.finish()  # raises", "pass"])
+def test_a_finish_that_timed_out_keeps_the_latest_clips(scripts, server, ending):
+    server.refused.add(scripts.run_id)
+    scripts.run(
+        f"""
+        import contextlib
+        from tests.support.clips import deliver
+        timeout = {{"finish_timeout": 0.5, "finish_timeout_raises": {"raises" in ending}}}
+        run = wandb.init(monitor_gym=True, settings=timeout)
+        deliver(0)
+        run.log({{"a": 0}})
+        with contextlib.suppress(TimeoutError):
+            {ending}
+        """,
+        warnings=["may not have sent"],
+    )
     assert videos_in_outboxes() == 1
+    server.refused.remove(scripts.run_id)
+    scripts.python("-m", "wandb_gym_bridge", "upload", "--id", scripts.run_id)
+    assert scripts.stored.names == ["0.mp4"]
+
+
+@pytest.mark.once
+@pytest.mark.needs("wandb>=0.32")
+def test_a_finish_within_its_timeout_keeps_nothing(runs):
+    run = runs.init(settings={"finish_timeout": 200})
+    deliver(0)
+    assert runs.finish(run).names == ["0.mp4"]
+    assert not traces()
+
+
+@pytest.mark.parametrize("is_adopted", [False, True])
+@pytest.mark.parametrize(("suffix", "nth"), [(".json", 0), (".video", 0), (".video", 1)])
+def test_a_clip_that_cannot_be_read_once_is_tried_again(
+    runs, said, mocker, suffix, nth, is_adopted
+):
+    reads = itertools.count()
+
+    def failing_once(original):
+        def open_file(path, mode="r", *args, **kwargs):
+            is_ours = "-outbox-" in str(path) and str(path).endswith(suffix) and mode == "rb"
+            if is_ours and next(reads) == nth:
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+            return original(path, mode, *args, **kwargs)
+
+        return open_file
+
+    mocker.patch("builtins.open", failing_once(open))
+    mocker.patch.object(Path, "open", failing_once(Path.open))
+    run_id = os.urandom(8).hex()
+    left_by_a_dead_job(run_id, *[{}] * is_adopted)
+    run = runs.init(id=run_id)
+    if not is_adopted:
+        deliver(0)
+    assert [upload.data for upload in runs.finish(run).videos] == [mp4(0)]
+    assert "Too many open files" in said.one_warning()
+    assert said.lines == ["1 video delivered (videos: 1)."]
+    assert not traces()
+
+
+@pytest.mark.once
+def test_a_damaged_copy_is_named_and_left(runs, said):
+    video = left_by_a_dead_job("damaged", {}) / "0.video"
+    video.write_bytes(mp4()[:100])
+    assert runs.finish(runs.init(id="damaged")).videos == []
+    assert "is left unsent: the file is cut off" in said.one_warning()
+    assert "1 lost" in said.lines[0]
+    assert video.exists()
 
 
 @pytest.mark.once

@@ -6,9 +6,13 @@ import gymnasium as gym
 import pytest
 
 import wandb_gym_bridge
+from wandb_gym_bridge._transport import status
+from wandb_gym_bridge._transport.status import Fact
 
 from ..support.clips import deliver
-from ..support.envs import Tiny, play, record
+from ..support.envs import Tiny, play, record, recorded
+from ..support.video import frame
+from ..support.workers import make_vector, step
 
 
 def test_counts_per_key(runs, run, said):
@@ -87,3 +91,53 @@ def test_a_process_that_was_not_reached_and_the_suggested_cure(scripts, runs, ru
     exec(said.lines[0].partition("add: ")[2], {"wandb_gym_bridge": wandb_gym_bridge})
     scripts.python("-c", program)
     assert runs.finish(run).names == ["rl-video-episode-0.mp4"]
+
+
+@pytest.mark.parametrize("fact", [each for each in Fact if each is not Fact.UNSUPPORTED])
+def test_a_second_run_gives_its_own_reason(runs, run, said, fact):
+    status.note(fact, "the first run's")
+    runs.finish(run)
+    runs.finish(runs.init())
+    assert "No recorder was made" in said.lines[1]
+    assert "the first run's" not in said.lines[1]
+
+
+def test_a_recorder_that_serves_two_runs_counts_in_both(runs, said):
+    env = recorded(episode_trigger=lambda _: False)
+    for _ in range(2):
+        run = runs.init()
+        play(env)
+        runs.finish(run)
+        assert "trigger never fired" in said.lines.pop()
+
+
+class Noting(Tiny):
+    def step(self, action):
+        status.note(Fact.KEPT if self.clock else Fact.NO_IMAGE, f"at step {self.clock}")
+        return super().step(action)
+
+
+def test_a_workers_reason_does_not_reach_its_second_run(runs, said):
+    envs = make_vector("async", env_fns=[Noting])
+    for _ in range(2):
+        run = runs.init()
+        step(envs)
+        runs.finish(run)
+    envs.close()
+    assert "at step 0" in said.lines[0]
+    assert "at step 0" not in said.lines[1]
+    assert "at step 1" in said.lines[1]
+
+
+def test_a_second_run_numbers_its_videos_afresh(runs):
+    for _ in range(2):
+        run = runs.init()
+        wandb_gym_bridge.log_video([frame(1), frame(2)])
+        assert runs.finish(run).names == ["video-0.mp4"]
+
+
+def test_record_says_that_a_disabled_run_gets_no_videos(runs, said):
+    wandb_gym_bridge.configure(record=True)
+    runs.init(mode="disabled")
+    assert 'mode="offline"' in said.one_warning()
+    assert said.lines == []

@@ -86,6 +86,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs = defaultdict(StoredRun)
         self.sweep_queue = []  # run ids for wandb.agent
+        self.refused = set()  # ids of runs whose rows get a 503, so that wandb keeps trying
         self.env = {
             "WANDB_MODE": "online",
             "WANDB_BASE_URL": self.url,
@@ -185,6 +186,8 @@ class _Handler(BaseHTTPRequestHandler):
             request = json.loads(body)
             data = self.server.answer(request["query"], request.get("variables") or {})
             self._respond({"data": data})
+        elif self.path.endswith("/file_stream") and self.path.split("/")[-2] in self.server.refused:
+            self._respond({}, 503)
         elif self.path.endswith("/file_stream"):
             self.server.receive_stream(self.path.split("/")[-2], json.loads(body))
             self._respond({"exitcode": None, "limits": {}})

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import sys
 import traceback
+from collections import deque
 from collections.abc import Callable
 from types import TracebackType
 
@@ -13,36 +15,70 @@ from . import process_state
 from .handlers import any_handler
 
 PREFIX = "wandb_gym_bridge: "
-_REPORT_IT = "Run `wandb-gym-bridge doctor` to check the installation."
-_MAKE_ROOM = "The disk is full. Free some space, or point WANDB_DIR at another disk."
+_TRACE_IT = 'For the traceback, begin the script with logging.basicConfig(level="DEBUG").'
+_MOVE = "or use another: WANDB_DIR says where wandb and the bridge write."
+_DISK_CURES = {  # by the system's words, as ffmpeg and other processes give only text
+    "No space left": f"The disk is full. Free some space, {_MOVE}",
+    "quota exceeded": f"The disk is full. Free some space, {_MOVE}",
+    "Read-only file system": f"The disk is read-only. Make it writable, {_MOVE}",
+}
 
 logger = logging.getLogger("wandb_gym_bridge")
 
 
-class Warnings:
+class Output:
     def __init__(self) -> None:
-        self.said: set[str] = set()
+        self.waiting: deque[tuple[str, bool]] = deque()  # and whether each is a warning
+        self.printers: set[object] = set()  # the delivery threads that will print them
         # In a worker: has the run's process speak instead, so that 16 workers give one warning.
         self.forward: Callable[[str, str], bool] = lambda _message, _topic: False
 
 
+class _Topics(set[str], process_state.PerRun):
+    """Those that have had their warning."""
+
+
+def output() -> Output:
+    return process_state.of(Output)
+
+
 def say(message: str, *, warning: bool = False) -> None:
-    """Print through wandb, which honours its own `silent` setting, if it is loaded."""
+    """Never calls wandb, which prints under a lock that a finalizer's thread may be holding."""
+    output().waiting.append((PREFIX + message, warning))
+    if not output().printers:
+        print_waiting(_print_plainly)
+
+
+def print_waiting(write: Callable[[str, bool], None]) -> None:
     # A closed or broken stderr, or one that a signal interrupted, must not stop training.
-    with contextlib.suppress(OSError, ValueError, RuntimeError, AttributeError):
-        term = getattr(sys.modules.get("wandb"), "termwarn" if warning else "termlog", None)
-        if term:
-            term(PREFIX + message)
-        else:
-            print("WARNING " * warning + PREFIX + message, file=sys.stderr)
+    while output().waiting:
+        with contextlib.suppress(IndexError, OSError, ValueError, RuntimeError, AttributeError):
+            write(*output().waiting.popleft())
+
+
+def remove_printer(printer: object) -> None:
+    output().printers.discard(printer)
+    print_waiting(_print_plainly)
+
+
+def _print_plainly(message: str, warning: bool) -> None:
+    if os.environ.get("WANDB_SILENT", "").lower() not in ("1", "true"):
+        print("WARNING " * warning + message, file=sys.stderr)
 
 
 def warn(message: str, *, topic: str | None = None) -> None:
     """Warn once per run about `topic`, which by default is the message itself."""
-    topic, warnings = topic or message, process_state.of(Warnings)
-    if not warnings.forward(message, topic) and topic not in warnings.said:
-        warnings.said.add(topic)
+    topic, said = topic or message, process_state.of(_Topics)
+    if not output().forward(message, topic) and topic not in said:
+        said.add(topic)
         say(message, warning=True)
+
+
+def warn_of_fault(fault: str, cure: str, topic: str) -> None:
+    """A disk that is full or read-only gets its own cure, and one warning for all it breaks."""
+    if disk := next((text for words, text in _DISK_CURES.items() if words in fault), None):
+        cure, topic = disk, "disk"
+    warn(f"{fault} {cure}", topic=topic)
 
 
 def is_ours(error: BaseException | None) -> bool:
@@ -70,7 +106,7 @@ class guarded:
     The script's code, and the function that a patch wraps, never run inside one.
     """
 
-    def __init__(self, action: str, subject: str = "", cure: str = _REPORT_IT) -> None:
+    def __init__(self, action: str, subject: str = "", cure: str = "") -> None:
         self._action, self._subject, self._cure = action, subject, cure
         self.failed = False
 
@@ -89,8 +125,8 @@ class guarded:
         logger.debug("Could not %s", self._action, exc_info=error)
         what = f"{self._action} {self._subject}".strip()
         name = type(error).__name__
-        topic = getattr(type(error), "TOPIC", f"{self._action} {name}")  # one cause, many actions
-        is_full = any(words in str(error) for words in ("No space left", "quota exceeded"))
-        cure = _MAKE_ROOM if is_full else self._cure
-        warn(f"Could not {what} ({name}: {error}). {cure}", topic=topic)
+        own_cure = getattr(type(error), "CURE", "")  # of one cause, which breaks many actions
+        cure = f"{self._cure} {own_cure}".strip() or _TRACE_IT
+        topic = own_cure or f"{self._action} {name}"
+        warn_of_fault(f"Could not {what} ({name}: {error}).", cure, topic)
         return True

@@ -50,8 +50,9 @@ def before(observe: Callable[..., None], action: str) -> Callable[[Function], Fu
 
     def make_wrapper(original: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            with guarded(action):
-                observe(*args, **kwargs)
+            if active:
+                with guarded(action):
+                    observe(*args, **kwargs)
             return original(*args, **kwargs)
 
         return wrapper

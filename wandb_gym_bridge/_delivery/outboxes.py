@@ -16,6 +16,7 @@ from filelock import BaseFileLock
 
 from .._core import files
 from .._core.guard import guarded, warn
+from .._media.probe import probe
 from .._transport.outbox import Entry, NewerFormat, Outbox, name_for, read_entry
 from .._transport.status import LOST
 from . import locks
@@ -39,14 +40,16 @@ class Outboxes:
         self._own, self._missed = own, missed
         self._root = Path(own.folder).parent
         self._locks: dict[Outbox, BaseFileLock | None] = {}
-        self._left: set[str] = set()  # the names of entries that cannot be read
+        self.unread: dict[Path, Outbox] = {}  # adopted entries, and those to be tried again
+        self._first_missing: dict[Outbox, int] = {}  # the step, for each that was adopted
+        self._left: set[str] = set()  # the names of entries that are damaged
 
     def claim(self) -> None:
         """Make and lock our own, again if it has gone."""
         if self._own in self._locks and Path(self._own.folder, locks.NAME).exists():
             return
         is_first, self._locks[self._own] = self._own not in self._locks, None
-        with guarded("prepare", self._own.folder, "Give wandb a `dir` that has room."):
+        with guarded("prepare", self._own.folder, "Give wandb.init another `dir`."):
             self._own.make()
             Path(self._own.folder, locks.NAME).touch()
             self._locks[self._own] = locks.acquire(self._own.folder)
@@ -54,11 +57,8 @@ class Outboxes:
             with guarded("clear away old outboxes in", str(self._root)):
                 _prune(self._root)
 
-    def adopt(self, resumed: Resumed | None) -> Iterator[Entry]:
-        """The clips in this run's other outboxes, where no live job holds the lock.
-
-        One stays `in_row` only if `resumed` shows that the run has that row.
-        """
+    def adopt(self, resumed: Resumed | None) -> None:
+        """Take over this run's other outboxes, where no live job holds the lock."""
         # An offline job may have named no project, which its run then got from `wandb sync`.
         for run in {self._own.run, "/" + self._own.run.rpartition("/")[2]}:
             for folder in _mine(self._root, name_for(run)):
@@ -67,27 +67,37 @@ class Outboxes:
                 if is_new and (lock := locks.acquire(folder)):
                     self._locks[outbox] = lock
                     _remove_notices(folder)
-                    yield from self._adopt(outbox, _first_missing_step(folder, resumed))
-
-    def _adopt(self, outbox: Outbox, first_missing: int) -> Iterator[Entry]:
-        for item in self._read(outbox, outbox.paths("held") + outbox.paths("ready")):
-            if isinstance(item, Entry):  # its times are those of another clock
-                item.clip, item.ended = dataclasses.replace(item.clip, began=None), None
-                if item.in_row and (item.step is None or item.step >= first_missing):
-                    item.in_row = False
-                    item.save()
-                yield item
+                    self._first_missing[outbox] = _first_missing_step(folder, resumed)
+                    paths = outbox.paths("held") + outbox.paths("ready")
+                    self.unread.update(dict.fromkeys(paths, outbox))
 
     def has_news(self) -> bool:
         """Safe on any thread."""
         try:
-            return not self._left.issuperset(os.listdir(f"{self._own.folder}/ready"))
+            names = set(os.listdir(f"{self._own.folder}/ready")) - self._left
+            return bool(names and names - {path.name for path in self.unread.copy()})
         except OSError:
             return False
 
-    def receive(self) -> Iterator[Entry | dict[str, Any]]:
+    def receive(self) -> list[Entry | dict[str, Any]]:
         """New clips, and workers' reports."""
-        return self._read(self._own, self._own.paths("ready"))
+        items: list[Entry | dict[str, Any]] = []
+        self.unread.update(dict.fromkeys(self._own.paths("ready"), self._own))
+        for path, outbox in list(self.unread.items()):
+            del self.unread[path]
+            if path.name not in self._left:
+                with self._reading(outbox, path):
+                    item = self._read(outbox, path)
+                    if outbox == self._own or isinstance(item, Entry):  # not a dead job's report
+                        items.append(item)
+        return items
+
+    def inspect(self, entry: Entry) -> bool:
+        """Read what delivery needs of the entry's video. Returns whether that could be done."""
+        with self._reading(entry.outbox, entry.path):
+            entry.digest, entry.media = entry.digest or files.sha256(entry.file), probe(entry.file)
+            return True
+        return False
 
     def note_alive(self) -> None:
         for outbox in self._locks:
@@ -104,26 +114,36 @@ class Outboxes:
                 with contextlib.suppress(ValueError, OSError):
                     if "report" in read_entry(path):
                         path.unlink()
-            if not (outbox.paths("held") or outbox.paths("ready")):
+            if outbox.is_empty():
                 shutil.rmtree(outbox.folder, ignore_errors=True)
 
-    def _read(self, outbox: Outbox, paths: list[Path]) -> Iterator[Entry | dict[str, Any]]:
-        for path in paths:
-            if path.name in self._left:
-                continue
+    def _read(self, outbox: Outbox, path: Path) -> Entry | dict[str, Any]:
+        content = read_entry(path)
+        if "report" in content:
+            path.unlink()
+            return dict(content["report"])
+        entry = Entry.hold(outbox, path, content)
+        if outbox != self._own:  # its times are those of another clock
+            entry.clip, entry.ended = dataclasses.replace(entry.clip, began=None), None
+            if entry.in_row and (entry.step is None or entry.step >= self._first_missing[outbox]):
+                entry.in_row = False  # the run is not known to have that row
+                entry.save()
+        return entry
+
+    @contextlib.contextmanager
+    def _reading(self, outbox: Outbox, path: Path) -> Iterator[None]:
+        """No fault removes an entry: one that is damaged is left, and any other is tried again."""
+        with guarded("read", str(path), "Its video is kept, and tried again.") as attempt:
             try:
-                content = read_entry(path)
-                if "report" in content:
-                    path.unlink()
-                item = content.get("report") or Entry.hold(outbox, path, content)
-            except (ValueError, OSError) as error:
+                yield
+            except (ValueError, FileNotFoundError) as error:
                 self._left.add(path.name)
                 self._missed[LOST] += 1
                 is_newer = isinstance(error, NewerFormat)
                 cure = "Upgrade wandb-gym-bridge." if is_newer else "You can delete that file."
                 warn(f"{path} is left unsent: {error}. {cure}")
-            else:
-                yield item
+        if attempt.failed:
+            self.unread[path] = outbox
 
 
 def leftovers(root: Path) -> Iterator[tuple[str, int]]:
@@ -182,7 +202,7 @@ def _prune(root: Path) -> None:
                 continue
             megabytes += sum(video.stat().st_size for video in path.glob("*.video")) / 1e6
             is_over = age > MAX_DAYS * 86400 or megabytes > MAX_MEGABYTES or number >= MAX_OUTBOXES
-            is_empty = age > _EMPTY_SECONDS and not any(path.glob("*/*"))
+            is_empty = age > _EMPTY_SECONDS and Outbox(str(path), "").is_empty()
             if (is_over or is_empty) and locks.is_free(path):
                 if runs := _runs_of_clips(path):
                     warn(

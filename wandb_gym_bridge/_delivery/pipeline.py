@@ -9,7 +9,7 @@ import time
 from collections import Counter, deque
 from typing import Any
 
-from .._core import files, process_state, settings, training_step
+from .._core import process_state, settings, training_step
 from .._core.budgets import Budgets
 from .._core.guard import guarded
 from .._transport import routing
@@ -39,28 +39,28 @@ class Pipeline:
         self.missed: Counter[str] = Counter()  # by reason
         self.is_busy = True  # with clips that are not yet ready for a row
         self._run, self._target = run, target
-        self._first_step = internals.first_step(run)  # now, before the script logs
         budgets = Budgets()
         self.outboxes = Outboxes(target.outbox, self.missed)
         self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
         self.uploader = Uploader(run, self.keys, self.missed, budgets, self._uploaded)
-        self.rows = Rows(run, self.keys, Axes(run, tensorboard), self._first_step)
+        self.rows = Rows(run, self.keys, Axes(run, tensorboard))
         self.workers = Workers(self.selection.seen)
         self._incoming: deque[Entry] = deque()
         self._resumed: Resumed | None = None
         self._log_size = 0
 
     def begin(self) -> None:
+        self.rows.step = internals.first_step(self._run) or 0
         summary = internals.read_summary(self._run)
         self.keys.follow_summary(summary)
-        if self._run.resumed and self._first_step and not self._target.predates_import:
+        if self._run.resumed and self.rows.step and not self._target.predates_import:
             when = summary.get("_timestamp")
-            self._resumed = Resumed(self._first_step, when if isinstance(when, float) else 0.0)
+            self._resumed = Resumed(self.rows.step, when if isinstance(when, float) else 0.0)
         self.adopt()
 
     def adopt(self) -> None:
         if not settings.current().disabled:
-            self._incoming += self.outboxes.adopt(self._resumed)
+            self.outboxes.adopt(self._resumed)
 
     def advance(self) -> float:
         """Do a moment's work. Returns the seconds until there is more."""
@@ -71,7 +71,7 @@ class Pipeline:
         self.follow_calls()
         # The script's threads look at the outbox, then at this, then at the rows. So it is
         # set while a clip is between the other two, or while we write a row.
-        if self.outboxes.has_news() or self.rows.has_work:
+        if self.outboxes.has_news() or self.outboxes.unread or self.rows.has_work:
             self.is_busy = True
             for item in self.outboxes.receive():
                 self._incoming.append(item) if isinstance(item, Entry) else self.workers.hear(item)
@@ -92,12 +92,13 @@ class Pipeline:
     def choose_last(self) -> None:
         self.uploader.retry()
         run_has_videos = self.keys.had_videos or self.uploader.delivered.total() > 0
-        self.uploader.add(self.selection.close(run_has_videos))
+        self.uploader.queue += self.selection.close(run_has_videos)
 
     def abandon(self) -> int:
         """Returns how many clips wandb never got. They stay in the outbox."""
         self.uploader.cancel()
-        return len(self._incoming) + len(self.uploader.queue) + len(self.uploader.failed)
+        waiting = self.outboxes.unread, self._incoming, self.uploader.queue, self.uploader.failed
+        return sum(map(len, waiting))
 
     def _move_one(self) -> bool:
         if self.uploader.upload_next():
@@ -106,14 +107,12 @@ class Pipeline:
             return False
         entry = self._incoming.popleft()
         with guarded("deliver", entry.clip.path) as attempt:
-            entry.digest = entry.digest or files.sha256(entry.file)
-            if entry.clip.global_step is None and entry.ended is not None:
-                step = process_state.of(training_step.Progress).at(entry.ended)
-                entry.clip = dataclasses.replace(entry.clip, global_step=step)
-            self.uploader.add(self.selection.offer(entry))
-        if attempt.failed:
-            entry.remove()
-            self.missed[LOST] += 1
+            if self.outboxes.inspect(entry):
+                if entry.clip.global_step is None and entry.ended is not None:
+                    step = process_state.of(training_step.Progress).at(entry.ended)
+                    entry.clip = dataclasses.replace(entry.clip, global_step=step)
+                self.uploader.queue += self.selection.offer(entry)
+        self.missed[LOST] += attempt.failed
         return True
 
     def _uploaded(self, upload: Upload) -> None:

@@ -19,12 +19,12 @@ from .keys import Keys, Upload
 class Rows:
     """Mirrors the row that wandb holds open, from the calls that the script makes."""
 
-    def __init__(self, run: Any, keys: Keys, axes: Axes, first_step: int | None) -> None:
+    def __init__(self, run: Any, keys: Keys, axes: Axes) -> None:
         self.waiting: list[Upload] = []
         self.committed: deque[tuple[float, Upload]] = deque()
         self.script_has_logged = self.script_counts_steps = False
         self._run, self._keys, self._axes = run, keys, axes
-        self._step = first_step or 0
+        self.step = 0  # of the open row
         self._open_keys: set[str] = set()
         self._last_call: Call | None = None  # in the open row
         self._open_videos: dict[str, list[Upload]] = {}  # our videos in the open row
@@ -66,10 +66,10 @@ class Rows:
         if call.step is None:  # the open row is its row, whether or not wandb accepts it
             self._add_all()
             return False
-        while self._metrics and self._step + 1 < call.step:
-            self._start_row(self._step + 1)  # a step that the script skips is free
-            self._commit_metrics(self._metrics.popleft(), self._step)
-        return self.has_work and call.step >= self._step
+        while self._metrics and self.step + 1 < call.step:
+            self._start_row(self.step + 1)  # a step that the script skips is free
+            self._commit_metrics(self._metrics.popleft(), self.step)
+        return self.has_work and call.step >= self.step
 
     def join(self, call: Call) -> None:
         """wandb has taken the call's values, without committing them."""
@@ -79,7 +79,7 @@ class Rows:
     def after(self, call: Call) -> None:
         self._note(call)
         if call.is_accepted and self._enter(call) and call.commit:
-            self._start_row(self._step + 1)
+            self._start_row(self.step + 1)
 
     def close(self, may_take_steps: bool, is_logging: bool) -> None:
         """What stays in `waiting` is for the next job, whose first step a row now would take."""
@@ -104,8 +104,8 @@ class Rows:
         """Put the call in its row. False if its step lies behind, so that wandb discarded it."""
         if call is self._last_call:
             return True
-        if call.step is not None and call.step != self._step:
-            if call.step < self._step:
+        if call.step is not None and call.step != self.step:
+            if call.step < self.step:
                 return False
             self._start_row(call.step)
         for name in call.keys & self._open_videos.keys():  # the script's value has replaced ours
@@ -139,12 +139,12 @@ class Rows:
         }
         self._write(values, step)
         self._open_keys.update(values)
-        self._step = internals.open_step(self._run) or self._step  # others may log to the run
+        self.step = internals.open_step(self._run) or self.step  # others may log to the run
         self._mark(uploads, in_row=True)
 
     def _mark(self, uploads: list[Upload], in_row: bool) -> None:
         """For the next job, should this one be killed."""
-        step = self._step if in_row and internals.knows_steps(self._run) else None
+        step = self.step if in_row and internals.knows_steps(self._run) else None
         for upload in uploads:
             upload.entry.in_row, upload.entry.step = in_row, step
             upload.entry.save()
@@ -172,7 +172,7 @@ class Rows:
             self._commit({}, [])  # or we would replace a value of the open row
         self._attach(uploads, step)
         self._write(row, step, commit=True)
-        self._start_row(self._step + 1)
+        self._start_row(self.step + 1)
 
     def _write(self, values: dict[str, Any], step: int | None = None, commit: bool = False) -> None:
         if self._last_call:  # or wandb would stamp the script's row again
@@ -181,7 +181,7 @@ class Rows:
 
     def _start_row(self, step: int) -> None:
         videos, self._open_videos = self._open_videos, {}
-        self._step, self._last_call = step, None
+        self.step, self._last_call = step, None
         self._open_keys.clear()
         if videos:
             now = time.monotonic()

@@ -21,7 +21,7 @@ from .._wandb import internals
 from . import last_line
 from .calls import Call
 from .pipeline import Pipeline
-from .thread import CURE, POLL_SECONDS, DeliveryThread
+from .thread import POLL_SECONDS, DeliveryThread
 from .workers import Report
 
 # A `log` call waits this long for clips, and then at most twice this long for its turn.
@@ -45,6 +45,7 @@ class Session:
                 first_use()
         self.thread.tell(self.pipeline.begin)
         self.thread.start()
+        self.thread.ask(lambda: None)  # the run's first step must be read before the script logs
 
     @property
     def delivered(self) -> int:
@@ -134,8 +135,8 @@ class Session:
                 committed.popleft()[1].entry.remove()
         elif committed and self._service_has_all:
             warn(
-                "wandb did not finish sending this run, so its last videos may be missing. "
-                f"They are kept on disk. {last_line.how_to_send(self.target.outbox.run)}"
+                "wandb may not have sent all of this run, so its last videos are kept on disk. "
+                f"{last_line.how_to_send(self.target.outbox.run)}"
             )
         self.pipeline.outboxes.release()
 
@@ -183,7 +184,7 @@ class Session:
         if self.closed:
             return
         self.closed, pipeline, rows = True, self.pipeline, self.pipeline.rows
-        with guarded("log the run's last videos", cure=CURE):
+        with guarded("log the run's last videos", cure="wandb's service may have died."):
             pipeline.follow_calls()
             rows.close(self._may_take_steps(has_failed), bool(pipeline.calls.under_way))
             if rows.committed:

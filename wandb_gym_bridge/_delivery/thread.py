@@ -8,20 +8,20 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from .._core.guard import guarded, warn
+from .._core.guard import guarded, output, print_waiting, remove_printer, warn
 from .._wandb import hooks
 
 T = TypeVar("T")
 
 POLL_SECONDS = 0.2
 STALL_SECONDS = 30.0
-CURE = "Check that the disk has room and that wandb's service is running."
 
 
 class DeliveryThread:
@@ -36,9 +36,11 @@ class DeliveryThread:
 
     def start(self) -> None:
         self._thread.start()
+        output().printers.add(self)
 
     def stop(self) -> None:
         self._stopping = True
+        remove_printer(self)
 
     def wake(self) -> None:
         self._jobs.put(None)
@@ -57,6 +59,7 @@ class DeliveryThread:
             result = None
             try:
                 result = job() if is_wanted else None
+                print_waiting(_print)  # before the script goes on, as it may be about to end
             finally:
                 answers.put(result)
 
@@ -70,9 +73,10 @@ class DeliveryThread:
 
     def _is_stalled(self) -> bool:
         if is_stalled := time.monotonic() - self._working_since > STALL_SECONDS:
+            remove_printer(self)
             warn(
-                f"Video delivery has hung for {STALL_SECONDS:g} s, so training goes on without "
-                f"it. Finished videos are kept on disk. {CURE}"
+                f"Video delivery has hung for {STALL_SECONDS:g} s, as when the disk or wandb's "
+                "service does not answer. Training goes on, and finished videos are kept on disk."
             )
         return is_stalled
 
@@ -86,10 +90,16 @@ class DeliveryThread:
                 job = None
             self._working_since = time.monotonic()
             # Nobody sends exceptions into this thread, so it outlives those that `guarded` spares.
-            with contextlib.suppress(Exception), guarded("deliver videos", cure=CURE):
+            with contextlib.suppress(Exception), guarded("deliver videos"):
+                print_waiting(_print)
                 if job:
                     job()
                 else:
                     due = time.monotonic() + POLL_SECONDS
                     due = self._routine() + time.monotonic()
             self._working_since = math.inf
+
+
+def _print(message: str, warning: bool) -> None:
+    """Through wandb, which honours its own `silent` setting."""
+    getattr(sys.modules["wandb"], "termwarn" if warning else "termlog")(message)

@@ -13,20 +13,17 @@ from .._core import files, settings
 from .._core.budgets import Budgets
 from .._core.guard import guarded
 from .._media.playable import Conversion
-from .._media.probe import Probe, probe
 from .._transport.outbox import Entry
-from .._transport.status import LOST
 from .._wandb import internals
 from . import labels
 from .keys import Keys, Upload
 from .selection import Keyed
-from .thread import CURE
 
 # What https://docs.wandb.ai/models/track/limits advises for one run.
 MAX_FILES, MAX_MEGABYTES_A_MINUTE = 1000, 40
 ORDER_SECONDS = 1.0  # for which later clips wait behind one that is being converted
-_KEPT = f"The video is kept, and tried again when the run ends. {CURE}"
-_AS_IT_IS = "It goes up as it is, and may not play in a browser. Run `wandb-gym-bridge doctor`."
+_KEPT = "The video is kept, and tried again when the run ends."
+_AS_IT_IS = "It goes up as it is, and may not play in a browser."
 
 
 class Uploader:
@@ -39,30 +36,24 @@ class Uploader:
         uploaded: Callable[[Upload], None],
     ) -> None:
         self.delivered: Counter[str] = Counter()  # by key
-        self.queue: list[tuple[str, Entry, Probe]] = []
-        self.failed: list[tuple[str, Entry, Probe]] = []
+        self.queue: list[Keyed] = []
+        self.failed: list[Keyed] = []
         self._run, self._keys, self._missed, self._uploaded = run, keys, missed, uploaded
         self._budgets = budgets
         self._conversion: Conversion | None = None  # of the first in the queue
         self._last_minute: deque[tuple[float, int]] = deque()
         self._folders: defaultdict[str, set[str]] = defaultdict(set)  # by key
 
-    def add(self, clips: list[Keyed]) -> None:
-        for key, entry in clips:
-            with guarded("deliver", entry.clip.path) as attempt:
-                self.queue.append((key, entry, probe(entry.file)))
-            if attempt.failed:
-                self._drop(entry, LOST)
-
     def upload_next(self) -> bool:
         """Returns False if no clip is ready. It never waits."""
         place = self._next_ready()
         if place is not None:
-            key, entry, found = self.queue.pop(place)
+            key, entry = self.queue.pop(place)
             with guarded("deliver", entry.clip.path, _KEPT) as attempt:
-                self._upload(key, entry, found)
+                self._upload(key, entry)
             if attempt.failed:
-                self.failed.append((key, entry, found._replace(playable=True)))
+                entry.media = entry.media._replace(playable=True)  # or it is converted again
+                self.failed.append((key, entry))
         return place is not None
 
     def retry(self) -> None:
@@ -75,27 +66,28 @@ class Uploader:
     def _next_ready(self) -> int | None:
         if not self.queue:
             return None
-        key, entry, found = self.queue[0]
-        if not found.playable:
+        _, entry = self.queue[0]
+        if not entry.media.playable:
             with guarded("convert", entry.clip.path, _AS_IT_IS):
-                self._conversion = self._conversion or Conversion(entry.file, found)
+                self._conversion = self._conversion or Conversion(entry.file, entry.media)
                 if not self._conversion.is_over():
-                    later = (n for n, (*_, each) in enumerate(self.queue) if each.playable)
+                    later = (n for n, (_, each) in enumerate(self.queue) if each.media.playable)
                     return next(later, None) if self._conversion.age > ORDER_SECONDS else None
-                self.queue[0] = key, entry, self._conversion.apply()
+                entry.media = self._conversion.apply()
             self._conversion = None
         return 0
 
-    def _upload(self, key: str, entry: Entry, found: Probe) -> None:
+    def _upload(self, key: str, entry: Entry) -> None:
         size = entry.file.stat().st_size
         if self._budgets.is_too_large(size) and not entry.key:
-            return self._drop(entry, "max_megabytes")
-        clip = entry.clip = dataclasses.replace(entry.clip, frames=found.frames)
+            self._missed["max_megabytes"] += 1
+            return entry.remove()
+        clip = entry.clip = dataclasses.replace(entry.clip, frames=entry.media.frames)
         if clip.source != "elsewhere" and len(self._folders[key]) < 2:
             self._folders[key].add(os.path.dirname(clip.path))
         with_folder = len(self._folders[key]) > 1 and clip.source != "elsewhere"
         caption = labels.caption_for(clip, with_folder=with_folder)
-        video = internals.upload(self._run, entry.file, found.suffix, key, caption)
+        video = internals.upload(self._run, entry.file, entry.media.suffix, key, caption)
         upload = Upload(key, self._keys.place(key)[0], video, entry)
         if not entry.in_row:  # else an earlier job's row has it, and only its file was in doubt
             self._keys.show(upload)
@@ -110,10 +102,6 @@ class Uploader:
                 # A clip that was held back may have lost its name to a later one.
                 if os.path.isfile(clip.path) and files.sha256(clip.path) == entry.digest:
                     os.unlink(clip.path)
-
-    def _drop(self, entry: Entry, reason: str) -> None:
-        entry.remove()
-        self._missed[reason] += 1
 
     def _hint_at_limits(self, size: int) -> None:
         now = time.monotonic()

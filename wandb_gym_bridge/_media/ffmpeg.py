@@ -20,7 +20,7 @@ class FfmpegError(RuntimeError):
 
 
 class NoFfmpeg(FfmpegError):
-    TOPIC = "no ffmpeg"
+    CURE = "Point FFMPEG_BINARY at a working ffmpeg."
 
 
 def path() -> str:

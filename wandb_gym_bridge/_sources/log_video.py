@@ -20,7 +20,7 @@ from .._transport import publishing, routing, status
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
 
 
-class _Numbers(itertools.count):  # type: ignore[type-arg]
+class _Numbers(itertools.count, process_state.PerRun):  # type: ignore[type-arg]
     """Name the videos that have no file."""
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from .._core import at_exit, files, process_state, settings
 from .._core.clip import Origin, clock, new_id
-from .._core.guard import Warnings, guarded, retried_later
+from .._core.guard import guarded, output, retried_later
 from . import routing, status
 from .notices import Notice
 from .outbox import Outbox
@@ -54,17 +54,18 @@ class Child:
         self._finishing: list[str] = []
         self._sent: tuple[str, dict[str, Any]] | None = None
         self._is_listening = False
+        self._last_outbox = ""
 
     def install(self) -> None:
         routing.routes().parent = self
-        process_state.of(Warnings).forward = self._forward
+        output().forward = self._forward
         self._adopt(self.link.settings)
 
     def target(self) -> Target | None:
         return self._target(self._refresh())
 
     def now(self) -> int:
-        self._refresh()
+        self.target()
         return clock()
 
     def report(self) -> None:
@@ -110,7 +111,12 @@ class Child:
             )
             for run in (notice["runs"] if notice else ())
         ]
-        return routing.choose(targets, self.link.origin)
+        target = routing.choose(targets, self.link.origin)
+        if target and target.outbox.folder != self._last_outbox:
+            if self._last_outbox:  # a worker may outlive its run
+                process_state.forget(process_state.PerRun)
+            self._last_outbox = target.outbox.folder
+        return target
 
     def _report(self, target: Target | None) -> None:
         """It holds totals, so one that cannot be written is made good by the next."""

@@ -19,6 +19,7 @@ from typing import Any
 
 from .._core import files
 from .._core.clip import Clip, new_id
+from .._media.probe import Probe
 
 VERSION = 1
 _MAX_ENTRY_BYTES = 1_000_000
@@ -78,6 +79,9 @@ class Outbox:
         except FileNotFoundError:
             return []
 
+    def is_empty(self) -> bool:
+        return not (self.paths("held") or self.paths("ready"))
+
 
 def name_for(run: str) -> str:
     """How the names of a run's outboxes begin."""
@@ -112,6 +116,7 @@ class Entry:
     key: str | None = None  # once it is uploaded
     in_row: bool = False
     step: int | None = None  # of that row
+    media: Probe = dataclasses.field(init=False)  # what its file holds
 
     @classmethod
     def hold(cls, outbox: Outbox, path: Path, content: dict[str, Any]) -> Entry:

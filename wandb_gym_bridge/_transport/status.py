@@ -40,8 +40,17 @@ class PendingClip(NamedTuple):
 class SourceState:
     def __init__(self) -> None:
         self.pending: dict[str, PendingClip] = {}  # by the clip's id
-        self.facts: dict[Fact, str] = {}
         self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by outbox
+        self.lasting_facts: dict[Fact, str] = {}  # true of every run in this process
+
+    @property
+    def facts(self) -> dict[Fact, str]:
+        return process_state.of(_Facts)
+
+
+class _Facts(dict[Fact, str], process_state.PerRun):
+    def __init__(self) -> None:
+        super().__init__(sources().lasting_facts)
 
 
 def sources() -> SourceState:
@@ -57,6 +66,8 @@ def count(target: Target | None, reason: str = LOST, number: int = 1) -> None:
 
 def note(fact: Fact, detail: str = "") -> None:
     if sources().facts.get(fact) != detail:
+        if way := parent():
+            way.target()  # so that, if the run is a new one, the last one's facts go first
         sources().facts[fact] = detail
         _report()
 

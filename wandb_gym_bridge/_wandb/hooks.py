@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import os
 import sys
@@ -106,9 +107,10 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         return ended(patching.before(ending, _ENDING)(original))
 
     # `wandb.gym` is a lazy loader with its own copy of the name.
-    for owner in (wandb.gym, importlib.import_module("wandb.integration.gym")):
-        owner.monitor  # noqa: B018 - loads it
-        patching.replace(owner, "monitor", monitor)
+    with contextlib.suppress(AttributeError, ImportError):  # a later wandb may drop it
+        for owner in (importlib.import_module("wandb.integration.gym"), wandb.gym):
+            owner.monitor  # noqa: B018 - loads it
+            patching.replace(owner, "monitor", monitor)
     patching.wrap(run_class, "_log", wrap_log)
     patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
     patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
@@ -153,5 +155,7 @@ def is_live_here(run: Any) -> bool:
     return was_started_here(run) and not run.disabled
 
 
-def has_timed_out(run: Any) -> bool:
-    return bool(vars(run).get("_finish_timed_out"))
+def may_have_timed_out(run: Any) -> bool:
+    """Under `finish_timeout`, only wandb's word after a `finish` shows that it sent everything."""
+    is_sent = vars(run).get("_is_finished") and vars(run).get("_finish_timed_out") is False
+    return bool(getattr(run.settings, "finish_timeout", 0)) and not is_sent

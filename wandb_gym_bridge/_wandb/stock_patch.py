@@ -15,7 +15,7 @@ _MODULE = "wandb.integration.gym"
 
 def remove() -> bool:
     """For good. Returns whether a patch that wandb knows of, its own or not, was on."""
-    patches = sys.modules["wandb"].patched["gym"]
+    patches = sys.modules["wandb"].patched.get("gym", [])
     was_on = bool(patches)
     for name in {name for name, _ in patches}:
         with contextlib.suppress(ImportError, AttributeError, ValueError):  # no class is so named

@@ -55,7 +55,7 @@ class Metrics(KVWriter):
         for key, value in values.items():
             if key.startswith("time/") or "tensorboard" not in (excluded[key] or ()):
                 with guarded("log SB3's value", key, "Check its type and its shape."):
-                    row[key] = _values.for_row(self._session.run, key, value)
+                    row[key] = _values.for_row(self._session, key, value)
         if row:  # even if it has only a video, which joins it on the way
             plain = {key: value for key, value in row.items() if value is not None}
             self._session.add_metrics({**plain, "global_step": step})

@@ -11,11 +11,12 @@ import wandb
 from stable_baselines3.common.logger import Figure, HParam, Image, Video
 from stable_baselines3.common.vec_env.base_vec_env import tile_images
 
+from .._delivery.session import Session
 from .._media.frames import FrameConverter, as_array
 from .._sources.log_video import log_video
 
 
-def for_row(run: Any, key: str, value: Any) -> Any:
+def for_row(session: Session, key: str, value: Any) -> Any:
     """None for a value that goes to the run by another way."""
     if isinstance(value, numbers.Real | str):
         return value
@@ -23,7 +24,8 @@ def for_row(run: Any, key: str, value: Any) -> Any:
         batches = as_array(value.frames).swapaxes(0, 1)
         return log_video((_picture(batch, "NCHW") for batch in batches), key, value.fps, None)
     if isinstance(value, HParam):
-        return run.config.setdefaults(dict(value.hparam_dict))
+        hparams = dict(value.hparam_dict)
+        return session.thread.tell(lambda: session.run.config.setdefaults(hparams))
     if isinstance(value, Image):
         if isinstance(value.image, str):
             return wandb.Image(value.image)

@@ -104,6 +104,7 @@ def _hook_library(library: ModuleType) -> None:
             "or call wandb_gym_bridge.watch(folder)."
         )
         warn(message)
+        status.sources().lasting_facts[Fact.UNSUPPORTED] = message
         status.note(Fact.UNSUPPORTED, message)
     for target, cls in found:
         if not isinstance(cls, str):

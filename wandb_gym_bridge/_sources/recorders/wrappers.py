@@ -10,6 +10,7 @@ from typing import Any
 from ..._core import patching
 from ..._core.guard import guarded
 from ..._core.patching import Function
+from ..._transport import status
 from . import recordings, registry, writers
 from .adapters import RecorderAdapter
 from .episode import Episode
@@ -109,6 +110,7 @@ def _wrap_reset(cls: type, adapter: RecorderAdapter, original: Function) -> Func
 
 
 def _begin_episode(adapter: RecorderAdapter, wrapper: Any) -> None:
+    status.note(status.Fact.RECORDER_MADE)  # perhaps for an earlier run
     registry.know(wrapper).reset_at = wrapper.step_id
     if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
         is_fresh = recording.frames == 1 or not recording.episode.steps
