@@ -47,3 +47,13 @@ def test_an_algorithm_that_sets_up_its_own_learning(progress):
     model = RecurrentPPO("MlpLstmPolicy", "CartPole-v1", n_steps=8, batch_size=8, n_epochs=1)
     model.learn(8)
     assert progress.current() == 8
+
+
+def test_env_steps_are_placed_on_the_logged_curve(progress):
+    """The script counts frames, at a skip of 4, and this job began at 1000."""
+    assert progress.on_curve(5) is None
+    for progress.env_steps in (100, 200):
+        training_step.logged(1000 + 4 * progress.env_steps)
+    placed = [progress.on_curve(steps) for steps in (5, 100, 150, 197, 260)]
+    assert placed == [1020, 1400, 1600, 1788, 2040]
+    assert progress.on_curve(197, envs=4) == 1800  # the row that followed its vector step

@@ -2,11 +2,11 @@
 
 import gc
 import os
-import pickle
 import random
 import sys
-import time
+import threading
 from collections import deque
+from pathlib import Path
 from typing import ClassVar
 
 import gymnasium as gym
@@ -15,7 +15,10 @@ import numpy as np
 import wandb_gym_bridge
 from tests.support.video import frame, shades
 from wandb_gym_bridge._record.choose.render_process import RenderJob
+from wandb_gym_bridge._record.draw import main, video
 from wandb_gym_bridge._record.follow import patches
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.trace import Look, Trace
 
 
 class Walk(gym.Env):
@@ -57,7 +60,7 @@ class Walk(gym.Env):
         if self.on_render:  # a file, in which to say who hangs
             with open(self.on_render, "a") as file:
                 print(os.getpid(), file=file)
-            time.sleep(600)
+            threading.Event().wait(600)
         return frame(self.steps)
 
     def _observe(self):
@@ -96,7 +99,7 @@ gym.register("Walk-v0", f"{__name__}:Walk", disable_env_checker=True)
 
 def traced(env="Walk-v0", capture=None, **kwargs):
     """An env, and the list that gets its traces. `capture` rules out the others."""
-    env, traces = env if isinstance(env, gym.Env) else gym.make(env, **kwargs), []
+    env, traces = env if isinstance(env, gym.Env) else gym.make(env, **kwargs), KeptTraces()
     wandb_gym_bridge.configure(record_envs="Walk-*, Grid, highway-*")
     captures = patches.attach(env, traces).captures
     captures[:] = [each for each in captures if capture in (None, each.name)]
@@ -129,13 +132,17 @@ def play(env, seed=None, most=10_000):
 
 
 def job_for(trace):
-    return RenderJob(trace.name, trace.pickled(), trace.setup.packed()[1])
+    return RenderJob(trace.packed(), trace.pieces)
 
 
-def drawings(trace):
+def drawings(trace, **look):
     """A function for each state, as in a render process."""
-    job = job_for(trace)
-    return pickle.loads(job.setup).play(pickle.loads(job.trace))
+    return video.play(Trace.unpacked(trace.packed(), trace.pieces), Look(**look), [])
+
+
+def attempt(trace, **look):
+    """As a render process does, to video.mp4."""
+    return main.attempt(job_for(trace), Path("video.mp4").absolute(), Look(**look))
 
 
 def replayed(trace):
@@ -144,9 +151,9 @@ def replayed(trace):
     return len(list(drawings(trace))) - 1
 
 
-def shown(video):
+def shown(mp4):
     """The steps that a video shows, without the last one's hold."""
-    steps = shades(video)
+    steps = shades(mp4)
     while steps[-2:-1] == steps[-1:]:
         steps.pop()
     return steps

@@ -9,12 +9,12 @@ import pytest
 import wandb_gym_bridge
 from tests.support.video import decode
 from wandb_gym_bridge._record.capture import actions
-from wandb_gym_bridge._record.draw import main, opengl, strip
+from wandb_gym_bridge._record.draw import opengl, strip
 
 from .envs import (
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
-    job_for,
+    attempt,
     play,
     replayed,
     returns,
@@ -50,7 +50,7 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 def test_every_episode_replays_by_itself(env_id):
     most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
     _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
-    assert pickle.loads(job_for(traces[0]).setup).family.modules != actions.OTHER.modules
+    assert pickle.loads(traces[0].load(traces[0].setup)).family.modules != actions.OTHER.modules
     assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
 
 
@@ -137,7 +137,8 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
 def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
     env, traces = traced("Hopper-v5")
     play(env, 0)
+    monkeypatch.setattr(opengl, "set_up", opengl.set_up.__wrapped__)
     monkeypatch.setattr(opengl, "_candidates", lambda: [{"MUJOCO_GL": "none that exists"}])
-    problem = main.attempt(job_for(traces[0]), tmp_path / "video.mp4", None)["warning"]
+    problem = attempt(traces[0]).warning
     assert "Hopper-v5" in problem
     assert "apt install libosmesa6" in problem

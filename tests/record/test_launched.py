@@ -123,10 +123,12 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
         run.log({"loss": 1})
         walk(gym.make("Walk-v0", on_render="hung"))
         run.finish()
+        print("the next line")
     """
     job = launch(scripts, code)
     while "Ctrl-C skips this" not in (line := job.stderr.readline()):
         assert line
     job.send_signal(signal.SIGINT)
-    scripts.finish(job, status=-signal.SIGINT, warnings=["1 episode not yet rendered"])
+    done = scripts.finish(job, warnings=["1 episode not yet rendered"])
+    assert (done.stdout, scripts.stored.exit_code) == ("the next line\n", 0)
     assert scripts.stored.metrics == [(0, {"loss": 1})]

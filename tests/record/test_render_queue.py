@@ -1,15 +1,21 @@
+import errno
 import os
 import signal
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
 from tests.support.scripts import wait_until
-from wandb_gym_bridge._record.choose import render_queue
+from wandb_gym_bridge._core.clip import Clip
+from wandb_gym_bridge._record.choose import render_process, render_queue
 from wandb_gym_bridge._record.choose.render_queue import RenderQueue
+from wandb_gym_bridge._record.draw import main
 from wandb_gym_bridge._record.follow import tracker
+from wandb_gym_bridge._record.trace import Look
 
 from .envs import job_for, shown, trace_of
 
@@ -31,7 +37,7 @@ class Renders:
         self.queue.finish()
 
     def add(self, rank, pay=1.0, **options):
-        self.queue.add(job_for(trace_of(pay, **options)), rank)
+        self.queue.add(job_for(trace_of(pay, **options)), Clip("Walk", rank=rank))
 
     def hang(self, rank="best"):
         Path("hung").touch()
@@ -78,12 +84,12 @@ def test_two_failures_both_arrive_and_an_episode_that_wins_twice_is_rendered_onc
     renders.add("failure", 2, fault="reward", at=3)
     job = job_for(trace_of(5))
     for rank in (None, "best"):
-        renders.queue.add(job, rank)
+        renders.queue.add(job, Clip("Walk", rank=rank))
     renders.finish()
-    renders.queue.add(job, "worst")
+    renders.queue.add(job, Clip("Walk", rank="worst"))
     expected = [("failure", 2), ("failure", 4), (None, 15), ("best", 15), ("worst", 15)]
     assert [video[:2] for video in renders.videos] == expected
-    assert started.call_count == 3
+    assert [len(call.args[0]) for call in started.call_args_list] == [3]  # one process
 
 
 def test_a_render_that_never_returns_loses_only_its_own_video(renders, said, monkeypatch):
@@ -92,7 +98,7 @@ def test_a_render_that_never_returns_loses_only_its_own_video(renders, said, mon
     renders.add("worst")
     wait_until(lambda: renders.queue.poll() or Path("hung").read_text())
     with monkeypatch.context() as patch:
-        patch.setattr(render_queue, "HUNG_SECONDS", 0)
+        patch.setattr(render_process, "HUNG_SECONDS", 0)
         renders.queue.poll()
     renders.finish()
     assert "Walk-v0 is lost, as it gave no frame" in said.one_warning()
@@ -100,12 +106,63 @@ def test_a_render_that_never_returns_loses_only_its_own_video(renders, said, mon
 
 
 def test_with_no_core_to_spare_the_first_video_is_rendered_at_normal_priority(renders, mocker):
-    assert render_queue.STARVED_SECONDS <= 30  # which leaves half of the first minute to render in
-    mocker.patch.object(render_queue, "STARVED_SECONDS", 0)
+    """A stopped process stands for one that gets no CPU, and each poll takes a second."""
+    seconds = [time.monotonic()]
+    mocker.patch.object(render_process, "time", wraps=time).monotonic = lambda: seconds[0]
+    mocker.patch.object(render_process, "_lower_priority", lambda pid: os.kill(pid, signal.SIGSTOP))
     started = mocker.spy(render_queue, "RenderProcess")
-    renders.add(None)
+    renders.add("best")
+    renders.add(None, 2)
+    for _ in range(30):  # which leaves half of the first minute to render in
+        seconds[0] += 1
+        renders.queue.poll()
+    assert [call.args[3] for call in started.call_args_list] == [True, False]
     wait_until(lambda: renders.queue.poll() or renders.videos)
-    assert [call.args[2] for call in started.call_args_list] == [True, False]
+    assert renders.videos == [(None, 6, [0, 1, 2, 3])]
+    renders.finish()
+
+
+def test_missed_windows_are_filled_in_before_any_best_or_worst(renders, said):
+    for pay in range(7):
+        for rank in (None, "best", "worst"):
+            renders.add(rank, pay, length=1)
+    renders.finish()
+    expected = [*((None, pay) for pay in range(7)), ("best", 6), ("worst", 6)]
+    assert [video[:2] for video in renders.videos] == expected
+    assert "newer ones replace" in said.one_warning()
+
+
+def test_in_a_signals_handler_the_wait_is_short(renders, said, monkeypatch):
+    renders.add("best")
+    before = signal.signal(signal.SIGTERM, lambda *_: renders.finish())
+    try:
+        signal.raise_signal(signal.SIGTERM)
+        assert said.lines == ["Rendering 1 episode, for at most 10 s. Ctrl-C skips this."]
+        said.warnings.clear()  # a busy machine may need longer
+        monkeypatch.setattr(render_queue, "SIGNAL_WAIT_SECONDS", 0.2)
+        renders.hang()
+        signal.raise_signal(signal.SIGTERM)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert "1 episode not yet rendered" in said.one_warning()
+
+
+def test_a_video_of_videos_shows_that_it_is_alive(renders):
+    jobs = [job_for(trace_of(pay)) for pay in range(3)]
+    for job in jobs:
+        renders.queue.add(job, Clip("Walk"))
+    renders.finish()
+    main.attempt(render_process.RenderJob.side_by_side(jobs), Path("all.mp4"), Look())
+    assert Path("frames").stat().st_size > 0
+
+
+def test_a_render_that_fails_on_a_full_disk_blames_only_the_disk(renders, said, mocker):
+    renders.add("best", make={"on_render": "crash"})
+    renders.queue.poll()
+    full = OSError(errno.ENOSPC, "No space left on device")
+    mocker.patch.object(tempfile, "TemporaryFile", side_effect=full)
+    wait_until(lambda: renders.queue.poll() or renders.skipped)
+    assert "disk is full" in said.one_warning()
 
 
 def test_the_end_waits_only_so_long(renders, said, monkeypatch):
@@ -122,8 +179,7 @@ def test_ctrl_c_cuts_the_wait_short(renders, said, mocker):
     mocker.patch.object(
         render_queue, "time", wraps=render_queue.time
     ).sleep.side_effect = KeyboardInterrupt
-    with pytest.raises(KeyboardInterrupt):
-        renders.finish()
+    renders.finish()
     assert "1 episode not yet rendered" in said.one_warning()
 
 

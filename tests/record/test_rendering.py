@@ -5,16 +5,17 @@ import numpy as np
 import pytest
 
 from tests.support.video import SHADES, decode, is_playable, shades
-from wandb_gym_bridge._record.draw import main, strip, video
+from wandb_gym_bridge._record.draw import strip, video
 from wandb_gym_bridge._record.follow import tracker
 from wandb_gym_bridge._record.follow.apis import batched_cartpole
-from wandb_gym_bridge._record.trace import Differed, Trace
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.trace import Differed, Look, Trace
 
-from .envs import job_for, play, replayed, shown, trace_of, traced, walk
+from .envs import attempt, play, replayed, shown, trace_of, traced, walk
 
 
 def render_trace(trace):
-    note = video.render_trace(job_for(trace), trace, Path("video.mp4"), None).note
+    note = video.render_trace(trace, Path("video.mp4"), Look()).note
     return note, Path("video.mp4").read_bytes()
 
 
@@ -87,9 +88,8 @@ def test_a_three_step_episode_lasts_a_second():
 def test_the_strip_names_the_env_the_step_the_return_and_the_outcome(mocker):
     drawn = mocker.spy(strip.ImageDraw.ImageDraw, "text")
     trace = trace_of(2.5, info={"is_success": False})
-    job = job_for(trace)
-    job.global_step = 4000
-    video.render_trace(job, trace, Path("video.mp4"), None)
+    trace.global_step = 4000
+    render_trace(trace)
     title = [call.args[2] for call in drawn.call_args_list[:3]]
     assert title == ["Walk-v0", "training step 4000", "return 7.5, did not succeed"]
 
@@ -106,14 +106,11 @@ def test_huge_rewards_are_in_the_caption():
 
 @pytest.mark.once
 def test_a_black_video_is_not_sent_and_a_still_one_says_so():
-    black, still = (
-        main.attempt(job_for(trace_of(make={"on_render": how}, length=9)), Path("v"), None)
-        for how in ("black", "still")
-    )
-    assert "clip" not in black
-    assert "Walk-v0 is not sent, as every frame is one flat colour" in black["warning"]
-    assert still["clip"]["note"] == "9 steps, the picture never changes"
-    assert "Walk-v0 never moves" in still["warning"]
+    black, still = (attempt(trace_of(make={"on_render": x}, length=9)) for x in ("black", "still"))
+    assert not black.seconds
+    assert "Walk-v0 is not sent, as every frame is one flat colour" in black.warning
+    assert still.note == "9 steps, the picture never changes"
+    assert "Walk-v0 never moves" in still.warning
 
 
 def test_changed_physics_are_noticed():
@@ -134,7 +131,7 @@ def test_a_random_map_is_replayed_as_it_was():
 
 @pytest.mark.needs("gymnasium>=1.1")
 def test_the_batched_cartpole_gives_its_best_and_worst():
-    env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), []
+    env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), KeptTraces()
     batched_cartpole.attach(env, traces)
     env.reset(seed=0)
     env.action_space.seed(0)

@@ -1,6 +1,4 @@
-import math
 import os
-import pickle
 import stat
 from pathlib import Path
 
@@ -9,53 +7,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
+from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._record.choose import windows
-from wandb_gym_bridge._record.choose.windows import EpisodeSelector
-from wandb_gym_bridge._record.follow import candidates
-from wandb_gym_bridge._record.follow.candidates import LocalCandidates
-from wandb_gym_bridge._record.trace import Trace
-from wandb_gym_bridge._transport.outbox import Outbox
+
+from .jobs import Job
 
 pytestmark = pytest.mark.once
-
-
-class Job:
-    """Three workers and their selector."""
-
-    def __init__(self):
-        self.outbox, self.chosen, self.episodes = Outbox.new(".", "project/id"), [], 0
-        self.workers = [LocalCandidates(self.outbox) for _ in range(3)]
-        self.selector = EpisodeSelector(self.outbox, lambda *pair: self.chosen.append(pair))
-
-    def play(self, score, worker=0, ending="whole", name="Any-v0", **facts):
-        trace = Trace(name, self.episodes, episode_return=score, ending=ending, **facts)
-        self.episodes = trace.env_steps = self.episodes + 1
-        self.workers[worker].offer(trace)
-
-    def poll(self, close=True, field="episode_return"):
-        self.chosen.clear()
-        self.selector.poll(0 if close else math.inf)
-        return [(rank, getattr(pickle.loads(job.trace), field)) for job, rank in self.chosen]
-
-    @property
-    def files(self):
-        return sorted(candidates.folder_in(self.outbox).glob("*.trace"))
 
 
 episodes = st.lists(st.tuples(st.floats(-1e9, 1e9), st.integers(0, 2)), min_size=2, max_size=20)
 
 
 @given(st.lists(episodes, min_size=1, max_size=3))
-def test_each_window_gives_the_latest_best_and_worst_of_all_workers(windows):
+def test_each_window_gives_the_latest_best_and_worst_of_all_workers(played):
     job = Job()
-    for number, window in enumerate(windows):
+    for number, window in enumerate(played):
         for score, worker in window:
             job.play(score, worker)
-        assert len(job.files) <= 3 * 4
         scores = [score for score, _ in window]
         timeline = [(None, scores[0])] * (number == 0) + [(None, scores[-1])]
         assert job.poll() == [*timeline, ("best", max(scores)), ("worst", min(scores))]
-        assert not job.files
 
 
 def test_the_first_episode_is_rendered_at_once_and_a_lone_one_once():
@@ -108,7 +79,7 @@ def test_each_env_id_has_its_own_ranking_up_to_a_cap(said):
     ranks = dict(job.poll())
     assert (ranks["best"], ranks["suite_Task1_v0/best"], ranks["suite_Task1_v0"]) == (1, 101, 101)
     assert len(ranks) == 3 * windows.MAX_ENVS
-    assert "first 4 env ids of a run, so suite/Task4-v0" in said.one_warning()
+    assert "first 4 envs of a run, so suite/Task4-v0" in said.one_warning()
 
 
 def test_a_window_renders_each_cause_of_failure_once():
@@ -136,7 +107,7 @@ def test_a_trace_has_the_training_step_at_which_it_ended():
     wandb_gym_bridge.set_step(300)
     job.poll()
     labels = ["env step 1", "training step 200", "env step 1", "training step 100"]
-    assert [each.step_label for each, _ in job.chosen] == labels
+    assert [each.episode.step_label for each, _ in job.chosen] == labels
 
 
 @pytest.mark.parametrize("envs", [1, windows.MAX_ENVS])
@@ -168,7 +139,7 @@ def test_after_a_full_disk_it_recovers(said, monkeypatch):
 def test_no_trace_is_read_that_another_user_could_have_written(said, monkeypatch, fault):
     job = Job()
     job.play(1.0)
-    folder = candidates.folder_in(job.outbox)
+    folder = job.folder
     assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in (folder, *job.files)} == {0}
     if fault == "owner":
         monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
@@ -176,3 +147,45 @@ def test_no_trace_is_read_that_another_user_could_have_written(said, monkeypatch
         path.symlink_to(path.rename(f"elsewhere-{number}").absolute())
     assert job.poll() == []
     assert "is a link, or another user's" in said.one_warning()
+
+
+def test_a_goal_that_was_left_again_ranks_between_success_and_none():
+    job = Job()
+    for score, success, step in ((9.0, False, None), (5.0, False, 37), (7.0, False, None)):
+        job.play(score, success=success, success_step=step)
+    assert job.poll(field="outcome")[2] == ("best", "succeeded at step 37")
+    job.play(5.0, success=False, success_step=3)
+    job.play(1.0, success=True, success_step=9)
+    assert job.poll()[1:] == [("best", 1), ("worst", 5)]
+
+
+def test_a_timeline_caption_describes_all_of_its_window():
+    job = Job()
+    for number in range(10):
+        job.play(float(number), worker=number % 3, success=number > 6)
+    job.play(100.0, ending="cut")
+    job.poll()
+    assert job.chosen[1][1].note == "last of 10 with mean return 4.5 and 30% success"
+
+
+def test_windows_end_by_the_step_however_fast_the_steps_come():
+    wandb_gym_bridge.configure(record_every_steps=100)
+    job = Job()
+    for step in range(30, 420, 30):
+        wandb_gym_bridge.set_step(step)
+        job.play(float(step))
+    assert [score for rank, score in job.poll() if rank is None] == [30, 90, 180, 300]
+    job.selector.finish()
+    assert job.chosen[-3][0].episode.global_step == 390
+
+
+def test_an_estimated_step_is_corrected_on_disk_once_a_later_one_is_logged():
+    job = Job()
+    job.play(1.0, steps=10)
+    assert job.poll(field="global_step") == [(None, None)]
+    for step in (50_080, 50_160):  # a resumed run, which counts frames at a skip of 4
+        job.progress.env_steps += 10 if step == 50_080 else 20
+        training_step.logged(step)
+    job.selector.correct_steps()
+    job.poll()
+    assert [episode.global_step for episode in job.kept()] == [50_040]

@@ -16,10 +16,9 @@ from gymnasium.envs.registration import EnvSpec
 from tests.support.video import SHADE
 from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._record.capture import snapshots
-from wandb_gym_bridge._record.draw import main
 from wandb_gym_bridge._record.follow import tracker
 
-from .envs import Grid, Walk, drawings, job_for, play, replayed, traced, walk
+from .envs import Grid, Walk, attempt, drawings, play, replayed, traced, walk
 
 
 def cells(trace):
@@ -83,9 +82,9 @@ def test_where_an_attribute_does_not_pickle_the_actions_are_replayed():
 def test_such_a_replay_of_one_hot_observations_and_a_global_generator_is_refused():
     env, traces = traced(EnvSpec("Grid-v0", locked(Grid), disable_env_checker=True))
     play(env)
-    result = main.attempt(job_for(traces[0]), Path("video.mp4"), None)
-    assert "clip" not in result
-    assert "Grid-v0 differed from the real episode" in result["warning"]
+    result = attempt(traces[0])
+    assert not result.seconds
+    assert "Grid-v0 differed from the real episode" in result.warning
 
 
 def test_a_handle_to_another_simulator_is_not_copied():
@@ -164,5 +163,4 @@ def test_costly_snapshots_are_taken_for_a_share_of_the_episodes():
     process_state.forget(snapshots._Budget)
     walk(env)
     assert [trace.episode for trace in traces] == [0, 3]
-    result = main.attempt(job_for(traces[1]), Path("video.mp4"), None)
-    assert result["clip"]["note"] == "3 steps, 50% of episodes recorded"
+    assert attempt(traces[1]).note == "3 steps, 50% of episodes recorded"

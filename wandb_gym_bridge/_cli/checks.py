@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import importlib
 import importlib.util
@@ -11,15 +10,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from .._core import settings
 from .._media import ffmpeg
-from .._record.choose.render_process import RenderJob, RenderProcess
-from .._record.choose.render_queue import HUNG_SECONDS
+from .._record.choose.render_process import RenderJob, render_now
+from .._record.follow.slicing import KeptTraces
+from .._record.trace import Look
 from .._sources.recorders import table
 from .._transport import status
 
@@ -118,7 +117,7 @@ def _render_a_few_steps(env_id: str, scratch: Path) -> str:
 
     from .._record.follow import patches
 
-    traces: list[Any] = []
+    traces = KeptTraces()
     with gymnasium.make(env_id) as env:
         env.reset()  # some envs make their model only now
         patches.attach(env, traces)
@@ -129,14 +128,9 @@ def _render_a_few_steps(env_id: str, scratch: Path) -> str:
     if not traces:
         raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
     trace = traces[0]
-    job = RenderJob(trace.name, trace.pickled(), trace.setup.packed()[1])
-    with contextlib.closing(RenderProcess(job, str(scratch), idle=False)) as process:
-        while not process.is_over():
-            if process.stalled_seconds() > HUNG_SECONDS:
-                raise TimeoutError(f"its render() gave no frame for {HUNG_SECONDS:g} s")
-            time.sleep(0.02)
-        if warning := process.result().get("warning"):
-            raise RuntimeError(warning)
+    (job,) = render_now([RenderJob(trace.packed(), trace.pieces)], Look())
+    if job.rendered and job.rendered.warning:
+        raise RuntimeError(job.rendered.warning)
     return f"renders. It is captured as {_CAPTURES[trace.capture]}"
 
 

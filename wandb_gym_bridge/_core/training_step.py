@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
 import weakref
-from collections import deque
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import patching, process_state
 from .clip import clock
@@ -14,10 +14,17 @@ from .guard import guarded
 
 _ACTION = "follow the training step"
 _MOST_ENV_STEPS = 10  # to one training step, which leaves room for frame skips and evaluation
+_MARKS = 20_000  # the least that are remembered
 
 
 def _no_model() -> None:
     return None
+
+
+class _Mark(NamedTuple):
+    time: int
+    env_steps: int
+    step: int
 
 
 class Progress(process_state.PerRun):
@@ -26,9 +33,15 @@ class Progress(process_state.PerRun):
         self.model: Callable[[], Any] = _no_model
         self.logged: int | None = None  # to TensorBoard, or as a row's `global_step`
         self.leading_tag = ""  # the TensorBoard tag that has had the highest step
-        self.env_steps = 0  # of the envs that `record` follows in this process
+        self.env_steps = 0  # of training, in this process's envs and vector envs
         # A worker's clip is read a moment after it ended, when training has moved on.
-        self._timeline: deque[tuple[int, int]] = deque(maxlen=20_000)
+        self.marks: list[_Mark] = []
+        self._vector_steps: list[_Mark] = []
+
+    @property
+    def is_exact(self) -> bool:
+        """Else the step is known only at the moments when it is logged."""
+        return self.told is not None or self.model is not _no_model
 
     def current(self) -> int | None:
         if self.told is not None:
@@ -38,16 +51,56 @@ class Progress(process_state.PerRun):
 
     def mark(self) -> None:
         step = self.current()
-        if step is not None and not (self._timeline and self._timeline[-1][1] == step):
-            self._timeline.append((clock(), step))
+        if step is not None and not (self.marks and self.marks[-1].step == step):
+            self.marks = _extended(self.marks, _Mark(clock(), self.env_steps, step))
+
+    def count_vector_step(self, envs: int) -> None:
+        """Of envs in other processes."""
+        self.env_steps += envs
+        self._vector_steps = _extended(self._vector_steps, _Mark(clock(), self.env_steps, 0))
+        self.mark()
+
+    def env_steps_at(self, time: int) -> int | None:
+        """None if no vector env had stepped its workers by then."""
+        mark = _latest(self._vector_steps, time)
+        return mark.env_steps if mark else None
 
     def at(self, time: int, env_steps: int = 0) -> int | None:
         """The step at `time`, by when the envs are known to have taken `env_steps`."""
-        step = next((step for when, step in reversed(self._timeline.copy()) if when <= time), None)
-        is_guess = self.told is None and self.model is _no_model
-        if step is not None and is_guess and step * _MOST_ENV_STEPS < env_steps:
-            return None  # it counts epochs or iterations
-        return step
+        mark = _latest(self.marks, time)
+        return self._believed(mark.step, env_steps) if mark else None
+
+    def on_curve(self, env_steps: int, envs: int = 1) -> int | None:
+        """Where that many env steps lie among the logged ones, if `envs` envs step together."""
+        marks = self.marks
+        later = bisect.bisect_left(marks, env_steps, key=lambda mark: mark.env_steps)
+        if later < len(marks) and marks[later].env_steps - env_steps < envs:
+            return self._believed(marks[later].step, env_steps)  # the episode's own row
+        first = max(0, min(later - 1, len(marks) - 2))
+        pair = marks[first : first + 2]
+        # One logged step gives no rate, unless it shows that the count began with this job.
+        if len(pair) == 1 and pair[0].step <= pair[0].env_steps:
+            pair.insert(0, _Mark(0, 0, 0))
+        if len(pair) < 2 or pair[0].env_steps == pair[1].env_steps or pair[0].step > pair[1].step:
+            return self._believed(marks[later - 1].step, env_steps) if later else None
+        rate = (pair[1].step - pair[0].step) / (pair[1].env_steps - pair[0].env_steps)
+        step = pair[0].step + rate * (env_steps - pair[0].env_steps)
+        return self._believed(round(step), env_steps)
+
+    def _believed(self, step: int, env_steps: int) -> int | None:
+        counts_epochs = not self.is_exact and step * _MOST_ENV_STEPS < env_steps
+        return None if counts_epochs else step
+
+
+def _extended(marks: list[_Mark], mark: _Mark) -> list[_Mark]:
+    """Older ones are dropped from a copy, as other threads search the list unlocked."""
+    marks.append(mark)
+    return marks if len(marks) < 2 * _MARKS else marks[_MARKS:]
+
+
+def _latest(marks: list[_Mark], time: int) -> _Mark | None:
+    later = bisect.bisect_right(marks, time, key=lambda mark: mark.time)
+    return marks[later - 1] if later else None
 
 
 def hook() -> None:

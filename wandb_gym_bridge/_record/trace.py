@@ -1,15 +1,20 @@
-"""An episode, as little of it as its video needs. A trace can be rendered in any process."""
+"""An episode, and as little of it as its video needs. A trace can be rendered in any process."""
 
 from __future__ import annotations
 
-import dataclasses
+import gzip
 import pickle
-import zlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, NamedTuple
+
+import xxhash
+
+from .._core import process_state
 
 USE_A_RECORDER = "To get its videos, wrap it in a recorder such as RecordVideo."
+PIECE_BYTES = 1 << 20
 
 # Whole: the env or a wrapper ended it. Cut: a reset came sooner.
 # Unfinished: the env was closed, or the run ended.
@@ -17,66 +22,125 @@ Ending = Literal["whole", "cut", "unfinished", "failure"]
 Draw = Callable[[], Any]  # gives an image, or None if it cannot
 
 
-class Player(Protocol):
-    """The half of a capture that runs in the render process."""
-
-    def play(self, trace: Trace) -> Iterator[Draw]:
-        """For each of `trace.states`, a function that draws it until the next is asked for."""
-
-
 class Differed(Exception):
     """A replay did something that the real episode did not."""
 
 
-class Setup:
-    """An env's pickled `Player`. It may hold a model of many megabytes, so episodes share it."""
+class Look(NamedTuple):
+    """How to draw a trace."""
 
-    def __init__(self, dump: Callable[[], bytes]) -> None:
-        self._dump = dump
-        self._packed: tuple[str, bytes] | None = None
-
-    @classmethod
-    def of(cls, data: bytes) -> Setup:
-        return cls(lambda: data)
-
-    def packed(self) -> tuple[str, bytes]:
-        """A name for the bytes, and the bytes."""
-        if self._packed is None:
-            data = self._dump()
-            self._packed = f"{len(data):x}-{zlib.crc32(data):x}", data
-        return self._packed
+    cameras: str | None = None  # with commas between them
+    max_height: int | None = None  # of the video
+    height: int | None = None  # of the picture
+    speed: float = 1.0
+    has_strip: bool = True
+    is_unhurried: bool = False  # no training waits: the whole episode, and with shadows
 
 
-NO_SETUP = Setup.of(b"")
+@dataclass(eq=False)
+class Episode:
+    """All that is known without unpickling. Kept files hold these fields, so rename none."""
 
-
-@dataclass(slots=True)
-class Trace:
-    name: str  # the env's id, or else its class's name
+    name: str  # the env's
     episode: int | None = None
     capture: str = ""  # "actions", "poses" or "snapshots"
-    setup: Setup = NO_SETUP
-    steps_per_second: float = 30.0
-    start: Any = field(default=None, repr=False)  # what the capture keeps once an episode
+    is_evaluation: bool = False
+    is_first: bool = False  # of its env and phase
+    # Of the whole episode, but for a step that failed.
+    steps: int = 0
+    episode_return: float | None = 0.0
+    first_players_return: float | None = None  # in a zero-sum game
+    success: bool | None = None  # at its end
+    success_step: int | None = None  # the first that had it
+    ending: Ending = "unfinished"
+    cause: str = ""  # of its end: "terminated", "truncated", "closed", or the failure
+    # Where and when it ended.
+    time: float = 0.0
+    clock: int = 0
+    env_steps: int = 0  # taken in its process
+    envs: int = 1  # that took turns to step there
+    env_step: int | None = None  # in all of the job's processes
+    global_step: int | None = None
+    pid: int = 0
+    env_index: int | None = None
+    worker: int | None = None
+    process_rank: int | None = None
+    # What rendering it takes.
+    versions: dict[str, str] = field(default_factory=dict)  # by module
+    folders: list[str] = field(default_factory=list)  # the working one, then those to import from
+    piece_names: list[str] = field(default_factory=list)
+    data: bytes = field(default=b"", repr=False)  # the rest of its trace, pickled and compressed
+
+    @property
+    def score(self) -> float:
+        """The return that it is ranked and plotted by."""
+        first = self.first_players_return
+        return (self.episode_return or 0.0) if first is None else first
+
+    @property
+    def merit(self) -> tuple[int, float]:
+        return 2 if self.success else int(self.success_step is not None), self.score
+
+    @property
+    def outcome(self) -> str:
+        if self.success or self.success_step is None:
+            return {True: "succeeded", False: "did not succeed", None: ""}[self.success]
+        return f"succeeded at step {self.success_step}"
+
+    @property
+    def step_label(self) -> str:
+        if self.global_step is not None:
+            return f"training step {self.global_step}"
+        return "" if self.env_step is None else f"env step {self.env_step}"
+
+
+class Piece(bytearray):
+    """Part of something large, such as a model. Unlike `bytes`, it can be referred to weakly."""
+
+
+class _Pieces(weakref.WeakValueDictionary[str, Piece]):
+    """By the hash of their content, so that all of a process's traces share them."""
+
+
+@dataclass(eq=False)
+class Trace(Episode):
+    api: str = "gymnasium"
+    # Plain data and the env's own objects, and none of ours, which a later release may move.
+    setup: Any = field(default=None, repr=False)  # what the capture keeps once an episode
+    start: Any = field(default=None, repr=False)
     # A state for `first_step`, then a reward and a state for each later step that is kept.
     states: list[Any] = field(default_factory=list, repr=False)
     rewards: list[float] = field(default_factory=list, repr=False)
     first_step: int = 0
     earlier_return: float = 0.0  # at `first_step`
-    # Of the whole episode, but for a step that failed.
-    steps: int = 0
-    episode_return: float | None = 0.0
-    success: bool | None = None
-    ending: Ending = "unfinished"
-    cause: str = ""  # of its end: "terminated", "truncated", or the failure
+    steps_per_second: float = 30.0
     moved: bool = False  # its last observation is not its first
     share: float = 1.0  # of the env's episodes, that were captured
-    # Where it ran.
-    env_steps: int = 0  # taken in its process, up to its last
-    env_index: int | None = None
-    worker: int | None = None
-    process_rank: int | None = None
+    note: str = ""  # more for the caption and the strip, such as each agent's return
+    pieces: dict[str, bytes | Piece] = field(default_factory=dict, repr=False)
 
-    def pickled(self) -> bytes:
-        """Without its setup."""
-        return pickle.dumps(dataclasses.replace(self, setup=None))  # type: ignore[arg-type]
+    def store(self, data: Any) -> list[str]:
+        """Keep a large buffer as pieces. Returns their names, for `load`."""
+        names, known, view = [], process_state.of(_Pieces), memoryview(data).cast("B")
+        for start in range(0, len(view), PIECE_BYTES):
+            part = view[start : start + PIECE_BYTES]
+            names.append(name := xxhash.xxh3_128_hexdigest(part))
+            self.pieces[name] = known[name] = known.get(name) or Piece(part)
+        return names
+
+    def load(self, names: Iterable[str]) -> bytearray:
+        return bytearray().join(self.pieces[name] for name in names)
+
+    def packed(self) -> Episode:
+        """For another process, which needs its pieces too."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        facts = {each.name: values.pop(each.name) for each in fields(Episode)}
+        facts["piece_names"] = list(values.pop("pieces"))
+        facts["data"] = gzip.compress(pickle.dumps(values, 5), 1)
+        return Episode(**facts)
+
+    @classmethod
+    def unpacked(cls, episode: Episode, pieces: Mapping[str, bytes | Piece]) -> Trace:
+        """This runs the code that the pickle names."""
+        facts = {each.name: getattr(episode, each.name) for each in fields(Episode)}
+        return cls(**facts, **pickle.loads(gzip.decompress(episode.data)), pieces=dict(pieces))

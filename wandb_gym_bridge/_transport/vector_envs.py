@@ -6,13 +6,14 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .._core import patching, process_state
+from .._core import job_end, patching, process_state
 from .._core.patching import Function
 from .._core.training_step import Progress
 from . import children
 
 _SB3 = "stable_baselines3.common.vec_env.subproc_vec_env"
 _GYM = ("gymnasium.vector", "gymnasium.experimental.vector", "gym.vector")
+_COLLECT = "collect the workers' last videos"
 
 
 class Hooks:
@@ -28,27 +29,30 @@ class Hooks:
             patching.when_imported(f"{package}.async_vector_env", self._hook_gym)
 
     def _hook_sb3(self, module: ModuleType) -> None:
-        mark = patching.before(
-            lambda *_, **__: process_state.of(Progress).mark(), "follow the step"
-        )
-        patching.wrap(module.SubprocVecEnv, "__init__", _wrap_init)
-        patching.wrap(module.SubprocVecEnv, "step_async", mark)
+        self._hook_env(module.SubprocVecEnv, "close")
 
     def _hook_gym(self, module: ModuleType) -> None:
-        closing = patching.before(self._closing, "collect the workers' last videos")
-        patching.wrap(module.AsyncVectorEnv, "__init__", _wrap_init)
-        patching.wrap(module.AsyncVectorEnv, "close_extras", closing)
+        self._hook_env(module.AsyncVectorEnv, "close_extras")
+
+    def _hook_env(self, cls: type, close: str) -> None:
+        patching.wrap(cls, "__init__", _wrap_init)
+        patching.wrap(cls, "step_async", patching.before(_stepping, "follow the step"))
+        patching.wrap(cls, close, patching.before(self._closing, _COLLECT))
 
     def _hook_pool(self, module: ModuleType) -> None:
         def ending(pool: Any) -> None:
             self._collect({worker.pid for worker in pool._pool if hasattr(worker, "pid")})
 
-        action = "collect the workers' last videos"
-        patching.wrap(module.Pool, "terminate", patching.before(ending, action))
+        patching.wrap(module.Pool, "terminate", patching.before(ending, _COLLECT))
 
     def _closing(self, env: Any, *_args: Any, terminate: bool = False, **_kwargs: Any) -> None:
-        if terminate:
+        # Workers know nothing of a crash, and would take their episodes to be closed in good order.
+        if terminate or job_end.crash():
             self._collect({process.pid for process in vars(env).get("processes", ())})
+
+
+def _stepping(env: Any, *_args: Any, **_kwargs: Any) -> None:
+    process_state.of(Progress).count_vector_step(env.num_envs)
 
 
 def _wrap_init(original: Function) -> Function:

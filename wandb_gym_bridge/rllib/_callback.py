@@ -175,15 +175,16 @@ class VideoCallback(RLlibCallback):
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         status.count(target, number=len(winners) - len(sent))
         name = f"iteration-{algorithm.iteration + evaluation}.mp4"  # evaluation precedes the count
-        known: dict[str, Any] = {"path": name, "evaluation": evaluation}
         step, jobs = process_state.of(Progress).current(), []
         for rank, episode in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if isinstance(episode, RenderJob):
-                episode.global_step, episode.known = step, known
-                episode.env_step = int(algorithm.metrics.peek(_ENV_STEPS, default=0))
-                jobs.append((episode, rank))
+                episode.episode.global_step = step
+                episode.episode.env_step = int(algorithm.metrics.peek(_ENV_STEPS, default=0))
+                jobs.append((episode, Clip(name, evaluation=evaluation, rank=rank)))
             else:
-                clip = dataclasses.replace(episode[0], **known, rank=rank, global_step=step)
+                clip = dataclasses.replace(
+                    episode[0], path=name, evaluation=evaluation, rank=rank, global_step=step
+                )
                 self._deliver(target, clip, episode[1])
         self._render(target, jobs)
         return True
@@ -216,14 +217,14 @@ class VideoCallback(RLlibCallback):
             return self._results.add(clip, mp4)
         render_thread.publish(target, clip, mp4)
 
-    def _render(self, target: routing.Target | None, jobs: list[tuple[RenderJob, str]]) -> None:
+    def _render(self, target: routing.Target | None, jobs: list[tuple[RenderJob, Clip]]) -> None:
         if target:
-            for job, rank in jobs:
-                render_thread.of(target).add(job, rank)
+            for job, clip in jobs:
+                render_thread.of(target).add(job, clip)
         else:  # under Tune nothing can follow a result, as any may be the last
             queue = RenderQueue(tempfile.gettempdir, self._results.add, lambda _: None)
-            for job, rank in jobs:
-                queue.add(job, rank)
+            for job, clip in jobs:
+                queue.add(job, clip)
             queue.finish()
 
 

@@ -6,7 +6,7 @@ import contextlib
 import math
 import tempfile
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -166,14 +166,18 @@ class RunnerRecorder:
             self._give_up("unsafe", _UNSAFE)
         return self._renderer
 
-    def append(self, trace: Trace) -> None:
-        if self._on and trace.ending == "whole":
-            trace.worker, score = self._index, (bool(trace.success), trace.episode_return or 0.0)
-            self._extremes.add(score, (score, trace))
+    def offer(self, trace: Trace, seal: Callable[[], bool]) -> None:
+        is_rival = self._on and trace.ending == "whole" and trace.states
+        if is_rival and self._extremes.would_keep(trace.merit) and seal():
+            trace.worker = self._index
+            self._extremes.add(trace.merit, (trace.merit, trace))
+
+    def flush(self) -> None:
+        """Its episodes wait until the driver asks."""
 
     def _pack(self, score: Score, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
         if isinstance(episode, Trace):
-            return RenderJob(episode.name, episode.pickled(), episode.setup.packed()[1])
+            return RenderJob(episode.packed(), episode.pieces)
         clip = Clip(
             "",
             episode.frames,

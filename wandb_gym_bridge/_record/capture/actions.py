@@ -14,7 +14,7 @@ import numpy as np
 from gymnasium.envs.registration import load_env_creator
 
 from ..observations import as_float, checksum
-from ..trace import NO_SETUP, Differed, Draw, Trace
+from ..trace import Differed, Draw, Trace
 from .base import Capture, setup_of, steps_per_second
 
 _NUMBERS = frozenset({int, bool, type(None), np.int64, np.int32, np.uint8})  # immutable
@@ -166,7 +166,7 @@ class Actions(Capture):
         self._rate = 0.0
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        if self.setup is NO_SETUP:
+        if not self.setup:
             self.setup = setup_of(self._player)
             self._rate = self.family.steps_per_second(env)
         trace.start, trace.steps_per_second = self.family.after_reset(env, trace.start), self._rate

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import cloudpickle
 
-from ..trace import NO_SETUP, Player, Setup, Trace
+from ..trace import Trace
 
 _DEFAULT_RATE = 30.0
 
@@ -27,7 +27,7 @@ class Capture(abc.ABC):
 
     name: ClassVar[str]
     replays: ClassVar = False  # whether a state is of use only with all those before it
-    setup = NO_SETUP
+    setup = b""
 
     @abc.abstractmethod
     def begin(self, env: Any, trace: Trace) -> bool:
@@ -36,6 +36,11 @@ class Capture(abc.ABC):
     @abc.abstractmethod
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
         """The state after a reset or a step, and its size. None to keep no more of the episode."""
+
+    def seal(self, trace: Trace) -> bool:
+        """Add the large parts to an episode that is being kept. False if it cannot be shown."""
+        trace.setup = trace.store(self.setup)
+        return True
 
     def last_state(self, env: Any) -> Any:
         """For a crash in an episode that was not kept to its end, if the capture can give one."""
@@ -57,12 +62,12 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
 
-def setup_of(player: Player) -> Setup:
+def setup_of(player: Any) -> bytes:
     """With the code of any class that the script defines."""
     file = io.BytesIO()
     with script_by_value():
         CodePickler(file).dump(player)
-    return Setup.of(file.getvalue())
+    return file.getvalue()
 
 
 @contextlib.contextmanager

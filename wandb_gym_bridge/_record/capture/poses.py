@@ -13,7 +13,7 @@ import gymnasium
 
 from ..._core import settings
 from ..draw.scene import LOOKS, POSE, Scene, View
-from ..trace import Setup, Trace
+from ..trace import Trace
 from .base import Capture, steps_per_second
 
 _MAX_DEPTH, _MAX_OBJECTS = 5, 2000
@@ -74,6 +74,10 @@ class Poses(Capture):
             size += 64 * len(goals[0])
         return (pose, self._looks, goals), size
 
+    def seal(self, trace: Trace) -> bool:
+        trace.setup = trace.store(pickle.dumps(self._scene))
+        return True
+
     def _adopt(self, data: Any, owners: list[Any]) -> None:
         env, model = owners[0], getattr(data, "model", None)
         if model is None:  # in older releases of MuJoCo
@@ -85,7 +89,7 @@ class Poses(Capture):
         self._has_goals = hasattr(type(env), "_render_callback") and "goal" in vars(env)
         aside = vars(env).get("target_position") == "ignore"
         scene = Scene(model, _view_of(owners), POSE, goal_aside=aside)
-        self.setup = Setup(functools.partial(pickle.dumps, scene))
+        self._scene = scene
         render = type(env).render
         if not f"{render.__module__}.".startswith(_DRAW_ONLY_THE_MODEL):
             settings.hint(

@@ -49,10 +49,10 @@ def log_poses(
         trace = Trace(name, None, "poses", steps_per_second=float(fps), ending="whole")
         trace.states = [(pose.tobytes(), None, None) for pose in poses]
         trace.steps, trace.episode_return = len(poses), score
-        setup = pickle.dumps(Scene(model, View(camera), tuple(given)))
-        step = process_state.of(Progress).current()
-        job = RenderJob(name, trace.pickled(), setup, step, known={"key": key})
-        render_thread.of(target).add(job)
+        trace.setup = trace.store(pickle.dumps(Scene(model, View(camera), tuple(given))))
+        trace.global_step = process_state.of(Progress).current()
+        job = RenderJob(trace.packed(), trace.pieces)
+        render_thread.of(target).add(job, Clip(name, evaluation=False, key=key))
     status.count(target, number=attempt.failed)
 
 

@@ -1,4 +1,4 @@
-"""A process that renders one video. It frees all its memory, and a crash loses only that video."""
+"""A process that renders a few videos. It frees all its memory, and a crash loses only one."""
 
 from __future__ import annotations
 
@@ -11,20 +11,25 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 
-from ..._core import files, settings
+from ..._core import files
+from ..trace import Episode, Look, Piece
+
+HUNG_SECONDS = 40.0  # without a frame, at normal priority
 
 # Ctrl-C goes to the whole process group, and the run's end still wants the video. A session of
 # its own would spare it too, but Linux shares the CPU evenly between sessions.
 _PROGRAM = """
 import sys
-sys.path[:] = sys.argv[4:]
+sys.path[:] = sys.argv[3:]
 import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
 from wandb_gym_bridge._record.draw.main import main
-main(*sys.argv[1:4])
+main(*sys.argv[1:3])
 """
 _VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "",
@@ -38,99 +43,143 @@ _VARIABLES = {
 }
 
 
+class Rendered(NamedTuple):
+    """What came of a job: a video, a warning, or both."""
+
+    note: str = ""  # for the caption
+    seconds: float = 0.0  # 0 if there is no video
+    height: int = 0
+    warning: str = ""
+    topic: str = ""  # of the warning
+
+
 @dataclass(eq=False)
 class RenderJob:
-    name: str  # the env's
-    trace: bytes = field(repr=False)  # pickled, as only the render process need open it
-    setup: bytes = field(default=b"", repr=False)
-    global_step: int | None = None
-    env_step: int | None = None
-    crash: str = ""  # the exception that the script died of
-    is_first: bool = False  # of its env, so no newer episode replaces it
-    known: dict[str, Any] = field(default_factory=dict)  # fields of its `Clip`
+    episode: Episode
+    pieces: Path | Mapping[str, bytes | Piece] = field(repr=False)  # or the folder that has them
+    look: Look | None = None  # None: by the settings
+    parts: Sequence[tuple[bytes, Rendered]] = field(default=(), repr=False)  # to put side by side
     # Once it is rendered, so that an episode which wins again is not rendered again.
+    rendered: Rendered | None = None
     video: bytes = field(default=b"", repr=False)
-    result: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def step_label(self) -> str:
-        if self.global_step is not None:
-            return f"training step {self.global_step}"
-        return "" if self.env_step is None else f"env step {self.env_step}"
+    @classmethod
+    def side_by_side(cls, jobs: Sequence[RenderJob]) -> RenderJob:
+        last = jobs[-1].episode
+        episode = Episode(last.name, episode_return=None, ending="whole")
+        episode.global_step = last.global_step
+        return cls(episode, {}, parts=[(job.video, job.rendered or Rendered()) for job in jobs])
 
     @property
     def is_lost(self) -> bool:
-        return not (self.trace or self.video)
-
-    def release(self) -> None:
-        self.trace = self.setup = b""
+        return self.rendered is not None and not self.video
 
 
 class RenderProcess:
-    def __init__(self, job: RenderJob, scratch: str, idle: bool) -> None:
-        self.job, self.idle = job, idle
+    """Renders `jobs` in their order. They must be of one env, as a process sets up OpenGL once."""
+
+    def __init__(self, jobs: Sequence[RenderJob], look: Look, scratch: str, idle: bool) -> None:
+        self.jobs, self.idle = list(jobs), idle  # those that are left
         self.began = self._last_look = time.monotonic()
-        self._frames, self._stalled = 0, 0.0
-        self.folder = files.draft_in(scratch, "")
-        self.folder.mkdir(0o700)
+        self._done = self._frames = 0
+        self._stalled = 0.0
+        self._folder = files.draft_in(scratch, "")
+        self._folder.mkdir(0o700)
         try:
-            self._process = self._start()
+            self._process = self._start(look)
         except BaseException:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            shutil.rmtree(self._folder, ignore_errors=True)
             raise
         if idle:
             _lower_priority(self._process.pid)
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        arguments = (os.getpid(), self.folder, settings.current().max_height or 0, *sys.path)
+    def _start(self, look: Look) -> subprocess.Popen[bytes]:
+        arguments = (os.getpid(), self._folder, *map(os.path.abspath, sys.path))
         # Without our own variables, it is no worker of this run and records nothing.
         inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}
-        # The job is handed over as an open file, so nobody can put another in its place.
-        with tempfile.TemporaryFile(dir=self.folder) as job, open(self.folder / "log", "wb") as log:
-            pickle.dump(self.job, job)
-            job.seek(0)
+        # The jobs are handed over as an open file, so nobody can put others in their place.
+        with (
+            tempfile.TemporaryFile(dir=self._folder) as jobs,
+            open(self._folder / "log", "wb") as log,
+        ):
+            pickle.dump((self.jobs, look), jobs)
+            jobs.seek(0)
             return subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *map(str, arguments)],
                 env={**inherited, **_VARIABLES},
-                stdin=job,
+                stdin=jobs,
                 stdout=log,
                 stderr=log,
                 creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) * self.idle,
             )
 
+    def collect(self) -> Iterator[RenderJob]:
+        """Takes each job that is over out of `jobs`, with what came of it."""
+        is_dead = self._process.poll() is not None
+        while self.jobs and (path := self._folder / f"{self._done}.json").exists():
+            job = self.jobs[0]
+            rendered = Rendered(*json.loads(path.read_bytes()))
+            job.video = path.with_suffix(".mp4").read_bytes() if rendered.seconds else b""
+            job.rendered, self._done, self._stalled = rendered, self._done + 1, 0.0
+            yield self.jobs.pop(0)
+        if self.jobs and is_dead:
+            log = (self._folder / "log").read_text(errors="replace").strip()
+            last_words = log.rpartition("\n")[2][:300]
+            code = f"exit code {self._process.returncode}{': ' * bool(log)}{last_words}"
+            yield self._lose("died", f"its render process died ({code}). Training is not affected.")
+        elif self.jobs and self.stalled_seconds() >= HUNG_SECONDS and not self.idle:
+            cure = "Check that its render() returns, and waits for no window or other process."
+            yield self._lose("hung", f"it gave no frame for {HUNG_SECONDS:g} s. {cure}")
+
     def is_over(self) -> bool:
-        return self._process.poll() is not None
+        """Then any jobs that are left need a new process."""
+        return not self.jobs or not self._folder.exists()
 
     def stalled_seconds(self) -> float:
         """Since its last frame. Call it often: a gap counts little, as the job was suspended."""
         frames, now = self._frames, time.monotonic()
         with contextlib.suppress(OSError):
-            self._frames = (self.folder / "frames").stat().st_size
+            self._frames = (self._folder / "frames").stat().st_size
         self._stalled += min(now - self._last_look, 1.0)
         self._stalled *= frames == self._frames
         self._last_look = now
         return self._stalled
 
-    def result(self) -> dict[str, Any]:
-        """What `render_main` wrote: the video's facts under "clip", or a "warning", or both."""
-        with contextlib.suppress(OSError, ValueError):
-            return dict(json.loads((self.folder / "result.json").read_text()))
-        last_words = ""
-        with contextlib.suppress(OSError):
-            log = (self.folder / "log").read_text(errors="replace")
-            last_words = log.strip().rpartition("\n")[2][:300]
-        return {
-            "warning": f"A video of {self.job.name} is lost, as its render process died (exit code "
-            f"{self._process.returncode}{': ' * bool(last_words)}{last_words}). Training is not "
-            "affected. Run `wandb-gym-bridge doctor` to check the installation.",
-            "topic": "died",
-        }
-
     def close(self) -> None:
         self._process.kill()
         with contextlib.suppress(subprocess.TimeoutExpired):  # even dying waits for an idle core
             self._process.wait(2)
-        shutil.rmtree(self.folder, ignore_errors=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _lose(self, topic: str, why: str) -> RenderJob:
+        self.close()
+        job = self.jobs.pop(0)
+        warning = f"A video of {job.episode.name} is lost, as {why}"
+        job.rendered = Rendered(warning=warning, topic=topic)
+        return job
+
+
+def render_now(jobs: Sequence[RenderJob], look: Look, processes: int = 1) -> Iterator[RenderJob]:
+    """For a command, where no training needs the cores. Gives each job when it is over."""
+    names = dict.fromkeys(job.episode.name for job in jobs)
+    by_env = [[job for job in jobs if job.episode.name == name] for name in names]
+    batches = [each[n::processes] for each in by_env for n in range(min(processes, len(each)))]
+    running: list[RenderProcess] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            while batches or running:
+                if batches and len(running) < processes:
+                    running.append(RenderProcess(batches.pop(0), look, scratch, idle=False))
+                time.sleep(0.02)
+                for process in running.copy():
+                    yield from process.collect()
+                    if process.is_over():
+                        process.close()
+                        running.remove(process)
+                        batches += [process.jobs] if process.jobs else []
+        finally:
+            for process in running:
+                process.close()
 
 
 def _lower_priority(pid: int) -> None:

@@ -1,26 +1,41 @@
-"""Has traces rendered one at a time, on the CPU that training leaves."""
+"""Has episodes rendered by one process at a time, on the CPU that training leaves."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
+import dataclasses
+import tempfile
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
+from typing import NamedTuple
 
 from ..._core import guard, settings
 from ..._core.budgets import TimeShare
 from ..._core.clip import Clip
+from ..._core.handlers import is_in_handler
 from ..._transport.status import LOST
+from ..trace import Look
 from .render_process import RenderJob, RenderProcess
 
-WAIT_SECONDS = 60.0  # at the run's end
+# At the run's end. A scheduler kills a job 30 s after its signal, and wandb needs some of those.
+WAIT_SECONDS, SIGNAL_WAIT_SECONDS = 60.0, 10.0
 STARVED_SECONDS = 20.0  # without a frame, at the lowest priority
-HUNG_SECONDS = 40.0  # without a frame, at normal priority
+BACKLOG = 32  # of one timeline, of failures, or of rollouts under one key
 _BUSY_SHARE = 0.02  # of the wall time, for rendering at normal priority when no core is spare
-_BACKLOG = 16  # of videos that no newer one makes needless
-_URGENCY = {"failure": 0, "best": 2, "worst": 3}  # and 1 for the timeline
+_BATCH = 8
+_URGENCY = {"failure": 0, "best": 2, "worst": 3}  # and 1 for a timeline
 
-_Wanted = tuple[RenderJob, str | None]  # with the rank that it is delivered under
+
+class _Wanted(NamedTuple):
+    job: RenderJob
+    clip: Clip  # what the job does not know: its key or rank, and any more for its caption
+
+    @property
+    def urgency(self) -> int:
+        return _URGENCY.get((self.clip.rank or "").rpartition("/")[2], 1)
+
+    @property
+    def slot(self) -> object:
+        return self.clip.key, self.clip.rank, self.clip.evaluation
 
 
 class RenderQueue:
@@ -35,142 +50,159 @@ class RenderQueue:
         deliver: Callable[[Clip, bytes], None],
         count: Callable[[str], None],
     ) -> None:
+        self.rendered = 0  # episodes
         self._scratch, self._deliver, self._count = scratch, deliver, count
-        self._waiting: dict[Hashable, _Wanted] = {}  # by slot
-        self._numbers = itertools.count()
+        self._wanted: list[_Wanted] = []  # oldest first, with those that are being rendered
         self._running: RenderProcess | None = None
-        self._ranks: list[str | None] = []  # of the job that is running
         self._busy_share = TimeShare(_BUSY_SHARE, 0)
         self._hung: set[str] = set()  # envs, whose jobs now go last
 
-    def add(self, job: RenderJob, rank: str | None = None) -> None:
-        """A newer best, worst or latest episode replaces the one that waits."""
-        if job.video:
-            return self._send(job, rank)
-        if job.is_lost:
-            return self._count(LOST)
-        if self._running and self._running.job is job:
-            return self._ranks.append(rank)
-        slot: Hashable = rank, job.known.get("evaluation"), job.is_first
-        if rank == "failure" or "key" in job.known:
-            slot = rank, next(self._numbers) % _BACKLOG
-        older = self._waiting.get(slot)
-        self._waiting[slot] = job, rank  # in the older one's place, so every rank gets its turn
-        if older:
-            if all(each is not older[0] for each, _ in self._waiting.values()):
-                older[0].release()
-            self._count("replaced by a newer choice")
-            settings.hint(
-                "Episodes come faster than the spare CPU can render them, so newer ones replace "
-                "those that wait. Raise record_every (in RLlib, every_n_iterations), call "
-                "log_poses less often, or leave a core free."
-            )
+    def add(self, job: RenderJob, clip: Clip) -> None:
+        """A newer best or worst replaces the one that waits. A long backlog is thinned."""
+        self._wanted.append(new := _Wanted(job, clip))
+        if job.rendered:
+            return self._settle(job)
+        begun = self._running.jobs if self._running else ()
+        rivals = [each for each in self._wanted if each.slot == new.slot and each.job not in begun]
+        jobs = [each.job for each in rivals]
+        staying = jobs[-1:] if new.urgency > 1 else spread(jobs, BACKLOG)
+        for wanted in rivals:
+            if wanted.job not in staying:
+                self._wanted.remove(wanted)
+                self._count("replaced by a newer choice")
+                settings.hint(
+                    "Episodes come faster than the spare CPU can render them, so newer ones "
+                    "replace those that wait. Raise record_every (in RLlib, every_n_iterations), "
+                    "call log_poses less often, or leave a core free."
+                )
+
+    def pieces_in_use(self) -> set[str]:
+        return {name for each in self._wanted for name in each.job.episode.piece_names}
 
     def poll(self) -> None:
         self._collect()
-        if self._waiting and not self._running:
-            self._begin_next(lambda wanted: wanted[0].name in self._hung, idle=True)
+        process = self._running
+        is_starved = process and process.idle and process.stalled_seconds() >= STARVED_SECONDS
+        if is_starved and self._busy_share.is_due():
+            self._stop()
+            self._begin(idle=False, most=1)
+        elif self._wanted and not process:
+            self._begin(idle=True)
 
     def finish(self, afterwards: Callable[[], None] = lambda: None) -> None:
-        """Render what is left, then what `afterwards` adds, within `WAIT_SECONDS`."""
-        deadline = time.monotonic() + WAIT_SECONDS
+        """Render what is left, then what `afterwards` adds, for a limited time."""
+        seconds = min(WAIT_SECONDS, SIGNAL_WAIT_SECONDS) if is_in_handler() else WAIT_SECONDS
+        deadline = time.monotonic() + seconds
         try:
             self._collect()
-            if (left := self._left()) and not settings.current().quiet:
+            if self._wanted and not settings.current().quiet:
                 guard.say(
-                    f"Rendering {_episodes(left)}, for at most {WAIT_SECONDS:g} s. "
-                    "Ctrl-C skips this."
+                    f"Rendering {self._left()}, for at most {seconds:g} s. Ctrl-C skips this."
                 )
             if self._running and self._running.idle:  # a priority once lowered stays low
-                self._put_back()
+                self._stop()
             self._drain(deadline)
             afterwards()
             self._drain(deadline)
+        except KeyboardInterrupt:
+            pass  # as was offered, it ends only the wait
         finally:
             self._abandon()
 
     def _drain(self, deadline: float) -> None:
-        def urgency(wanted: _Wanted) -> tuple[bool, int]:
-            role = (wanted[1] or "").rpartition("/")[2]
-            return wanted[0].name in self._hung, _URGENCY.get(role, 1)
-
-        while (self._running or self._waiting) and time.monotonic() < deadline:
+        while self._wanted and time.monotonic() < deadline:
             if not self._running:
-                self._begin_next(urgency, idle=False)
+                self._begin(idle=False)
             time.sleep(0.02)
             self._collect()
 
     def _abandon(self) -> None:
-        self._put_back()
-        if left := self._left():
+        self._stop()
+        if self._wanted:
             guard.warn(
-                f"The run ended with {_episodes(left)} not yet rendered. To have videos made "
-                "during training, lower record_every (in RLlib, every_n_iterations)."
+                f"The run ended with {self._left()} not yet rendered. To have videos made "
+                "during training, leave a core free."
             )
-        while self._waiting:
-            self._waiting.popitem()
+        while self._wanted:
+            self._wanted.pop()
             self._count("not rendered by the run's end")
 
-    def _left(self) -> int:
-        return len({job for job, _ in self._waiting.values()}) + bool(self._running)
+    def _left(self) -> str:
+        count = len({each.job for each in self._wanted})
+        return f"{count} episode{'s' * (count != 1)}"
 
-    def _put_back(self) -> None:
-        process, self._running = self._running, None
-        if process:
-            again: dict[Hashable, _Wanted] = {object(): (process.job, r) for r in self._ranks}
-            self._waiting = {**again, **self._waiting}
-            process.close()
+    def _begin(self, idle: bool, most: int = _BATCH) -> None:
+        def order(wanted: _Wanted) -> tuple[bool, int]:
+            return wanted.job.episode.name in self._hung, wanted.urgency
 
-    def _begin_next(self, order: Callable[[_Wanted], object], idle: bool) -> None:
-        job, _ = min(self._waiting.values(), key=order)  # type: ignore[arg-type]
-        slots = [slot for slot, wanted in self._waiting.items() if wanted[0] is job]
-        with guard.guarded("start the process that renders", job.name) as attempt:
-            self._running = RenderProcess(job, self._scratch(), idle)
-        # Only now, so that it is counted if Ctrl-C came first.
-        self._ranks = [self._waiting.pop(slot)[1] for slot in slots]
-        if attempt.failed:
+        jobs = list(dict.fromkeys(each.job for each in sorted(self._wanted, key=order)))[:most]
+        name, chosen = jobs[0].episode.name, settings.current()
+        # Up to the first of another env, which must not be overtaken.
+        jobs = jobs[: next((n for n, job in enumerate(jobs) if job.episode.name != name), most)]
+        look = Look(chosen.record_camera, chosen.max_height)
+        with guard.guarded("start the process that renders", name) as attempt:
+            self._running = RenderProcess(jobs, look, self._scratch(), idle)
+        for job in jobs if attempt.failed else ():
             self._settle(job)
 
     def _collect(self) -> None:
         if (process := self._running) is None:
             return
-        job = process.job
+        for job in process.collect():
+            assert job.rendered
+            name, topic = job.episode.name, job.rendered.topic
+            self._hung.update([name] * (topic == "hung"))
+            self.rendered += bool(job.video and not job.parts)
+            if job.rendered.warning and self._has_room():
+                guard.warn(job.rendered.warning, topic=f"render {name} {topic}")
+            self._settle(job)
         if process.is_over():
-            result = process.result()
+            self._stop()
+
+    def _has_room(self) -> bool:
+        """Else it warns of the disk, which is then the real cause of a render's failure."""
+        with guard.guarded("write a video"), tempfile.TemporaryFile(dir=self._scratch()) as file:
+            return bool(file.write(bytes(1 << 20)))
+        return False
+
+    def _stop(self) -> None:
+        process, self._running = self._running, None
+        if process:
+            process.close()
             if not process.idle:
                 self._busy_share.spend(time.monotonic() - process.began)
-        elif process.stalled_seconds() < (STARVED_SECONDS if process.idle else HUNG_SECONDS):
-            return
-        elif process.idle:
-            if self._busy_share.is_due():
-                self._put_back()
-                self._begin_next(lambda wanted: wanted[0] is not job, idle=False)
-            return
-        else:
-            self._hung.add(job.name)
-            warning = (
-                f"A video of {job.name} is lost, as it gave no frame for {HUNG_SECONDS:g} s. "
-                "Check that its render() returns, and waits for no window or other process."
-            )
-            result = {"warning": warning, "topic": "hung"}
-        with contextlib.closing(process):
-            self._running = None
-            if "warning" in result:
-                guard.warn(result["warning"], topic=f"render {job.name} {result['topic']}")
-            if "clip" in result:
-                job.result, job.video = result, (process.folder / "video.mp4").read_bytes()
-        self._settle(job)
 
     def _settle(self, job: RenderJob) -> None:
-        job.release()
-        for rank in self._ranks:
-            self.add(job, rank)
-
-    def _send(self, job: RenderJob, rank: str | None) -> None:
-        known = {"global_step": job.global_step, "evaluation": False, **job.known}
-        clip = Clip(**{**job.result["clip"], **known}, rank=rank, source="elsewhere")
-        self._deliver(clip, job.video)
+        for wanted in [each for each in self._wanted if each.job is job]:
+            self._wanted.remove(wanted)
+            if job.video:
+                self._deliver(_described(job, wanted.clip), job.video)
+            else:
+                self._count(LOST)
 
 
-def _episodes(count: int) -> str:
-    return f"{count} episode{'s' * (count != 1)}"
+def spread(jobs: list[RenderJob], most: int) -> list[RenderJob]:
+    """The first, the last, and between them those that leave the most even gaps."""
+    jobs = jobs.copy()
+    while len(jobs) > most:
+        steps = [job.episode.env_step or 0 for job in jobs]
+        del jobs[min(range(1, len(jobs) - 1), key=lambda i: steps[i + 1] - steps[i - 1])]
+    return jobs
+
+
+def _described(job: RenderJob, clip: Clip) -> Clip:
+    episode = job.episode
+    notes = job.rendered.note if job.rendered else "", clip.note
+    return dataclasses.replace(
+        clip,
+        prefix=episode.name.rpartition("/")[2],
+        episode=episode.episode,
+        global_step=episode.global_step,
+        episode_return=episode.episode_return,
+        cut_short=episode.ending in ("cut", "unfinished"),
+        note=", ".join(filter(None, notes)),
+        process_rank=episode.process_rank,
+        worker=episode.worker,
+        env_index=episode.env_index,
+        source="elsewhere",
+    )

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import functools
-import shutil
+import os
+import shlex
 import threading
 from collections import deque
+from pathlib import Path
 
 from ..._core import files, job_end, process_state, settings
-from ..._core.clip import Clip, Origin, new_id
+from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded
 from ..._transport import publishing, routing, status
 from ..._transport.routing import Target
 from ..._transport.status import Fact, PendingClip
-from ..follow import candidates, discover
+from ..follow import discover
+from ..follow.slicing import origin_in
 from .render_process import RenderJob
 from .render_queue import RenderQueue
 from .windows import EpisodeSelector
@@ -48,49 +51,45 @@ def publish(target: Target, clip: Clip, video: bytes) -> None:
     with guarded("deliver a video of", clip.path) as attempt:
         file = files.draft_in(target.outbox.scratch())
         file.write_bytes(video)
-        if staged := publishing.stage(clip, _origin_in(target), file=str(file), asked=True):
+        if staged := publishing.stage(clip, origin_in(target), file=str(file), asked=True):
             staged.send(global_step=clip.global_step)
     status.count(target, number=attempt.failed)
     file.unlink(missing_ok=True)
 
 
-def _origin_in(target: Target) -> Origin:
-    return target.origin._replace(time=target.origin.time + 1)
-
-
 class RenderThread:
     def __init__(self, target: Target) -> None:
-        self._outbox = target.outbox
+        self._target = target
         deliver, count = (functools.partial(each, target) for each in (publish, status.count))
         self._queue = RenderQueue(target.outbox.scratch, deliver, count)
         self._selector: EpisodeSelector | None = None
-        self._given: deque[tuple[RenderJob, str | None]] = deque()
+        self._given: deque[tuple[RenderJob, Clip]] = deque()
         self._stopped = threading.Event()
         self._thread = threading.Thread(
             target=self._work, name="wandb-gym-bridge-render", daemon=True
         )
         self._thread.start()
         self._id = new_id()
-        status.opened(
-            self._id, PendingClip("the last episodes", _origin_in(target), self._end, True)
-        )
+        pending = PendingClip("the last episodes", origin_in(target), self._end, last=True)
+        status.opened(self._id, pending)
 
     def select_episodes(self) -> None:
-        self._selector = self._selector or EpisodeSelector(self._outbox, self._queue.add)
-        status.note(Fact.REPLAY, status.sources().facts.get(Fact.REPLAY, ""))
+        self._selector = self._selector or EpisodeSelector(self._target, self._queue.add)
 
-    def add(self, job: RenderJob, rank: str | None = None) -> None:
+    def add(self, job: RenderJob, clip: Clip) -> None:
         """From any thread."""
-        self._given.append((job, rank))
+        self._given.append((job, clip))
 
     def _work(self) -> None:
         while not self._stopped.wait(POLL_SECONDS):
             with guarded(_ACTION):
+                if self._selector:
+                    self._selector.correct_steps()
                 self._queue.poll()
             with guarded(_ACTION):
                 self._queue_given()
                 if self._selector:
-                    self._selector.poll(settings.chosen().get("record_every"))
+                    self._selector.poll(self._queue.pieces_in_use)
 
     def _queue_given(self) -> None:
         while self._given:
@@ -104,11 +103,23 @@ class RenderThread:
             with guarded(_ACTION):
                 self._queue_given()
                 if selector:
-                    candidates.release(self._outbox)
                     selector.finish(type(error).__name__ if error else "")
+                    selector.kept.tidy(self._queue.pieces_in_use())  # a kill may end the wait
             self._queue.finish(selector.show_progress if selector else lambda: None)
         finally:
-            if selector:
-                shutil.rmtree(candidates.folder_in(self._outbox), ignore_errors=True)
-            process_state.of(_Threads).pop(self._outbox.folder, None)
+            process_state.of(_Threads).pop(self._target.outbox.folder, None)
             status.closed(self._id)
+            if selector:
+                selector.kept.close()
+                self._explain(sum(1 for _ in selector.kept.episodes()))
+
+    def _explain(self, kept: int) -> None:
+        """For the run's last line."""
+        if not status.sources().facts.get(Fact.REPLAY):
+            status.note(Fact.REPLAY, discover.why_none())
+        run = Path(self._target.episodes).parent
+        if kept > self._queue.rendered or (kept and run.name.startswith("offline-")):
+            is_near = run.parent == Path(os.environ.get("WANDB_DIR", ""), "wandb").absolute()
+            name = self._target.outbox.run.rpartition("/")[2] if is_near else str(run)
+            command = shlex.join(["wandb-gym-bridge", "render", name])
+            status.note(Fact.KEPT, f"To watch the episodes kept on disk ({kept}), run `{command}`.")

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import subprocess
 import sys
 
-CURE = "Install OSMesa (Debian, Ubuntu: apt install libosmesa6; conda: mesalib) or Mesa's EGL."
+CURE = (
+    "Install OSMesa (Debian, Ubuntu: apt install libosmesa6). Without root, run "
+    "`conda install -c conda-forge mesalib libegl` and activate that environment. "
+    "On a GPU node, set MUJOCO_GL=egl."
+)
 _TRIAL = """
+import sys
+sys.path[:] = sys.argv[1:]
 import mujoco
 context = mujoco.GLContext(8, 8)
 context.make_current()
@@ -16,24 +23,33 @@ mujoco.MjrContext(mujoco.MjModel.from_xml_string("<mujoco/>"), 100)
 """
 
 
-def find() -> dict[str, str] | None:
-    """The variables to set before MuJoCo is imported, or None if nothing works."""
+@functools.cache
+def set_up() -> str:
+    """Call it before MuJoCo is imported. Returns the cause and the cure, if nothing works."""
     for variables in _candidates():
         # A backend is chosen once per process, and one that fails can abort it.
-        command = [sys.executable, "-c", _TRIAL]
+        command = [sys.executable, "-c", _TRIAL, *sys.path]
         trial = subprocess.run(command, env={**os.environ, **variables}, capture_output=True)
         if trial.returncode == 0:
-            return variables
-    return None
+            os.environ.update(variables)
+            return ""
+    error = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    if "No module named" in error:
+        return f"MuJoCo cannot be imported ({error})."
+    return f"No OpenGL library works here (the last one gave {error}). {CURE}"
 
 
 def _candidates() -> list[dict[str, str]]:
     if sys.platform != "linux":
         return [{}]
     found = [{"MUJOCO_GL": "osmesa", "PYOPENGL_PLATFORM": "osmesa"}]
-    if mesa := glob.glob("/usr/share/glvnd/egl_vendor.d/*mesa*.json"):
-        software = {"__EGL_VENDOR_LIBRARY_FILENAMES": mesa[0], "LIBGL_ALWAYS_SOFTWARE": "1"}
-        found.append({"MUJOCO_GL": "egl", "PYOPENGL_PLATFORM": "egl", **software})
+    for root in filter(None, ("/usr", os.environ.get("CONDA_PREFIX"))):
+        for vendor in glob.glob(f"{glob.escape(root)}/share/glvnd/egl_vendor.d/*mesa*.json"):
+            software = {"__EGL_VENDOR_LIBRARY_FILENAMES": vendor, "LIBGL_ALWAYS_SOFTWARE": "1"}
+            software["MUJOCO_EGL_DEVICE_ID"] = "0"  # the user's number is that of a GPU
+            if root != "/usr":
+                software["LD_LIBRARY_PATH"] = f"{root}/lib"
+            found.append({"MUJOCO_GL": "egl", "PYOPENGL_PLATFORM": "egl", **software})
     if os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY"):
         found.append({})  # the user's own way, though it may be the GPU
     return found

@@ -5,19 +5,18 @@ from __future__ import annotations
 import math
 import pickle
 import zlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from ..._core import files
-from ..._core.success import OUTCOMES
 from ..._media import ffmpeg
 from ..._media.frames import FrameConverter
 from ..._media.writer import VideoWriter
-from ..choose.render_process import RenderJob
-from ..trace import Player, Trace
-from .strip import Strip, enlarged
+from ..choose.render_process import Rendered
+from ..trace import USE_A_RECORDER, Draw, Look, Trace
+from .strip import Strip, resized
 
 MAX_FPS = 30
 MIN_SECONDS, MAX_SECONDS, FAILURE_SECONDS = 1, 30, 5
@@ -29,41 +28,40 @@ class Blank(Exception):
     """The env drew nothing. Its text says how."""
 
 
-class Rendered(NamedTuple):
-    note: str  # for the caption
-    seconds: float
-    height: int
-    is_frozen: bool
+def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
+    """For each of the trace's states, a function that draws it until the next is asked for."""
+    return pickle.loads(trace.load(trace.setup)).play(trace)
 
 
-def render_trace(job: RenderJob, trace: Trace, path: Path, max_height: int | None) -> Rendered:
+def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
     """Write the episode's end to `path`, or raise and write nothing."""
-    player: Player = pickle.loads(job.setup)
-    # Poses that were handed over are shown whole, at the rate that was asked for.
-    is_given = trace.episode is None
-    stride = math.ceil(trace.steps_per_second / MAX_FPS)
-    fps = trace.steps_per_second / stride
+    rate = trace.steps_per_second * look.speed
+    stride = math.ceil(rate / MAX_FPS)
+    fps = rate / stride
     seconds = FAILURE_SECONDS if trace.ending == "failure" else MAX_SECONDS
+    is_whole = look.is_unhurried or trace.episode is None  # as are poses that were handed over
     # Counted back from the last step, which is the one that must be seen.
     shown = range(len(trace.states) - 1, -1, -stride)
-    shown = shown[: None if is_given else max(1, int(seconds * fps))][::-1]
+    shown = shown[: None if is_whole else max(1, int(seconds * fps))][::-1]
     convert, strip, looks, is_flat = FrameConverter(trace.name), None, set(), True
+    warnings: list[str] = []
     with (
-        VideoWriter(str(path.parent), trace.name, fps, max_height) as video,
+        VideoWriter(str(path.parent), trace.name, fps, look.max_height) as video,
         path.with_name("frames").open("ab", buffering=0) as sign_of_life,
     ):
-        for index, draw in enumerate(player.play(trace)):
+        for index, draw in enumerate(play(trace, look, warnings)):
             sign_of_life.write(b".")
             if index not in shown or ((image := draw()) is None and index == 0 < trace.steps):
                 continue
-            if image is None or isinstance(image, str):
-                raise Blank("its render() returned no image")
-            picture = convert(image)
-            looks.add(zlib.crc32(picture.data))
-            is_flat = is_flat and bool((picture == picture[0, 0]).all())
-            picture = enlarged(picture)
-            strip = strip or Strip(trace, _title(job, trace), picture.shape[1])
-            frame = np.vstack([picture, strip.at(index)])
+            if image is None:
+                raise Blank("its render() gave no image, window, figure or text")
+            frame = convert(image)
+            looks.add(zlib.crc32(frame.data))
+            is_flat = is_flat and bool((frame == frame[0, 0]).all())
+            frame = resized(frame, look.height)
+            if look.has_strip:
+                strip = strip or Strip(trace, _title(trace), frame.shape[1])
+                frame = np.vstack([frame, strip.at(index)])
             video.add(frame)
         if is_flat and len(looks) == 1:
             raise Blank("every frame is one flat colour")
@@ -72,42 +70,50 @@ def render_trace(job: RenderJob, trace: Trace, path: Path, max_height: int | Non
             video.add(frame)
         files.replace(video.finish(), path)
     first = trace.first_step + (shown[0] if shown[0] >= stride else 0)
-    notes = _notes(job, trace, first, trace.first_step + shown[-1])
-    note = ", ".join(notes + ["the picture never changes"] * is_frozen)
-    return Rendered(note, video.frames / fps, min(len(frame), max_height or len(frame)), is_frozen)
+    notes = _notes(trace, first, trace.first_step + shown[-1])
+    if is_frozen:
+        notes.append("the picture never changes")
+        warnings.append(
+            f"A video of {trace.name} never moves, though its observations do, and its caption "
+            f"says so. Its render() may show what another process draws. {USE_A_RECORDER}"
+        )
+    height, warning = min(len(frame), look.max_height or len(frame)), " ".join(warnings)
+    return Rendered(", ".join(notes), video.frames / fps, height, warning, topic=warning)
 
 
-def render_side_by_side(videos: list[tuple[bytes, float, int]], path: Path) -> None:
+def render_side_by_side(parts: Sequence[tuple[bytes, Rendered]], path: Path) -> Rendered:
     """Each video's strip labels it, and a shorter one holds its end."""
-    seconds, height = max(each[1] for each in videos), videos[0][2] // 2 * 2
+    seconds, height = max(each.seconds for _, each in parts), parts[0][1].height // 2 * 2
     inputs, filters, names = [], "", ""
-    for number, (video, *_) in enumerate(videos):
-        (part := path.with_name(f"{number}.mp4")).write_bytes(video)
+    for number, (video, _) in enumerate(parts):
+        (part := path.with_name(f"part-{number}.mp4")).write_bytes(video)
         inputs += ["-i", f"file:{part}"]
         filters += f"[{number}]fps=30,scale=-2:{height},setsar=1,pad=iw+4:ih,"
         filters += f"tpad=stop=-1:stop_mode=clone[v{number}];"
         names += f"[v{number}]"
-    filters += f"{names}hstack=inputs={len(videos)}"
+    filters += f"{names}hstack=inputs={len(parts)}"
     arguments = [*inputs, "-filter_complex", filters, "-t", f"{seconds:.3f}", *ffmpeg.h264()]
-    encoder = ffmpeg.Ffmpeg(arguments, path)
+    sign_of_life = ["-progress", f"file:{path.with_name('frames')}"]
+    encoder = ffmpeg.Ffmpeg([*sign_of_life, *arguments], path)
     if encoder.process.wait():
         raise encoder.failure()
+    return Rendered(seconds=seconds, height=height)
 
 
-def _title(job: RenderJob, trace: Trace) -> list[str]:
+def _title(trace: Trace) -> list[str]:
     """The strip's lines, as a file that is pasted into a chat has no caption."""
-    outcome = OUTCOMES[trace.success] or trace.cause or "cut short" * (trace.ending != "whole")
+    outcome = trace.outcome or (trace.cause if trace.ending == "whole" else "cut short")
     if trace.ending == "failure":
         outcome = trace.cause
     score = "" if trace.episode_return is None else f"return {trace.episode_return:.6g}"
-    lines = [(trace.name,), (job.step_label,), (score, outcome)]
+    lines = [(trace.name,), (trace.step_label,), (score, outcome), (trace.note,)]
     return [text for line in lines if (text := ", ".join(filter(None, line)))]
 
 
-def _notes(job: RenderJob, trace: Trace, first: int, last: int) -> list[str]:
-    notes = [job.step_label] if job.global_step is None else []  # else the caption has it already
+def _notes(trace: Trace, first: int, last: int) -> list[str]:
+    notes = [trace.step_label] if trace.global_step is None else []  # else the caption has it
     notes.append(f"{trace.steps} step{'s' * (trace.steps != 1)}")
-    notes.append(f"then {trace.cause}" if trace.ending == "failure" else OUTCOMES[trace.success])
+    notes += [f"then {trace.cause}" if trace.ending == "failure" else trace.outcome, trace.note]
     if (first, last) != (0, trace.steps) and trace.episode is not None:
         notes.append(f"showing steps {first}-{last}")
     if max(map(abs, trace.rewards), default=0) >= _HUGE_REWARD:  # as when a simulator diverges

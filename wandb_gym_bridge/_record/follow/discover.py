@@ -33,6 +33,10 @@ def watch_classes() -> None:
             _watch(cls)
 
 
+def why_none() -> str:
+    return "record is on, but it saw no episode of an env that it can follow."
+
+
 def _watch(cls: type) -> None:
     with guarded(_ACTION):
         from . import patches
@@ -59,10 +63,10 @@ def _hook_batch(module: ModuleType) -> None:
         # Before gymnasium 1, it had other rules.
         is_known = type(env) is module.CartPoleVectorEnv and hasattr(env, "prev_done")
         if is_known and settings.is_on("record"):
-            from . import candidates
+            from . import slicing
             from .apis import batched_cartpole
 
-            batched_cartpole.attach(env, candidates.CandidateSink())
+            batched_cartpole.attach(env, slicing.RunSink())
 
     if hasattr(module, "CartPoleVectorEnv"):
         patching.wrap(module.CartPoleVectorEnv, "__init__", patching.after(made, _ACTION))

@@ -25,7 +25,7 @@ from ..._core.patching import Function
 from ..._transport import status
 from ..capture import actions, choice
 from ..capture.base import NoCapture
-from .candidates import CandidateSink
+from .slicing import RunSink
 from .tracker import EpisodeTracker, Sink, guard
 
 _trackers: dict[int, EpisodeTracker | None] = {}  # by the env's id. None: it is not followed
@@ -87,12 +87,12 @@ def _enter(env: Any, tracker: EpisodeTracker | None) -> None:
 
 def _forget(key: int) -> None:
     if tracker := _trackers.pop(key, None):
-        tracker.stop()
+        tracker.close()
 
 
 def _closing(env: Any, *_args: Any, **_kwargs: Any) -> None:
     if tracker := _trackers.get(id(env)):
-        tracker.stop()
+        tracker.close()
 
 
 def _after_fork() -> None:
@@ -126,7 +126,7 @@ def _discover(env: Any) -> EpisodeTracker | None:
     with guard(type(env).__name__):
         _enter(env, None)
         try:
-            return attach(env, CandidateSink())
+            return attach(env, RunSink())
         except NoCapture as why:
             settings.hint(str(why))
             status.note(status.Fact.REPLAY, str(why))

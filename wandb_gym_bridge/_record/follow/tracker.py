@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections import Counter
 from math import isfinite
 from typing import Any, Protocol
 
-from ..._core import process_state
+from ..._core import job_end, process_state
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.success import success_of
@@ -18,14 +19,18 @@ from ..capture import actions
 from ..capture.base import Capture, NoCapture
 from ..observations import as_float, checksum, fault_in, total
 from ..trace import USE_A_RECORDER, Ending, Trace
+from . import phase
+from .slicing import Seal
 
 MAX_BYTES = 16 << 20  # of one trace
 _STEP_BYTES = 160  # a reward, and a state without its data
 
 
 class Sink(Protocol):
-    def append(self, trace: Trace, /) -> None:
-        """Called inside the env's `step`, `reset` or `close`, as an episode ends."""
+    def offer(self, trace: Trace, seal: Seal, /) -> None:
+        """Called as an episode ends. To keep one that has states, call `seal` at once."""
+
+    def flush(self) -> None: ...
 
 
 class _EnvCounts(Counter[str]):
@@ -47,7 +52,7 @@ class EpisodeTracker:
         counts = process_state.of(_EnvCounts)
         self._index = counts[name]
         counts[name] += 1
-        self._episodes = self._longest = self._last_cut = 0
+        self._episodes = self._longest = self._last_cut = self._began = 0
         self._last_failure = ""
 
     def before_reset(self, env: Any, args: Any, kwargs: Any) -> Any:
@@ -58,7 +63,7 @@ class EpisodeTracker:
         if self._id is None:
             self._id = new_id()
             name = f"the last episode of {self.name}"
-            status.opened(self._id, status.PendingClip(name, self._origin, self.stop))
+            status.opened(self._id, status.PendingClip(name, self._origin, self._end_with_run))
         self._progress = process_state.of(Progress)
         self._first_check = checksum(observation, sampled=True)
         self._last: Any = observation, 0.0, False, False, None  # as `step` returns them
@@ -87,7 +92,11 @@ class EpisodeTracker:
         observation, reward = result[0], result[1]
         if type(reward) is not float:
             reward = as_float(reward)
-        self._progress.env_steps = trace.env_steps = self._progress.env_steps + 1
+        if not trace.steps:
+            trace.is_evaluation = phase.is_evaluation(self.name)
+            self._began = self._progress.env_steps
+        trace.env_steps = self._progress.env_steps + (not trace.is_evaluation)
+        self._progress.env_steps = trace.env_steps
         if fault:
             return self.fail(f"{fault} in the action")
         if not isfinite(reward + total(observation)):
@@ -125,14 +134,25 @@ class EpisodeTracker:
             self.trace.cause = cause
             self.end("failure")
 
-    def stop(self) -> None:
+    def stop(self, cause: str = "") -> None:
         """Until the next reset."""
         opened, self._id = self._id, None
         with guard(self.name):
+            if self.trace and self.trace.steps:
+                self.trace.cause = cause
             self.end("unfinished")
-            getattr(self.sink, "flush", bool)()
         if opened:
             status.closed(opened)
+
+    def close(self) -> None:
+        """An episode that is closed in good order is not the one that a later error ends."""
+        self.stop("" if job_end.crash() else "closed")
+
+    def _end_with_run(self) -> None:
+        opened, self._id = self._id, None
+        self.stop()
+        self.sink.flush()
+        status.closed(opened or "")
 
     def disown(self) -> None:
         """In a forked child, where the episode under way is the parent's."""
@@ -157,13 +177,13 @@ class EpisodeTracker:
         trace.env_index = self._index if process_state.of(_EnvCounts)[self.name] > 1 else None
         if ending in ("failure", "unfinished"):
             self._show_the_end(trace)
-        trace.setup = self._capture.setup
+        trace.envs = max(1, -((self._began - trace.env_steps) // max(1, trace.steps)))
         # A broken policy fails in every episode from then on. The first one tells the story.
         failure = trace.cause if ending == "failure" else ""
         is_repeat, self._last_failure = failure and failure == self._last_failure, failure
         self._episodes += 1
-        if trace.states and not is_repeat:
-            self.sink.append(trace)
+        if not is_repeat:
+            self.sink.offer(trace, functools.partial(self._capture.seal, trace))
 
     def _show_the_end(self, trace: Trace) -> None:
         is_missing = trace.first_step + len(trace.states) <= trace.steps

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from collections.abc import Callable
@@ -76,9 +77,8 @@ class _BatchTracker:
         trace.rewards = self._rewards[rows, cart].tolist()
         trace.steps, trace.episode_return = steps, float(self._returns[cart])
         trace.cause = "truncated" if steps == env.max_episode_steps else "terminated"
-        trace.setup, trace.env_index = self._capture.setup, cart
-        trace.env_steps = process_state.of(Progress).env_steps
-        self._sink.append(trace)
+        trace.env_index, trace.env_steps = cart, process_state.of(Progress).env_steps
+        self._sink.offer(trace, functools.partial(self._capture.seal, trace))
 
 
 _trackers: weakref.WeakKeyDictionary[Any, _BatchTracker] = weakref.WeakKeyDictionary()

@@ -1,0 +1,56 @@
+"""A job's writers and its selector, with made-up episodes and no rendering."""
+
+import math
+from pathlib import Path
+
+import wandb_gym_bridge
+from wandb_gym_bridge._core import process_state
+from wandb_gym_bridge._core.clip import Origin
+from wandb_gym_bridge._core.training_step import Progress
+from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._record.choose.windows import EpisodeSelector
+from wandb_gym_bridge._record.follow.slicing import SliceWriter
+from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._transport.outbox import Outbox
+from wandb_gym_bridge._transport.routing import Target
+
+
+class _ByHand(SliceWriter):
+    def _work(self):
+        """It writes only when it is told to."""
+
+
+class Job:
+    def __init__(self, workers=3):
+        outbox = Outbox.new(".", "project/id")
+        self.folder = Path(f"episodes-{outbox.folder[-8:]}").absolute()
+        target = Target(outbox, Origin.here(), str(self.folder))
+        self.chosen, self.episodes, self.progress = [], 0, process_state.of(Progress)
+        self.workers = [_ByHand(target) for _ in range(workers)]
+        self.selector = EpisodeSelector(target, lambda *pair: self.chosen.append(pair))
+
+    def play(self, score, worker=0, ending="whole", name="Any-v0", large=b"", **facts):
+        facts = {"states": [None], "steps": 1, **facts}
+        trace = Trace(name, self.episodes, episode_return=score, ending=ending, **facts)
+        trace.store(large)
+        self.episodes += 1
+        self.progress.env_steps = trace.env_steps = self.progress.env_steps + trace.steps
+        self.workers[worker].offer(trace, lambda: True)
+
+    def poll(self, close=True, field="episode_return"):
+        self.chosen.clear()
+        for worker in self.workers:
+            worker.flush()
+        wandb_gym_bridge.configure(record_every=0 if close else math.pow(10, 9))
+        self.selector.poll(set)
+        return [(clip.rank, getattr(job.episode, field)) for job, clip in self.chosen]
+
+    @property
+    def files(self):
+        return sorted(self.folder.glob("*.zip"))
+
+    def slices(self):
+        return sorted(map(slices.read, self.files), key=lambda each: each.began)
+
+    def kept(self):
+        return [episode for each in self.slices() for episode in each.episodes]

@@ -1,0 +1,37 @@
+"""Tells evaluation from training, by the names of the functions that step the env."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from types import FrameType
+
+from ..._core import process_state
+
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+class _Trained(set[str], process_state.PerRun):
+    """The names of the envs that have had a training episode."""
+
+
+def note_training(name: str) -> None:
+    process_state.of(_Trained).add(name)
+
+
+def is_evaluation(name: str) -> bool:
+    """Ask at an episode's first step, as a vector env resets in the call that ended the last."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not _says_evaluation(frame.f_code.co_name):
+        frame = frame.f_back
+    if frame is None:
+        note_training(name)
+    return frame is not None and name in process_state.of(_Trained)
+
+
+@functools.lru_cache(maxsize=4096)
+def _says_evaluation(function: str) -> bool:
+    return any(
+        each.lower() in ("eval", "evaluate", "evaluation") for each in _WORD.findall(function)
+    )

@@ -1,0 +1,199 @@
+"""Gathers a process's episodes into slices, writes those every few seconds, and forgets them."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from ..._core import process_state, settings
+from ..._core.budgets import TimeShare
+from ..._core.clip import Origin, clock, new_id
+from ..._core.guard import guarded, warn
+from ..._core.training_step import Progress
+from ..._transport import routing, status
+from ..._transport.routing import Target
+from .. import slice as slices
+from ..slice import Series, Slice
+from ..trace import Trace
+
+SLICE_SECONDS = 3.0
+SEAL_SHARE, SEAL_BURST_SECONDS = 0.002, 0.25  # for episodes that are merely the latest
+
+Seal = Callable[[], bool]  # completes a trace, while its env still stands as it ended
+
+
+class SliceWriter:
+    """For one run. Whoever pops a slice owns it, so the env's thread needs no lock."""
+
+    def __init__(self, target: Target) -> None:
+        self.is_open = True
+        self.window_steps = settings.current().record_every_steps
+        self._target, self._id = target, new_id()
+        self._slices: dict[tuple[Series, int], Slice] = {}  # by series and window
+        self._begun: set[Series] = set()
+        self._sealing = TimeShare(SEAL_SHARE, SEAL_BURST_SECONDS)
+        self._writing = threading.RLock()
+        self._stopped = threading.Event()
+        pending = status.PendingClip("the last episodes", origin_in(target), self.close)
+        status.opened(self._id, pending)
+        threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
+
+    def offer(self, trace: Trace, seal: Seal) -> None:
+        _stamp(trace)
+        new = Slice(trace.name, trace.is_evaluation, trace.time, trace.time)
+        if trace.ending == "whole":
+            new.count, new.total_return = 1, trace.score
+            new.successes = None if trace.success is None else int(trace.merit[0] > 0)
+        step = trace.env_steps if trace.global_step is None else trace.global_step
+        is_cut = self.window_steps and not routing.parent()  # a worker knows no step
+        key = new.series, (step - 1) // self.window_steps if is_cut else 0  # type: ignore[operator]
+        if trace.states and self._wants(trace, self._slices.get(key)) and self._seal(seal):
+            new.episodes.append(trace)
+            if trace.ending in ("whole", "cut") and new.series not in self._begun:
+                trace.is_first = True
+                self._begun.add(new.series)
+        self._add(key, new)
+        if trace.is_first or trace.ending == "failure":
+            self.flush()
+
+    def flush(self) -> None:
+        """What cannot be written now, as on a full disk, is tried again by the next call."""
+        with self._writing, guarded("keep episodes in", self._target.episodes):
+            for key in list(self._slices):
+                if slice_ := self._slices.pop(key, None):
+                    try:
+                        self._write(slice_)
+                    except BaseException:
+                        self._add((key[0], 0), slice_)
+                        raise
+
+    def close(self) -> None:
+        self.is_open = False
+        self._stopped.set()
+        self.flush()
+        status.closed(self._id)
+
+    def _work(self) -> None:
+        chosen = settings.current()
+        while not self._stopped.wait(max(0.1, min(SLICE_SECONDS, chosen.record_every))):
+            self.flush()
+            self.window_steps = (chosen := settings.current()).record_every_steps
+
+    def _wants(self, trace: Trace, slice_: Slice | None) -> bool:
+        """Sealing may hash a large model, so only an episode that stands out always gets it."""
+        peers = [each for each in slice_.episodes if each.ending == trace.ending] if slice_ else []
+        if trace.ending == "failure":
+            return all(each.cause != trace.cause for each in peers)
+        if not peers or self._sealing.is_due():
+            return True
+        merits = [each.merit for each in peers]
+        return trace.ending != "unfinished" and not min(merits) <= trace.merit <= max(merits)
+
+    def _seal(self, seal: Seal) -> bool:
+        began = time.perf_counter()
+        is_sealed = seal()
+        self._sealing.spend(time.perf_counter() - began)
+        return is_sealed
+
+    def _add(self, key: tuple[Series, int], slice_: Slice) -> None:
+        while self._slices.setdefault(key, slice_) is not slice_:
+            if earlier := self._slices.pop(key, None):
+                slice_ = earlier.merged(slice_)
+
+    def _write(self, slice_: Slice) -> None:
+        folder = Path(self._target.episodes)
+        folder.mkdir(0o700, exist_ok=True)
+        traces = [each for each in slice_.episodes if isinstance(each, Trace)]
+        for name, piece in {k: v for each in traces for k, v in each.pieces.items()}.items():
+            slices.write_piece(folder, name, piece)
+        packed = [each.packed() for each in traces]
+        for episode in packed:
+            episode.folders = _own_folders()
+        path = folder / f"{prefix_of(self._target)}-{new_id()}.zip"
+        slices.write(path, dataclasses.replace(slice_, episodes=packed))
+
+
+def origin_in(target: Target) -> Origin:
+    """One that belongs to that run, whichever others are live."""
+    return target.origin._replace(time=target.origin.time + 1)
+
+
+def prefix_of(target: Target) -> str:
+    """How this job's files begin. A run that is resumed within a second has the same folder."""
+    return target.outbox.folder[-8:]
+
+
+def _stamp(trace: Trace) -> None:
+    trace.time, trace.clock, trace.pid = time.time(), clock(), os.getpid()
+    if way := routing.routes().parent:
+        trace.process_rank, trace.worker = way.rank, way.worker if routing.parent() else None
+    if not routing.parent():
+        progress = process_state.of(Progress)
+        is_exact = progress.is_exact
+        trace.global_step = progress.current() if is_exact else progress.on_curve(trace.env_steps)
+
+
+def _own_folders() -> list[str]:
+    """Where the script's own modules and files may lie."""
+    installed = sys.prefix, sys.base_prefix
+    return [os.path.abspath(each) for each in (".", *sys.path) if not each.startswith(installed)]
+
+
+class _Writers(dict[str, SliceWriter]):
+    """By the folder of their run's outbox."""
+
+
+def flush(target: Target) -> None:
+    if writer := process_state.of(_Writers).get(target.outbox.folder):
+        writer.flush()
+
+
+class RunSink:
+    """Takes one env's traces to its run."""
+
+    def __init__(self) -> None:
+        self._origin = Origin.here()
+        self._writer: SliceWriter | None = None
+
+    def offer(self, trace: Trace, seal: Seal) -> None:
+        # To look for the run costs as much as a short episode, so it is done only once.
+        if self._writer is None or not self._writer.is_open:
+            self._writer = self._find()
+        if self._writer:
+            self._writer.offer(trace, seal)
+
+    def flush(self) -> None:
+        if self._writer:
+            self._writer.flush()
+
+    def _find(self) -> SliceWriter | None:
+        if (target := routing.target_for(self._origin)) is None:
+            return None
+        if getattr(routing.parent(), "is_remote", False):
+            warn(
+                "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
+                "else give those envs a recorder such as RecordVideo."
+            )
+            return None
+        writers = process_state.of(_Writers)
+        for folder in [folder for folder, each in writers.copy().items() if not each.is_open]:
+            writers.pop(folder, None)
+        if target.outbox.folder not in writers:
+            writers[target.outbox.folder] = SliceWriter(target)
+        return writers[target.outbox.folder]
+
+
+class KeptTraces(list[Trace]):
+    """A sink that keeps every episode, for trying an env."""
+
+    def offer(self, trace: Trace, seal: Seal) -> None:
+        if trace.states and seal():
+            self.append(trace)
+
+    def flush(self) -> None:
+        pass
