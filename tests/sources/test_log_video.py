@@ -58,7 +58,9 @@ def test_a_batch_gives_one_tiled_video(runs, run, axes):
     batch = np.array([[frame(first + time) for time in range(2)] for first in (5, 10, 20)])
     log_video(batch.transpose(axes))
     (upload,) = runs.finish(run).videos
-    centres = [np.rint(image[8::16, 8::16, 0] / 10).tolist() for image in decode(upload.data)[1]]
+    centres = [
+        np.rint(image[64::128, 64::128, 0] / 10).tolist() for image in decode(upload.data)[1]
+    ]
     assert centres == [[[5, 10], [20, 0]], [[6, 11], [21, 0]]]
 
 
@@ -177,3 +179,15 @@ def test_a_recorder_whose_frames_moviepy_would_spoil_warns(runs, run, said, chan
     record(env=env, episodes=2)
     caught_up()
     assert cure in said.one_warning()
+
+
+@pytest.mark.parametrize(
+    ("side", "max_height", "times"), [(10, None, 24), (10, 50, 4), (130, None, 1)]
+)
+def test_tiny_frames_are_enlarged_with_sharp_pixels(runs, run, side, max_height, times):
+    configure(max_height=max_height)
+    board = np.indices((side, side)).sum(axis=0) % 2 * 255
+    log_video(np.stack([board, board]).astype(np.uint8))
+    (upload,) = runs.finish(run).videos
+    expected = board.repeat(times, axis=0).repeat(times, axis=1)
+    assert np.abs(decode(upload.data)[1][0][:, :, 0] - expected).max() < 64

@@ -22,14 +22,14 @@ from .frames import Frame
 # Enough to hide jitter; the stop has to wait for all of them.
 MIN_QUEUE_FRAMES, MAX_QUEUE_FRAMES, QUEUE_BYTES = 4, 24, 10_000_000
 STALL_SECONDS = 60.0
+_ENLARGED = 256  # the most pixels on the longer side
 _PIPE_BYTES = 1 << 20  # the most that Linux allows by default
 
 
 class Encoder:
     """Writes a hidden file in `folder`."""
 
-    def __init__(self, folder: str, first: Frame, fps: float, max_height: int | None) -> None:
-        arguments = _arguments(first, fps, max_height)
+    def __init__(self, folder: str, first: Frame, arguments: list[str]) -> None:
         self._ffmpeg = ffmpeg.Ffmpeg(arguments, files.draft_in(folder), subprocess.PIPE)
         self._frames: SimpleQueue[Frame | None] = SimpleQueue()
         self._room: SimpleQueue[None] = SimpleQueue()
@@ -72,10 +72,14 @@ def _stalled() -> ffmpeg.FfmpegError:
     return ffmpeg.FfmpegError(f"ffmpeg made no progress for {STALL_SECONDS:g} s")
 
 
-def _arguments(first: Frame, fps: float, max_height: int | None) -> list[str]:
+def arguments_for(first: Frame, fps: float, max_height: int | None, enlarge: bool) -> list[str]:
     height, width, _ = first.shape
+    # A browser smears a tiny video. An even factor keeps colours sharp in yuv420p too.
+    times = min(_ENLARGED // max(height, width), (max_height or _ENLARGED) // height) // 2 * 2
     resize = []  # yuv420p needs even sizes
-    if max_height and height + height % 2 > max_height:
+    if enlarge and times:
+        resize = ["-vf", f"scale={width * times}:{height * times}:flags=neighbor"]
+    elif max_height and height + height % 2 > max_height:
         resize = ["-vf", f"scale=-2:{max_height // 2 * 2}:flags=area"]
     elif height % 2 or width % 2:
         resize = ["-vf", f"pad={width + width % 2}:{height + height % 2}"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .encoder import Encoder
+from .encoder import Encoder, arguments_for
 from .frames import Frame, FrameConverter
 
 
@@ -15,11 +15,18 @@ class VideoWriter:
     """
 
     def __init__(
-        self, folder: str, name: str, fps: float, max_height: int | None, held_bytes: int = 0
+        self,
+        folder: str,
+        name: str,
+        fps: float,
+        max_height: int | None,
+        held_bytes: int = 0,
+        *,
+        enlarge: bool = False,
     ) -> None:
         self.frames = 0
         self._folder, self._fps, self._max_height = folder, fps, max_height
-        self._held_bytes = held_bytes
+        self._held_bytes, self._enlarge = held_bytes, enlarge
         self._convert = FrameConverter(name)
         self._held: list[Frame] = []
         self._encoder: Encoder | None = None
@@ -54,7 +61,8 @@ class VideoWriter:
 
     def _encode_held(self) -> Encoder:
         if self._encoder is None:
-            self._encoder = Encoder(self._folder, self._held[0], self._fps, self._max_height)
+            arguments = arguments_for(self._held[0], self._fps, self._max_height, self._enlarge)
+            self._encoder = Encoder(self._folder, self._held[0], arguments)
         while self._held:
             self._encoder.write(self._held.pop(0))
         return self._encoder

@@ -50,7 +50,9 @@ def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
             if target:
                 with guarded("encode", clip.path) as attempt:
                     height = settings.current().max_height
-                    writer = writer or VideoWriter(target.outbox.scratch(), clip.path, fps, height)
+                    writer = writer or VideoWriter(
+                        target.outbox.scratch(), clip.path, fps, height, enlarge=True
+                    )
                     writer.add(frame)
                 if attempt.failed:
                     status.count(target)
