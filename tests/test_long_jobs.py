@@ -4,6 +4,7 @@ import re
 import signal
 import uuid
 
+import psutil
 import pytest
 
 from .support.clips import placed, traces
@@ -36,7 +37,18 @@ def test_the_slurm_recipes_bring_the_signal_to_python():
     """By sbatch's manual, the signal goes to job steps, or with `B:` to the batch shell alone."""
     page = (ROOT / "docs/long-jobs.md").read_text()
     recipes = re.findall(r"--signal=(B:)?TERM@\d+\s*(\w+)", page)
-    assert sorted(recipes) == [("", "srun"), ("B:", "exec")]
+    assert recipes == [("B:", "exec"), ("", "srun")]
+
+
+def test_a_job_whose_every_process_gets_the_signal_is_made_good_by_the_next(scripts, runs):
+    """As under `srun` on some clusters. wandb's service dies of it."""
+    job = waiting_job(scripts, "wandb.init(monitor_gym=True); deliver(0)")
+    for process in [*psutil.Process(job.pid).children(recursive=True), job]:
+        process.send_signal(signal.SIGTERM)
+    job.wait()
+    run = runs.init(id=scripts.run_id, resume="allow")
+    run.log({"n": 0})
+    assert runs.finish(run).names == ["0.mp4"]
 
 
 def test_a_sweep(scripts, server):

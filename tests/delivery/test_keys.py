@@ -50,11 +50,11 @@ def test_a_key_that_an_earlier_job_used_stays_the_scripts(runs, run, said):
 @pytest.mark.once
 @pytest.mark.parametrize(
     ("limit", "cure"),
-    [("MAX_MEGABYTES_A_MINUTE", "max_megabytes"), ("MAX_FILES", "best_worst_of")],
+    [("MAX_MEGABYTES_A_MINUTE", "max_megabytes"), ("MAX_FILES", "min_interval")],
 )
 def test_one_hint_past_what_wandb_advises(runs, run, said, monkeypatch, limit, cure):
     monkeypatch.setattr(uploader, limit, 2 if limit == "MAX_FILES" else 0.004)
-    configure(key="{name}")
+    configure(key="{name}" if cure == "max_megabytes" else None)  # min_interval goes by the key
     deliver(0)
     assert not said.warnings
     for number in range(1, 5):

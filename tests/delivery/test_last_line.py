@@ -76,7 +76,7 @@ def test_the_suggested_recorder_runs_as_pasted(runs, run, said):
     env = gym.make("CartPole-v1")
     runs.finish(run)
     run, names = runs.init(), {"env": env}
-    exec(said.lines[0].partition("Add: ")[2], names)
+    exec(said.lines[0].partition("add: ")[2], names)
     play(names["env"])
     assert runs.finish(run).names == ["rl-video-episode-0.mp4"]
 

@@ -73,7 +73,9 @@ def upload(
     with _open_run(run_id, project, entity, root) as run:
         session = _lifecycle.session_of(run)
         if session is None:
-            raise click.ClickException("This wandb is unsupported. Run `wandb-gym-bridge doctor`.")
+            raise click.ClickException(
+                "This wandb is unsupported. Install one that the README lists."
+            )
         with click.progressbar(clips, label="Uploading", file=sys.stderr) as bar:
             known, failed = _send(session, bar)
         run_id = run.id
@@ -103,16 +105,17 @@ def _open_run(run_id: str | None, project: str | None, entity: str | None, root:
     mode = wandb.setup().settings.mode
     if mode == "disabled" or (run_id and mode in ("offline", "dryrun")):
         raise click.ClickException(
-            f"wandb is {mode}, so it cannot reach the run. Unset WANDB_MODE."
+            f"wandb is {mode}, so it cannot reach the run. Set WANDB_MODE=online."
         )
     options, is_harmless = internals.settings_for_adding() if run_id else ({}, True)
     if not is_harmless:
         click.echo(
             f"wandb {wandb.__version__} cannot add to a run without replacing its exit code and "
-            "state. To keep them, press Ctrl-C now and upgrade wandb.",
+            "state. To keep them, upgrade wandb first.",
             err=True,
         )
-        click.pause("Press any other key to go on.", err=True)  # only at a terminal
+        if sys.stdin.isatty():
+            click.confirm("Go on?", default=True, abort=True, err=True)
     try:
         resume: Any = "must" if run_id else None
         return wandb.init(entity, project, id=run_id, resume=resume, settings=options)

@@ -47,7 +47,8 @@ class Keys:
         if key in self.scripts:
             settings.hint(
                 f"Your script uses the key {key!r}, so videos go under {name!r}. "
-                "To choose their key, call wandb_gym_bridge.configure(key=...).",
+                "To choose their key, call wandb_gym_bridge.configure(key=...), or change the "
+                "key that you give log_video.",
                 topic="key in use",
             )
         return name, gallery or not free

@@ -7,6 +7,7 @@ import os
 import re
 from pathlib import PurePath
 
+from .._core import settings
 from .._core.clip import Clip
 
 MAX_KEY_BYTES = 120  # the key becomes part of a file name
@@ -39,6 +40,11 @@ def _plain_key(clip: Clip, template: str | None) -> str:
     if legacy := _LEGACY_MONITOR.search(path.name):  # wandb's own key for gym's `Monitor`
         return legacy.group()
     return "eval/videos" if evaluation else "videos"
+
+
+def is_key_per_clip() -> bool:
+    """Then the settings that compare the clips of one key do nothing."""
+    return any(field in (settings.current().key or "") for field in ("{name}", "{episode}"))
 
 
 def ranked(key: str, rank: str) -> str:

@@ -82,25 +82,25 @@ def _why_none(facts: Mapping[Fact, str], started: float) -> str:
             f"No new mp4 appeared under {facts[Fact.FOLDER_WATCHED]}. "
             "Check that the program records, and that it writes there."
         )
-    if Fact.REPLAY in facts:
-        return facts[Fact.REPLAY] or (
-            "record is on, but it saw no episode of a gymnasium env. Switch it on before the env "
-            "is made, as `wandb-gym-bridge run --record train.py` does. For a batched env, such "
-            "as Isaac's, envpool's or one in JAX, use RecordVideo or log_video instead."
-        )
+    if facts.get(Fact.REPLAY):
+        return facts[Fact.REPLAY]
     if Fact.RECORDER_MADE in facts:
         return (
             "A recorder was made, but its trigger never fired during the run. "
-            "Try one that does, such as episode_trigger=lambda episode: episode % 10 == 0."
+            "Try one that does, such as episode_trigger=lambda episode: episode % 10 == 0, "
+            "or in SB3 record_video_trigger=lambda step: step % 10_000 == 0."
         )
+    if Fact.SCRIPT_LOGS_VIDEOS in facts:  # as rsl_rl does, and `watch` would send them twice
+        return "The script, or its logger, uploaded its videos itself."
     if stray := _video_written_since(started):
         return (
             f"{stray} was written during the run, but by a process that the bridge did not reach "
-            "or a writer that it does not know. Start the script with `wandb-gym-bridge run`, "
-            f"or add: wandb_gym_bridge.watch({os.path.dirname(stray)!r})"
+            "or a writer that it does not know. To upload such files, "
+            f"add: wandb_gym_bridge.watch({os.path.dirname(stray)!r})"
         )
     return (
-        "No recorder was made, and monitor_gym=True records nothing by itself. Add: "
+        "No recorder was made for this run, and monitor_gym=True records nothing by itself. "
+        "For an env from gymnasium.make, add: "
         'import gymnasium; env = gymnasium.make(env.spec, render_mode="rgb_array"); '
         'env = gymnasium.wrappers.RecordVideo(env, "videos")'
     )
@@ -109,7 +109,10 @@ def _why_none(facts: Mapping[Fact, str], started: float) -> str:
 def _why_no_image(kind: str) -> str:
     if "tensor" in kind.lower():
         return "The env's render() gave a tensor, not a numpy array. Return frame.cpu().numpy()."
-    return f"The env's render() gave {kind}, not an image. Make it return a numpy array."
+    return (
+        f"The env's render() gave {kind}, not an image. Make it return a numpy array. "
+        "If the env writes videos itself, as Isaac Lab 3 does, use wandb_gym_bridge.watch(folder)."
+    )
 
 
 def _video_written_since(started: float) -> str | None:

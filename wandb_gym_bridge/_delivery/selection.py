@@ -9,8 +9,9 @@ from .._core import settings
 from .._core.budgets import Budgets
 from .._core.ranking import Extremes
 from .._core.success import OUTCOMES
+from .._transport import status
 from .._transport.outbox import Entry
-from .labels import key_for, ranked
+from .labels import is_key_per_clip, key_for, ranked
 
 Keyed = tuple[str, Entry]
 _STUB = "cut off at its first frame"
@@ -55,6 +56,7 @@ class Selection:
     def note_logged(self, digests: set[str]) -> None:
         """Of the videos in one of the script's own rows."""
         self._logged_by_script |= digests
+        status.note(status.Fact.SCRIPT_LOGS_VIDEOS)
         if digests & self._from_folders or digests & self._from_recorders:
             settings.hint(
                 "Your script, or its logger, logs a video that wandb_gym_bridge also delivers, so "
@@ -84,7 +86,7 @@ class Selection:
         return first and entry.digest in self._from_folders
 
     def _rank(self, key: str, entry: Entry, size: int) -> list[Keyed]:
-        if any(field in (settings.current().key or "") for field in ("{name}", "{episode}")):
+        if is_key_per_clip():
             settings.hint(
                 "best_worst_of ranks the clips of one key, but {name} or {episode} gives each "
                 "clip its own, so all are kept. Take that field out of the key setting."

@@ -98,7 +98,7 @@ class Uploader:
         self._budgets.spend(size=size)
         self._hint_at_limits(size)
         if settings.current().remove_files and clip.source != "elsewhere":
-            with guarded("remove the delivered", clip.path, "Check its permissions."):
+            with guarded("remove the delivered", clip.path, "Check its folder's permissions."):
                 # A clip that was held back may have lost its name to a later one.
                 if os.path.isfile(clip.path) and files.sha256(clip.path) == entry.digest:
                     os.unlink(clip.path)
@@ -109,13 +109,14 @@ class Uploader:
         while self._last_minute[0][0] < now - 60:
             self._last_minute.popleft()
         if self.delivered.total() > MAX_FILES:
-            limit, cure = f"{MAX_FILES:,} video files", "best_worst_of=10"
+            limit = f"{MAX_FILES:,} video files"
         elif sum(size for _, size in self._last_minute) > MAX_MEGABYTES_A_MINUTE * 1e6:
-            limit, cure = f"{MAX_MEGABYTES_A_MINUTE} MB of video a minute", "max_megabytes=1000"
+            limit = f"{MAX_MEGABYTES_A_MINUTE} MB of video a minute"
         else:
             return
+        cure = "max_megabytes=1000" if labels.is_key_per_clip() else "min_interval=600"
         settings.hint(
             f"This run has passed {limit}, beyond which W&B's pages can slow down. To send fewer, "
-            f"call wandb_gym_bridge.configure(min_interval=600) or configure({cure}).",
+            f"call wandb_gym_bridge.configure({cure}).",
             topic="limits",
         )

@@ -57,8 +57,7 @@ class Workers:
                     self._given_up += 1
                     warn(
                         f"{report['recordings'][clip_id]} is lost: its worker is dead or stuck "
-                        f"(waited {waited:.0f} s). Look for an error from that worker, and call "
-                        "env.close() before the run ends.",
+                        f"(waited {waited:.0f} s). Look for an error from that worker.",
                         topic="worker lost",
                     )
             time.sleep(0.02)

@@ -18,9 +18,7 @@ from .._core.clip import clock, new_id
 from .._core.guard import guarded
 from . import routing
 
-_CURE = (
-    "Their videos are not uploaded until it can be written. Point WANDB_DIR at a disk with room."
-)
+_CURE = "Their videos are not uploaded until it can be written. WANDB_DIR says where it goes."
 
 
 class Notice(TypedDict):

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,8 +21,6 @@ from .._core.training_step import Progress
 from .._media import probe
 from .routing import Target, explain_no_run, parent, routes, target_for
 from .status import LOST, count
-
-_CURE = "Check that the disk has room; `wandb-gym-bridge upload` can send the file later."
 
 
 def publish(
@@ -74,7 +74,9 @@ class Staged:
 
 @contextlib.contextmanager
 def _losing(clip: Clip, target: Target) -> Iterator[None]:
-    with guarded("deliver", clip.path, _CURE) as attempt:
+    command = f"wandb-gym-bridge upload {shlex.quote(os.path.dirname(clip.path))}"
+    cure = "" if clip.source == "elsewhere" else f"`{command}` sends that folder to a new run."
+    with guarded("deliver", clip.path, cure) as attempt:
         try:
             yield
         except FileNotFoundError:

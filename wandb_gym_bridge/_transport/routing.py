@@ -91,8 +91,8 @@ def explain_no_run(clip: Clip, asked: bool) -> None:
         )
     elif asked:
         settings.hint(
-            f"{clip.path} has no run to go to. Call wandb.init first, "
-            "with monitor_gym=True if the video comes from another process.",
+            f"{clip.path} has no run to go to. Call wandb.init first, in a mode other than "
+            '"disabled". For a video from a worker process, also pass monitor_gym=True.',
             topic="no run",
         )
 

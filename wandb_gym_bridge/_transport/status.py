@@ -24,6 +24,7 @@ class Fact(str, enum.Enum):
     UNSUPPORTED = "unsupported"
     RLLIB_CALLBACK = "RLlib callback"
     FOLDER_WATCHED = "folder watched"
+    SCRIPT_LOGS_VIDEOS = "script logs videos"
     REPLAY = "replay"
     KEPT = "kept"  # a sentence about the episodes on disk, which ends the line in any case
 

@@ -136,8 +136,8 @@ class WandbCallback(_StockCallback):
     def _upload(self, paths: list[Path]) -> None:
         """As copies, since `wandb.save` takes a path for a pattern, and so misses `runs/[a]`."""
         for path in paths:
-            with guarded("upload", str(path), "Check that the run has not been finished."):
-                assert wandb.run, "there is no run"
+            with guarded("upload", str(path), "The file is left where it is."):
+                assert wandb.run, "the run has been finished"
                 copy = Path(wandb.run.dir, path.name)
                 files.replace(shutil.copyfile(path, files.draft_in(copy.parent)), copy)
                 wandb.save(copy, base_path=copy.parent)

@@ -115,10 +115,11 @@ class Metrics(KVWriter):
             )
         ended = self._model._episode_num - self._episodes_at_dump
         envs = self._model.n_envs
+        cure = "Lower log_interval." if ended else "Shorten the episodes, as with a TimeLimit."
         return (
             f"log_interval={self._log_interval} counts episodes, and "
             f"{f'only {ended}' if ended else 'none'} ended in {self._silence:,} steps over "
-            f"{envs} env{'s' * (envs != 1)}. Lower log_interval, or add a TimeLimit."
+            f"{envs} env{'s' * (envs != 1)}. {cure}"
         )
 
     @property

@@ -22,7 +22,7 @@ def test_black_clips_are_delivered_with_one_warning(runs, run, said, stream):
     assert [upload.shades for upload in runs.finish(run).videos] == [[0] * 4] * 2
     warning = said.one_warning()
     assert "rl-video-episode-0.mp4 is one colour" in warning
-    assert "MUJOCO_GL" in warning
+    assert "Check what render() returns" in warning
 
 
 def test_a_still_picture_gets_no_warning(runs, run, said):

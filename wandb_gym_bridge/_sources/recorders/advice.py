@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import sys
 from typing import Any
 
@@ -12,7 +13,6 @@ from ..._transport import status
 from . import adapters
 
 HINT_BYTES = 500_000_000
-_STREAM = "wandb_gym_bridge.configure(stream=True)"
 _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "pettingzoo.")
 
 
@@ -34,13 +34,13 @@ class OneColour:
 
     def warn(self, path: str) -> None:
         if self._frames > 1 and not self._has_picture:
-            warn(
-                f"{path} is one colour throughout, as when an env's render() draws nothing. It is "
-                "uploaded as it is. For MuJoCo, set MUJOCO_GL=egl or osmesa, and close no other "
-                "MuJoCo env in this process while one records. For pygame, try "
-                "SDL_VIDEODRIVER=offscreen.",
-                topic="one colour",
-            )
+            cure = "Check what render() returns."
+            if "mujoco" in sys.modules:
+                cure += " With MuJoCo, close no other env in this process while one records."
+            if "highway_env" in sys.modules and os.environ.get("SDL_VIDEODRIVER") == "dummy":
+                cure += " highway-env draws nothing under SDL_VIDEODRIVER=dummy: use offscreen."
+            message = f"{path} is one colour throughout, and is uploaded as it is. {cure}"
+            warn(message, topic="one colour")
 
 
 def may_stream(cls: type) -> bool:
@@ -56,10 +56,11 @@ def may_stream(cls: type) -> bool:
 
 
 def check_memory(path: str, frames: list[Any]) -> None:
-    if len(frames) * getattr(frames[-1], "nbytes", 0) > HINT_BYTES:
+    is_large = len(frames) * getattr(frames[-1], "nbytes", 0) > HINT_BYTES
+    if is_large and not settings.is_on("stream"):
         settings.hint(
             f"The recording of {path} holds over {HINT_BYTES // 10**6} MB of frames. "
-            f"{_STREAM} encodes them as they come.",
+            "wandb_gym_bridge.configure(stream=True) encodes them as they come.",
             topic="memory",
         )
 
@@ -77,7 +78,7 @@ def check_frames(path: str, frames: list[Any]) -> None:
         fault, cure = "floats from 0 to 1, so the video is black", '(frame * 255).astype("uint8")'
     else:
         return
-    message = f"The frames of {path} have {fault}. Have render() return {cure}, or call {_STREAM}."
+    message = f"The frames of {path} have {fault}. Have render() return {cure}."
     warn(message, topic="frame format")
 
 
