@@ -25,7 +25,8 @@ FRAMES = [frame(1), frame(2)]
 
 
 def test_the_traceback_of_an_unknown_fault(scripts):
-    code = "wandb.init(monitor_gym=True); import shutil; shutil.copyfile = None; record()"
+    code = "import shutil; shutil.copyfile = None\n"
+    code += "wandb.init(); wandb_gym_bridge.log_video([frame(1)])"
     done = scripts.run(code, warnings=["TypeError"])
     assert "Traceback" not in done.stderr
     cure = re.search(r"begin the script with (.*)\.", done.stderr)[1]
