@@ -9,17 +9,17 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ._core import at_exit, job_end, patching, process_state, settings, training_step
+from ._core import job_end, patching, process_state, settings, training_step
 from ._core.clip import clock
 from ._core.guard import guarded, warn
 from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import Watcher
-from ._transport import children, no_run, routing, status, tune, vector_envs
+from ._transport import no_run, routing, status, tune, vector_envs, workers
 from ._transport.notices import NoticeWriter
 from ._transport.status import PendingClip
-from ._wandb import hooks, stock_patch
+from ._wandb import hooks
 
 if TYPE_CHECKING:
     from ._delivery.session import Session
@@ -53,10 +53,10 @@ def install() -> None:
         table.hook()
         discover.hook()
         training_step.hook()
-        children.hook()
+        workers.hook()
         tune.hook()
         _vector_hooks.install()
-        children.follow_ranks()
+        workers.follow_ranks()
 
 
 def uninstall() -> None:
@@ -74,7 +74,7 @@ def uninstall() -> None:
 def launched(folders: list[str]) -> None:
     """At the start of each Python under `wandb-gym-bridge run`."""
     with guarded("follow the launcher"):
-        children.follow_launcher()
+        workers.follow_launcher()
         no_run.expect_run()
         for folder in folders:
             process_state.of(Watcher).add(folder)
@@ -111,7 +111,7 @@ def session_of(run: Any) -> Session | None:
 
 
 def run_starting() -> None:
-    if stock_patch.remove():  # while wandb knows of a patch, it ignores `monitor_gym`
+    if hooks.remove_stock_patch():  # while wandb knows of a patch, it ignores `monitor_gym`
         monitor()
 
 
@@ -162,7 +162,7 @@ def all_ended(is_sent: bool = True) -> None:
 
 
 def end_runs_at_exit() -> None:
-    at_exit.call_first(end_all)
+    job_end.call_first_at_exit(end_all)
 
 
 def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
@@ -217,7 +217,7 @@ def _release(sessions: list[Session], is_sent: bool) -> None:
 def _hook_wandb(wandb: ModuleType) -> None:
     cure = f"wandb {wandb.__version__} is unsupported; install a version that the README lists."
     with guarded("hook", "wandb", cure):
-        stock_was_monitoring = stock_patch.remove()
+        stock_was_monitoring = hooks.remove_stock_patch()
         listener: Any = sys.modules[__name__]
         hooks.hook(wandb, listener)
         if hooks.is_live_here(wandb.run):
@@ -235,10 +235,10 @@ def _after_fork() -> None:
     """The runs, recordings and workers are the parent's, not ours."""
     # Kept, because a lock that is finalized here would be released for the parent too.
     _inherited.append(process_state.renew(process_state.of(settings.Configured)))
-    children.after_fork()
+    workers.after_fork()
 
 
 _inherited: list[object] = []
 _vector_hooks = vector_envs.Hooks(lambda pids: collect(lambda report: report["pid"] in pids))
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=children.before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=workers.before_fork, after_in_child=_after_fork)

@@ -16,9 +16,9 @@ from . import _lifecycle
 from ._core import patching, process_state
 from ._core.clip import Origin
 from ._core.guard import guarded, warn
-from ._transport.child import Link
 from ._transport.notices import NoticeWriter
-from ._transport.ray_relay import RayChild, Relay
+from ._transport.ray_relay import RayChild, RelayReader
+from ._transport.workers import Link
 
 __all__ = ["init"]
 
@@ -70,7 +70,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     if not is_hooked:
         return context
     with guarded("connect to Ray's workers"):
-        writer.relays = [Relay(name)]
+        writer.relays = [RelayReader(name)]
         writer.post()
         _lifecycle.end_runs_at_exit()  # ahead of Ray's own exit handler
         patching.wrap(ray, "shutdown", patching.before(_close, "collect Ray's last videos"))

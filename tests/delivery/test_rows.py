@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._delivery.keys import MAX_PER_KEY
+from wandb_gym_bridge._delivery.labels import MAX_PER_KEY
 
 from ..conftest import is_installed
 from ..support.clips import deliver, placed

@@ -67,8 +67,8 @@ def test_a_killed_actor_costs_its_clip_and_a_warning(runs, run, said, tmp_path):
 
 def test_the_buffer_is_bounded(monkeypatch):
     name, namespace = "small", "wandb_gym_bridge"
-    mailbox = ray.remote(ray_relay.Buffer).options(name=name, namespace=namespace).remote(10)
-    assert ray.get(mailbox.put.remote(b"123456"))
+    buffer = ray.remote(ray_relay.Buffer).options(name=name, namespace=namespace).remote(10)
+    assert ray.get(buffer.put.remote(b"123456"))
     monkeypatch.setattr(ray_relay, "CALL_SECONDS", 1)
     monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
     writer = ray_relay.RelayWriter(name)
@@ -76,7 +76,7 @@ def test_the_buffer_is_bounded(monkeypatch):
         writer.send(b"123456")
     with pytest.raises(ValueError, match="limit"):
         writer.send(b"x" * 11)
-    assert ray.get(mailbox.take.remote()) == [b"123456"]
+    assert ray.get(buffer.take.remote()) == [b"123456"]
     writer.send(b"123456")
 
 

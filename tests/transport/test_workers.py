@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge._delivery import workers
+from wandb_gym_bridge._delivery import reports
 
 from ..support.clips import caught_up, traces
 from ..support.envs import Tiny, recorded
@@ -125,7 +125,7 @@ def test_the_last_clips_of_a_killed_parents_workers_reach_the_next_job(scripts):
 
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 def test_a_lost_worker_costs_only_its_own_clip(runs, run, said, monkeypatch, fate):
-    monkeypatch.setattr(workers, "ANSWER_SECONDS", 2)
+    monkeypatch.setattr(reports, "ANSWER_SECONDS", 2)
     envs = make_vector("async")
     step(envs)
     os.kill(envs.processes[0].pid, fate)

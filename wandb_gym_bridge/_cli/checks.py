@@ -80,7 +80,7 @@ def _describe_targets(name: str) -> str:
     return "hooks " + (", ".join(target.name for target, _ in found) or "nothing: no recorder yet")
 
 
-def _record(target: table.Target, recorder_class: Any, scratch: Path) -> str:
+def _record(target: table.Recorder, recorder_class: Any, scratch: Path) -> str:
     import imageio_ffmpeg
     import wandb
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from .._core import files, settings
 from .._delivery.last_line import how_to_send
-from .._delivery.outboxes import leftovers
+from .._delivery.outbox_reader import leftovers
 
 
 def checks() -> Iterator[dict[str, Any]]:

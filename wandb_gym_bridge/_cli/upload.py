@@ -18,7 +18,7 @@ from .. import _lifecycle
 from .._core import files, settings
 from .._core.clip import Clip
 from .._delivery import labels
-from .._delivery.outboxes import leftovers
+from .._delivery.outbox_reader import leftovers
 from .._delivery.session import Session
 from .._media.probe import Unfit, probe
 from .._transport import publishing

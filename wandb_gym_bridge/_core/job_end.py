@@ -1,9 +1,13 @@
-"""Tells a job that ran to its end from one that failed or was stopped."""
+"""How a job ends: well, or by a failure or a stop. And work that must be done at its exit."""
 
 from __future__ import annotations
 
+import atexit
+import contextlib
+import importlib
 import sys
 import threading
+from collections.abc import Callable
 
 from . import patching, process_state
 from .handlers import is_in_handler
@@ -62,3 +66,21 @@ def _exiting(code: object = None) -> None:
 
 def _is_at_exit() -> bool:
     return not threading.main_thread().is_alive()
+
+
+def call_first_at_exit(work: Callable[[], None]) -> None:
+    """Last in, first out: ahead of the handlers that stop wandb's service and kill the workers."""
+    # These refuse to load at exit, where a first video makes wandb or moviepy import them.
+    for module in ("concurrent.futures.thread", "concurrent.futures.process"):
+        importlib.import_module(module)
+    for handler in (_remember_ctrl_c, work):
+        atexit.unregister(handler)
+        atexit.register(handler)
+
+
+def _remember_ctrl_c() -> None:
+    # CPython forgets an unhandled Ctrl-C once source text is run, as by an import just now,
+    # and would exit with 1 instead of by SIGINT. Raising it that way reminds it.
+    if getattr(sys, "last_type", None) is KeyboardInterrupt and not hasattr(sys, "ps1"):
+        with contextlib.suppress(KeyboardInterrupt):
+            exec("raise KeyboardInterrupt")

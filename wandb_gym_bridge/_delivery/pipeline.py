@@ -18,16 +18,14 @@ from .._transport.outbox import Entry
 from .._transport.routing import Target
 from .._transport.status import LOST
 from .._wandb import internals
-from .axes import Axes
-from .calls import Calls
-from .keys import Keys, Upload
-from .outboxes import Outboxes, Resumed
-from .rows import Rows
+from .labels import Keys, Upload
+from .outbox_reader import OutboxReader, Resumed
+from .reports import Workers
+from .rows import Axes, Calls, Rows
 from .selection import Selection
-from .thread import POLL_SECONDS
 from .uploader import Uploader
-from .workers import Workers
 
+POLL_SECONDS = 0.2
 # wandb sends rows in batches, so a job that is killed may take its latest with it.
 KEEP_SECONDS = 120.0
 _ROUND_SECONDS = 0.05  # after which a `log` call that waits gets its turn
@@ -40,7 +38,7 @@ class Pipeline:
         self.is_busy = True  # with clips that are not yet ready for a row
         self._run, self._target = run, target
         budgets = Budgets()
-        self.outboxes = Outboxes(target.outbox, self.missed)
+        self.outboxes = OutboxReader(target.outbox, self.missed)
         self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
         self.uploader = Uploader(run, self.keys, self.missed, budgets, self._uploaded)
         self.rows = Rows(run, self.keys, Axes(run, tensorboard))

@@ -19,10 +19,10 @@ from .._transport.outbox import Outbox
 from .._transport.routing import Target
 from .._wandb import internals
 from . import last_line
-from .calls import Call
-from .pipeline import Pipeline
-from .thread import POLL_SECONDS, DeliveryThread
-from .workers import Report
+from .pipeline import POLL_SECONDS, Pipeline
+from .reports import Report
+from .rows import Call
+from .thread import DeliveryThread
 
 # A `log` call waits this long for clips, and then at most twice this long for its turn.
 CLIP_SECONDS, TURN_SECONDS = 1.0, 0.4

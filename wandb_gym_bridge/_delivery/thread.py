@@ -1,8 +1,4 @@
-"""The thread that does all of a run's delivery.
-
-The script's threads only hand it jobs and wait, holding no lock. So a signal's handler that
-interrupts one of them may hand it more.
-"""
+"""The thread that does all of a run's delivery."""
 
 from __future__ import annotations
 
@@ -17,15 +13,19 @@ from typing import Any, TypeVar
 
 from .._core.guard import guarded, output, print_waiting, remove_printer, warn
 from .._wandb import hooks
+from .pipeline import POLL_SECONDS
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.2
 STALL_SECONDS = 30.0
 
 
 class DeliveryThread:
-    """Between jobs it calls `routine`, which returns the seconds until it has more to do."""
+    """Between jobs it calls `routine`, which returns the seconds until it has more to do.
+
+    The script's threads only hand it jobs and wait, holding no lock. So a signal's handler that
+    interrupts one of them may hand it more.
+    """
 
     def __init__(self, routine: Callable[[], float]) -> None:
         self._routine = routine

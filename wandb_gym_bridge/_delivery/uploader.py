@@ -12,11 +12,11 @@ from typing import Any
 from .._core import files, settings
 from .._core.budgets import Budgets
 from .._core.guard import guarded
-from .._media.playable import Conversion
+from .._media.ffmpeg import Conversion
 from .._transport.outbox import Entry
 from .._wandb import internals
 from . import labels
-from .keys import Keys, Upload
+from .labels import Keys, Upload
 from .selection import Keyed
 
 # What https://docs.wandb.ai/models/track/limits advises for one run.

@@ -1,18 +1,25 @@
-"""Finds and starts ffmpeg."""
+"""Finds and starts ffmpeg, and converts files with it."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import imageio_ffmpeg
 
+from .._core import files
+from .probe import Probe, probe
+
 # The fastest preset whose files are about as small as moviepy's: see docs/performance.md.
 X264 = ["-preset", "veryfast", "-crf", "24"]
 X264 += ["-x264-params", "weightp=0:scenecut=0:trellis=1:b-adapt=0"]
+CONVERSION_SECONDS = 600.0
+_EVEN = "scale=out_range=tv,format=yuv444p,pad=ceil(iw/2)*2:ceil(ih/2)*2"
 
 
 class FfmpegError(RuntimeError):
@@ -71,3 +78,43 @@ class Ffmpeg:
             self._log.close()
             with contextlib.suppress(OSError):
                 self.output.unlink()
+
+
+class Conversion:
+    """Of our copy of a video, to what every browser plays."""
+
+    def __init__(self, file: Path, found: Probe) -> None:
+        self._file = file
+        self._start = time.monotonic()
+        video = ["-c:v", "copy"] if found.playable_pictures else ["-vf", _EVEN, *h264()]
+        # Left to guess, ffmpeg would take a playlist for one, and read what that points to.
+        source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
+        streams = ["-map", "0:v:0", "-map", "0:a:0?", "-map_metadata", "-1", "-c:a", "aac"]
+        self._arguments = [*source, *streams, *video]
+        self._ffmpeg = Ffmpeg(self._arguments, files.draft_in(file.parent))
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self._start
+
+    def is_over(self) -> bool:
+        if self._ffmpeg.process.poll() == -signal.SIGINT:  # before it left our process group
+            self._ffmpeg.release()
+            self._ffmpeg = Ffmpeg(self._arguments, self._ffmpeg.output)
+        return self._ffmpeg.process.returncode is not None or self.age > CONVERSION_SECONDS
+
+    def apply(self) -> Probe:
+        """Put the result in the file's place, or raise and leave the file as it was."""
+        try:
+            if self._ffmpeg.process.returncode is None:
+                raise FfmpegError(f"ffmpeg took over {CONVERSION_SECONDS:g} s")
+            if self._ffmpeg.process.returncode:
+                raise self._ffmpeg.failure()
+            found = probe(self._ffmpeg.output)
+            files.replace(self._ffmpeg.output, self._file)
+            return found
+        finally:
+            self.cancel()
+
+    def cancel(self) -> None:
+        self._ffmpeg.release()

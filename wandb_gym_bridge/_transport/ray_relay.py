@@ -16,9 +16,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from .._core.clip import new_id
 from .._core.guard import guarded
 from . import routing, status
-from .child import Child, Link
 from .notices import Notice
 from .outbox import Outbox
+from .workers import Child, Link
 
 CAPACITY_BYTES = 256_000_000
 CALL_SECONDS = 30.0
@@ -52,7 +52,7 @@ class Buffer:
         return self._notice
 
 
-class Relay:
+class RelayReader:
     """The driver's end."""
 
     def __init__(self, name: str) -> None:
@@ -62,7 +62,7 @@ class Relay:
             name=name, namespace=_NAMESPACE, num_cpus=0, scheduling_strategy=here
         ).remote(CAPACITY_BYTES)
         self._taking: Any = None
-        self._lock = threading.Lock()  # between the couriers of several runs
+        self._lock = threading.Lock()  # between the delivery threads of several runs
 
     def post(self, notice: Notice) -> None:
         if ray.is_initialized():  # else a call would start a new cluster
@@ -72,7 +72,7 @@ class Relay:
         with self._lock:
             if not ray.is_initialized():
                 return
-            # A call that timed out still empties the mailbox, so its answer must be waited for.
+            # A call that timed out still empties the buffer, so its answer must be waited for.
             self._taking = self._taking or self._buffer.take.remote()
             if ray.wait([self._taking], timeout=_DRAIN_SECONDS)[0]:
                 taking, self._taking = self._taking, None

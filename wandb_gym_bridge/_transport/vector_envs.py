@@ -9,7 +9,7 @@ from typing import Any
 from .._core import job_end, patching, process_state
 from .._core.patching import Function
 from .._core.training_step import Progress
-from . import children
+from . import workers
 
 _SB3 = "stable_baselines3.common.vec_env.subproc_vec_env"
 _GYM = ("gymnasium.vector", "gymnasium.experimental.vector", "gym.vector")
@@ -57,7 +57,7 @@ def _stepping(env: Any, *_args: Any, **_kwargs: Any) -> None:
 
 def _wrap_init(original: Function) -> Function:
     def init(*args: Any, **kwargs: Any) -> None:
-        with children.numbered_workers():
+        with workers.numbered_workers():
             original(*args, **kwargs)
 
     return init

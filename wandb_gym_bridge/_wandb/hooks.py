@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib
 import os
+import pkgutil
 import sys
 import threading
 from collections.abc import Iterable
-from types import ModuleType
+from types import CellType, FunctionType, ModuleType
 from typing import Any, Protocol
 
 from .._core import patching
@@ -19,6 +20,7 @@ _INIT_MODULE = "wandb.sdk.wandb_init"
 _ENDING = "deliver the run's last videos"
 _FOLLOW = "follow the run"
 _SERVICE_MODULES = ("wandb.sdk.lib.service_connection", "wandb.sdk.lib.service.service_connection")
+_GYM_MODULE = "wandb.integration.gym"
 
 
 class RunListener(Protocol):
@@ -108,7 +110,7 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
 
     # `wandb.gym` is a lazy loader with its own copy of the name.
     with contextlib.suppress(AttributeError, ImportError):  # a later wandb may drop it
-        for owner in (importlib.import_module("wandb.integration.gym"), wandb.gym):
+        for owner in (importlib.import_module(_GYM_MODULE), wandb.gym):
             owner.monitor  # noqa: B018 - loads it
             patching.replace(owner, "monitor", monitor)
     patching.wrap(run_class, "_log", wrap_log)
@@ -159,3 +161,49 @@ def may_have_timed_out(run: Any) -> bool:
     """Under `finish_timeout`, only wandb's word after a `finish` shows that it sent everything."""
     is_sent = vars(run).get("_is_finished") and vars(run).get("_finish_timed_out") is False
     return bool(getattr(run.settings, "finish_timeout", 0)) and not is_sent
+
+
+def remove_stock_patch() -> bool:
+    """Take wandb's own gym patch off. Returns whether any that wandb knows of was on."""
+    patches = sys.modules["wandb"].patched.get("gym", [])
+    was_on = bool(patches)
+    for name in {name for name, _ in patches}:
+        with contextlib.suppress(ImportError, AttributeError, ValueError):  # no class is so named
+            if _undo(pkgutil.resolve_name(name)):
+                patches[:] = [patch for patch in patches if patch[0] != name]
+    return was_on
+
+
+def _undo(recorder: Any) -> bool:
+    """Returns False, having changed nothing, for any patch but the one that wandb ships today."""
+    state = vars(recorder)
+    replaced = {name for name, value in state.items() if _is_wandbs(value)}
+    if not (replaced and "orig_close" in state and replaced <= {"close", "orig_close", "__del__"}):
+        return False
+    for name in replaced - {"close"}:  # `orig_close` too, if it ran twice
+        original = _lost(recorder, name.removeprefix("orig_"))
+        setattr(recorder, name, original) if original else delattr(recorder, name)
+    if "close" in replaced:
+        recorder.close = recorder.orig_close
+        del recorder.orig_close
+    elif not hasattr(recorder, "enabled"):
+        recorder.enabled = False  # someone has wrapped it since, so it stays, and lies idle
+    return True
+
+
+def _is_wandbs(value: object) -> bool:
+    return getattr(value, "__globals__", None) is vars(sys.modules.get(_GYM_MODULE, sys))
+
+
+def _lost(recorder: type, name: str) -> Any:
+    """A method that wandb overwrote without keeping it: ours, or else from the class's source."""
+    if ours := patching.replacement(recorder, name):
+        return ours
+    module = sys.modules[recorder.__module__]
+    code = module.__loader__.get_code(module.__name__)  # type: ignore[union-attr]
+    for scope in (recorder.__name__, name):
+        code = code and next(
+            (c for c in code.co_consts if getattr(c, "co_name", "") == scope), None
+        )
+    cells = code and tuple(CellType(recorder) for _ in code.co_freevars)  # for `super()`
+    return code and FunctionType(code, vars(module), closure=cells)

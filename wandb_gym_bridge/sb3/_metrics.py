@@ -2,19 +2,40 @@
 
 from __future__ import annotations
 
+import numbers
+import sys
 import time
 from typing import Any
 
+import numpy as np
+import wandb
+from gymnasium.wrappers import RecordEpisodeStatistics
 from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.logger import KVWriter, TensorBoardOutputFormat
+from stable_baselines3.common.logger import (
+    Figure,
+    HParam,
+    Image,
+    KVWriter,
+    TensorBoardOutputFormat,
+    Video,
+)
+from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import safe_mean
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecMonitor,
+    is_vecenv_wrapped,
+)
+from stable_baselines3.common.vec_env.base_vec_env import tile_images
 
 from .._core.guard import guarded, warn
 from .._delivery.session import Session
+from .._media.frames import FrameConverter, as_array
+from .._sources.log_video import log_video
 from .._wandb import internals
-from . import _values
 
 _MEANWHILE = "The callback logs them in the meantime."
 
@@ -55,7 +76,7 @@ class Metrics(KVWriter):
         for key, value in values.items():
             if key.startswith("time/") or "tensorboard" not in (excluded[key] or ()):
                 with guarded("log SB3's value", key, "Check its type and its shape."):
-                    row[key] = _values.for_row(self._session, key, value)
+                    row[key] = for_row(self._session, key, value)
         if row:  # even if it has only a video, which joins it on the way
             plain = {key: value for key, value in row.items() if value is not None}
             self._session.add_metrics({**plain, "global_step": step})
@@ -169,3 +190,86 @@ def _dump_rollouts(model: Any) -> None:
     steps = model.num_timesteps - model._num_timesteps_at_start
     model.logger.record("time/fps", int(steps / seconds))
     model.logger.dump(model.num_timesteps)
+
+
+class EpisodeCounter:
+    """For envs with no `Monitor`, fills the buffer from which SB3 derives `rollout/`."""
+
+    def __init__(self) -> None:
+        self.supplied = False
+        self._needed = False
+        self._counted_until = -1
+        self._returns = self._lengths = np.zeros(0)
+
+    def start(self, model: BaseAlgorithm) -> None:
+        env = model.env
+        assert env is not None
+        can_ask = isinstance(env.unwrapped, DummyVecEnv | SubprocVecEnv)
+        monitors = (Monitor, RecordEpisodeStatistics) if can_ask else ()
+        self._needed = not is_vecenv_wrapped(env, VecMonitor) and not any(
+            any(env.env_is_wrapped(monitor)) for monitor in monitors
+        )
+        if self._needed and can_ask:  # any other VecEnv may report episodes in its own way
+            self._explain(model)
+        if model.num_timesteps != self._counted_until or len(self._returns) != env.num_envs:
+            # A model that goes on learning may be in mid-episode, with a sum that we missed.
+            self._returns = np.full(env.num_envs, np.nan if model.num_timesteps else 0.0)
+            self._lengths = np.zeros(env.num_envs)
+
+    def on_step(self, model: BaseAlgorithm, variables: dict[str, Any]) -> None:
+        if not self._needed or "dones" not in variables:
+            return
+        normalizer = model.get_vec_normalize_env()
+        self._returns += normalizer.get_original_reward() if normalizer else variables["rewards"]
+        self._lengths += 1
+        self._counted_until = model.num_timesteps
+        for index in np.flatnonzero(variables["dones"]):
+            total, length = float(self._returns[index]), int(self._lengths[index])
+            self._returns[index] = self._lengths[index] = 0
+            if "episode" not in variables["infos"][index] and not np.isnan(total):
+                self._explain(model)
+                assert model.ep_info_buffer is not None
+                model.ep_info_buffer.append({"r": round(total, 6), "l": length})
+
+    def _explain(self, model: BaseAlgorithm) -> None:
+        self.supplied = True
+        warn(
+            f"The VecEnv of {model.n_envs} has no Monitor, so SB3 logs no rollout/ values. "
+            "Wrap it in VecMonitor, inside any VecNormalize. "
+            "The callback counts episodes in the meantime."
+        )
+
+
+def for_row(session: Session, key: str, value: Any) -> Any:
+    """As W&B's own type. None for a value that goes to the run by another way."""
+    if isinstance(value, numbers.Real | str):
+        return value
+    if isinstance(value, Video):  # as any clip, it joins the next row, which is this one
+        batches = as_array(value.frames).swapaxes(0, 1)
+        return log_video((_picture(batch, "NCHW") for batch in batches), key, value.fps, None)
+    if isinstance(value, HParam):
+        hparams = dict(value.hparam_dict)
+        return session.thread.tell(lambda: session.run.config.setdefaults(hparams))
+    if isinstance(value, Image):
+        if isinstance(value.image, str):
+            return wandb.Image(value.image)
+        import PIL.Image  # given an array, wandb would stretch its contrast
+
+        pixels = FrameConverter(key)(_picture(as_array(value.image), value.dataformats))
+        return wandb.Image(PIL.Image.fromarray(pixels))
+    if isinstance(value, Figure):
+        image = wandb.Image(value.figure)
+        if value.close and (pyplot := sys.modules.get("matplotlib.pyplot")):
+            pyplot.close(value.figure)
+        return image
+    if hasattr(value, "shape"):
+        array = as_array(value)
+        return array.item() if array.size == 1 else wandb.Histogram(array.ravel().tolist())
+    return None  # as for TensorBoard, which shows no other type
+
+
+def _picture(array: Any, axes: str) -> Any:
+    """Height, width and channels, with a batch laid out as a grid."""
+    for axis in set("NC") - set(axes.upper()):
+        array, axes = array[np.newaxis], axis + axes
+    return tile_images(array.transpose([axes.upper().index(axis) for axis in "NHWC"]))

@@ -11,9 +11,43 @@ import math
 import os
 import types
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from .episode import Episode
+from ..._core.success import OUTCOMES, success_of
+
+
+@dataclass
+class ClipEpisode:
+    """The first episode of a clip."""
+
+    seen_from_reset: bool = False
+    steps: int = 0
+    reward: float | None = 0.0
+    ended: bool = False
+    success: bool | None = None  # by its last step
+    shows_more: bool = False  # the clip goes on into another episode
+
+    def add_step(self, reward: Any, done: Any, info: Any) -> None:
+        if self.ended:
+            return
+        self.steps += 1
+        self.ended = bool(done)
+        self.success = success_of(info) if self.ended else None
+        try:
+            self.reward = None if self.reward is None else self.reward + float(reward)
+        except (TypeError, ValueError, RuntimeError):  # a vector of rewards has no one return
+            self.reward = None
+
+    def confirm(self, monitored: Mapping[str, Any] | None) -> None:
+        """Go by the record of SB3's `Monitor` alone, if it is of the steps seen here."""
+        self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
+        self.reward = float(monitored["r"]) if monitored else None
+
+    def results(self) -> dict[str, Any]:
+        """For its `Clip`. It goes by steps, as a recorder may capture more frames or fewer."""
+        is_whole = self.seen_from_reset and self.ended and not self.shows_more
+        return {"episode_return": self.reward, "note": OUTCOMES[self.success]} if is_whole else {}
 
 
 class RecorderAdapter:
@@ -51,7 +85,7 @@ class RecorderAdapter:
         """Whether a clip that just began did so at a reset which `reset` did not make."""
         return False
 
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         _, reward, terminated, truncated, info = result
         if any(math.prod(getattr(value, "shape", ())) != 1 for value in (terminated, truncated)):
             episode.reward = None  # many envs in one, as a GPU simulator has them
@@ -69,7 +103,7 @@ class VectorAdapter(RecorderAdapter):
     def starts_at_reset(self, wrapper: Any) -> bool:
         return bool(wrapper._video_name == f"{wrapper.name_prefix}-episode-{wrapper.episode_id}")
 
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         _, rewards, terminated, truncated, infos = result
         episode.add_step(rewards[0], terminated[0] or truncated[0], _first_info(infos))
 
@@ -78,7 +112,7 @@ class VectorAdapter(RecorderAdapter):
 
 
 class PettingZooAdapter(RecorderAdapter):
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         """Several agents have no one return."""
 
 
@@ -97,7 +131,7 @@ class Sb3Adapter(RecorderAdapter):
         writer.recorded_frames = []
         writer.recording = False
 
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         # The rewards may be normalized here, so only Monitor's figure will do.
         _, _, dones, infos = result
         episode.add_step(0, dones[0], infos[0])
@@ -142,7 +176,7 @@ class LegacyAdapter(RecorderAdapter):
         writer.write_metadata()
         writer._closed = True
 
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         _, reward, *ends, info = result  # one flag in gym's old API, two in the new
         if getattr(ends[0], "ndim", 0):  # a vector env
             reward, ends, info = reward[0], [end[0] for end in ends], _first_info(info)
@@ -154,7 +188,7 @@ class LegacySb3Adapter(LegacyAdapter):
 
     step = "step_wait"
 
-    def score(self, episode: Episode, result: Any) -> None:
+    def score(self, episode: ClipEpisode, result: Any) -> None:
         Sb3Adapter().score(episode, result)
 
 

@@ -17,8 +17,7 @@ from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, retried_later, warn
 from ..._transport import publishing, routing, status
 from . import advice, registry
-from .adapters import RecorderAdapter
-from .episode import Episode
+from .adapters import ClipEpisode, RecorderAdapter
 
 if TYPE_CHECKING:
     from .stream import FrameStream
@@ -74,7 +73,7 @@ class Recording:
         self.adapter = adapter
         self.path = adapter.path(writer)
         self.phase = Phase.RECORDING
-        self.episode = Episode()
+        self.episode = ClipEpisode()
         self.frames = 0
         self.is_cut_off = False  # by `close` or the run's end
         self.stream: FrameStream | None = None

@@ -12,13 +12,13 @@ from ..._core import patching
 from ..._core.guard import guarded, warn
 from ..._transport import status
 from ..._transport.status import Fact
-from . import adapters, registry, save_video, wrappers, writers
+from . import adapters, registry, wrapper_patches, writer_patches
 
 Version = tuple[int, ...]
 
 
 class Role(NamedTuple):
-    """What a target is: a writer, a wrapper, or both."""
+    """What a recorder is: a writer, a wrapper, or both."""
 
     adapter: adapters.RecorderAdapter
     writes: bool = True
@@ -34,7 +34,7 @@ _LEGACY_WRAPPER = Role(adapters.LegacyAdapter(), writes=False)
 _LEGACY_SB3 = Role(adapters.LegacySb3Adapter(), writes=False)
 
 
-class Target(NamedTuple):
+class Recorder(NamedTuple):
     library: str
     since: Version
     before: Version | None  # None: later versions are tried with this adapter too
@@ -47,20 +47,20 @@ class Target(NamedTuple):
 
 
 _MONITORING = "wrappers.monitoring.video_recorder.VideoRecorder"
-TARGETS = (
-    Target("gym", (0, 21), None, _MONITORING, _VIDEO_RECORDER),
-    Target("gym", (0, 21), None, "wrappers.RecordVideo", _LEGACY_WRAPPER),
-    Target("gymnasium", (0, 26), (1, 0), _MONITORING, _VIDEO_RECORDER),
-    Target("gymnasium", (0, 26), (1, 0), "wrappers.RecordVideo", _LEGACY_WRAPPER),
-    Target("gymnasium", (0, 28), (1, 0), "experimental.wrappers.RecordVideoV0", _RECORD_VIDEO),
-    Target("gymnasium", (1, 0), None, "wrappers.RecordVideo", _RECORD_VIDEO),
-    Target("gymnasium", (1, 2, 1), None, "wrappers.vector.RecordVideo", _VECTOR),
-    Target("stable_baselines3", (1, 0), (2, 4), "common.vec_env.VecVideoRecorder", _LEGACY_SB3),
-    Target("stable_baselines3", (2, 4), None, "common.vec_env.VecVideoRecorder", _SB3),
-    Target("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideo", _PETTINGZOO),
-    Target("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideoParallel", _PETTINGZOO),
+RECORDERS = (
+    Recorder("gym", (0, 21), None, _MONITORING, _VIDEO_RECORDER),
+    Recorder("gym", (0, 21), None, "wrappers.RecordVideo", _LEGACY_WRAPPER),
+    Recorder("gymnasium", (0, 26), (1, 0), _MONITORING, _VIDEO_RECORDER),
+    Recorder("gymnasium", (0, 26), (1, 0), "wrappers.RecordVideo", _LEGACY_WRAPPER),
+    Recorder("gymnasium", (0, 28), (1, 0), "experimental.wrappers.RecordVideoV0", _RECORD_VIDEO),
+    Recorder("gymnasium", (1, 0), None, "wrappers.RecordVideo", _RECORD_VIDEO),
+    Recorder("gymnasium", (1, 2, 1), None, "wrappers.vector.RecordVideo", _VECTOR),
+    Recorder("stable_baselines3", (1, 0), (2, 4), "common.vec_env.VecVideoRecorder", _LEGACY_SB3),
+    Recorder("stable_baselines3", (2, 4), None, "common.vec_env.VecVideoRecorder", _SB3),
+    Recorder("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideo", _PETTINGZOO),
+    Recorder("pettingzoo", (1, 27), None, "utils.wrappers.RecordVideoParallel", _PETTINGZOO),
 )
-LIBRARIES = tuple(dict.fromkeys(target.library for target in TARGETS))
+LIBRARIES = tuple(dict.fromkeys(recorder.library for recorder in RECORDERS))
 # Hooked when imported themselves, because they load moviepy.
 _SAVE_VIDEO_MODULES = ("gym.utils.save_video", "gymnasium.utils.save_video")
 
@@ -69,28 +69,28 @@ def hook() -> None:
     for library in LIBRARIES:
         patching.when_imported(library, _hook_library)
     for module in _SAVE_VIDEO_MODULES:
-        patching.when_imported(module, save_video.hook)
+        patching.when_imported(module, writer_patches.hook_save_video)
     registry.hook()
 
 
-def survey(library: ModuleType) -> Iterator[tuple[Target, type | str]]:
-    """Each target for this version, with its class or with why it does not fit."""
+def survey(library: ModuleType) -> Iterator[tuple[Recorder, type | str]]:
+    """Each recorder for this version, with its class or with why it does not fit."""
     from packaging import version as versions
 
     try:
         version = versions.Version(library.__version__).release
     except versions.InvalidVersion:  # a build from source, so most likely a new one
         version = (sys.maxsize,)
-    for target in TARGETS:
-        in_range = target.since <= version and (not target.before or version < target.before)
-        if target.library == library.__name__ and in_range:
-            yield target, _resolve(target)
+    for recorder in RECORDERS:
+        in_range = recorder.since <= version and (not recorder.before or version < recorder.before)
+        if recorder.library == library.__name__ and in_range:
+            yield recorder, _resolve(recorder)
 
 
-def misfits(library: ModuleType, found: list[tuple[Target, type | str]]) -> list[str]:
+def misfits(library: ModuleType, found: list[tuple[Recorder, type | str]]) -> list[str]:
     if not found and library.__name__ != "pettingzoo":  # which had no recorder at first
         return ["it is too old"]
-    return [f"{target.name} {cls}" for target, cls in found if isinstance(cls, str)]
+    return [f"{recorder.name} {cls}" for recorder, cls in found if isinstance(cls, str)]
 
 
 def _hook_library(library: ModuleType) -> None:
@@ -106,33 +106,33 @@ def _hook_library(library: ModuleType) -> None:
         warn(message)
         status.sources().lasting_facts[Fact.UNSUPPORTED] = message
         status.note(Fact.UNSUPPORTED, message)
-    for target, cls in found:
+    for recorder, cls in found:
         if not isinstance(cls, str):
-            with guarded("hook", target.full_name):
-                _hook_class(cls, target.role)
+            with guarded("hook", recorder.full_name):
+                _hook_class(cls, recorder.role)
 
 
 def _hook_class(cls: type, role: Role) -> None:
     if role.writes:
-        writers.hook(cls, role.adapter)
+        writer_patches.hook(cls, role.adapter)
     if role.wraps:
-        (wrappers.hook if role.writes else wrappers.hook_legacy)(cls, role.adapter)
+        (wrapper_patches.hook if role.writes else wrapper_patches.hook_legacy)(cls, role.adapter)
 
 
-def _resolve(target: Target) -> type | str:
-    module, _, name = target.full_name.rpartition(".")
+def _resolve(recorder: Recorder) -> type | str:
+    module, _, name = recorder.full_name.rpartition(".")
     try:
         cls: type = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):
         return "is gone"
-    adapter, methods, attributes = target.role.adapter, set(), set()
-    if target.role.writes:
+    adapter, methods, attributes = recorder.role.adapter, set(), set()
+    if recorder.role.writes:
         methods |= {adapter.capture, adapter.stop}
         attributes |= adapter.attributes
-    if target.role.wraps:
+    if recorder.role.wraps:
         methods |= {adapter.step, "reset", "close"}
         attributes |= {"recording", "step_id", "name_prefix"}
-    if not target.role.writes:
+    if not recorder.role.writes:
         methods |= {"start_video_recorder", "close_video_recorder"}
     missing = {name for name in methods if not callable(getattr(cls, name, None))}
     missing |= attributes - adapters.names_used(cls.__mro__)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import logging
+import os
 import shutil
+import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
 import gymnasium as gym
 import wandb
+from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
 from .. import _lifecycle
-from .._core import files, settings
+from .._core import files, patching, process_state, settings
 from .._core.guard import guarded
 from .._transport import routing, status
-from . import _normalization, _saves
-from ._episodes import EpisodeCounter
+from . import _normalization
 from ._evaluation import Evaluation
-from ._metrics import Metrics
+from ._metrics import EpisodeCounter, Metrics
 
 _stock_logger = logging.getLogger(_StockCallback.__module__)
 _METRICS = "keep SB3's metrics coming"
@@ -81,7 +84,7 @@ class WandbCallback(_StockCallback):
         super()._on_training_start()
         if self._evaluation:
             self._evaluation.start(self.model, masked=bool(self.locals.get("use_masking")))
-        _saves.follow(self.model, self._on_save)
+        _follow_saves(self.model, self._on_save)
         self._metrics = None
         session = _lifecycle.session_of(wandb.run)
         if session and session.target in routing.live_targets():
@@ -109,7 +112,7 @@ class WandbCallback(_StockCallback):
         if self._metrics:
             with guarded(_METRICS):
                 self._metrics.on_end(incomplete=self._episodes.supplied)
-        _saves.leave(self.model)
+        process_state.of(_Listeners).pop(self.model, None)
         super()._on_training_end()
 
     def save_model(self) -> None:
@@ -148,3 +151,21 @@ class WandbCallback(_StockCallback):
             with guarded("record an evaluation episode", cure=cure) as attempt:
                 evaluation.record(self.model, target)
             status.count(target, number=attempt.failed)
+
+
+class _Listeners(weakref.WeakKeyDictionary[Any, "weakref.WeakMethod[Callable[[Path], None]]"]):
+    """By model. Nothing is put on the model, as SB3 would save that too."""
+
+
+def _follow_saves(model: BaseAlgorithm, listener: Callable[[Path], None]) -> None:
+    """Tell `listener` whenever the model is saved, by whichever callback."""
+    process_state.of(_Listeners)[model] = weakref.WeakMethod(listener)
+    if patching.active:
+        patching.wrap(BaseAlgorithm, "save", patching.after(_saved, "follow a saved model"))
+
+
+def _saved(model: BaseAlgorithm, path: Any, *_args: Any, **_kwargs: Any) -> None:
+    reference = process_state.of(_Listeners).get(model)
+    listener = reference() if reference else None
+    if listener and isinstance(path, str | os.PathLike):  # else it is an open file
+        listener(Path(path if Path(path).suffix else f"{path}.zip"))  # as SB3 names it

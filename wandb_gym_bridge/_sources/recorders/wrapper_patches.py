@@ -11,11 +11,10 @@ from ..._core import patching
 from ..._core.guard import guarded
 from ..._core.patching import Function
 from ..._transport import status
-from . import recordings, registry, writers
-from .adapters import RecorderAdapter
-from .episode import Episode
+from . import recordings, registry, writer_patches
+from .adapters import ClipEpisode, RecorderAdapter
 from .recordings import Recording
-from .writers import FOLLOW
+from .writer_patches import FOLLOW
 
 
 def hook(cls: type, adapter: RecorderAdapter) -> None:
@@ -36,7 +35,7 @@ def hook_legacy(cls: type, adapter: RecorderAdapter) -> None:
             recording.adapter = adapter
             recording.belongs_to(wrapper)
 
-    patching.wrap(cls, "__init__", writers.wrap_init)
+    patching.wrap(cls, "__init__", writer_patches.wrap_init)
     patching.wrap(cls, "start_video_recorder", patching.after(started, FOLLOW))
     hook(cls, adapter)
 
@@ -45,7 +44,7 @@ def _recording_of(adapter: RecorderAdapter, wrapper: Any) -> Recording | None:
     with guarded(FOLLOW):
         if patching.active and registry.know(wrapper) and vars(wrapper).get("recording"):
             _share_identity(adapter, wrapper)
-            return writers.find_recording(adapter, adapter.writer(wrapper))
+            return writer_patches.find_recording(adapter, adapter.writer(wrapper))
     return None
 
 
@@ -114,7 +113,7 @@ def _begin_episode(adapter: RecorderAdapter, wrapper: Any) -> None:
     registry.know(wrapper).reset_at = wrapper.step_id
     if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
         is_fresh = recording.frames == 1 or not recording.episode.steps
-        recording.episode = Episode(seen_from_reset=is_fresh)
+        recording.episode = ClipEpisode(seen_from_reset=is_fresh)
 
 
 def _wrap_close(adapter: RecorderAdapter, original: Function) -> Function:

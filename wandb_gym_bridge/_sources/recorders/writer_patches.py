@@ -6,12 +6,14 @@ import contextlib
 import functools
 import os
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from ..._core import files, patching, settings
+from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._core.patching import Function
-from ..._transport import routing, status
+from ..._transport import publishing, routing, status
 from ..._transport.status import Fact
 from . import advice, recordings, registry
 from .adapters import RecorderAdapter
@@ -229,3 +231,22 @@ def _forget(writer: Any) -> None:
     if recording := recordings.existing(writer):
         with recording.held():
             recording.release()
+
+
+def hook_save_video(module: ModuleType) -> None:
+    """Through the moviepy class that it names, as scripts bind it by `from ... import`."""
+
+    class ImageSequenceClip(module.ImageSequenceClip):  # type: ignore[misc,name-defined]
+        def write_videofile(self, filename: str, *args: Any, **kwargs: Any) -> Any:
+            result = super().write_videofile(filename, *args, **kwargs)
+            if patching.active:
+                with guarded("deliver", filename):
+                    status.note(status.Fact.RECORDER_MADE)
+                    publishing.publish(Clip.named(os.path.abspath(filename), began=routing.now()))
+                    colour = advice.OneColour()
+                    for frame in self.sequence if routing.target_for() else ():
+                        colour.add(frame)
+                    colour.warn(filename)
+            return result
+
+    patching.replace(module, "ImageSequenceClip", ImageSequenceClip)

@@ -1,4 +1,4 @@
-"""The outboxes that one run drains: its own, and those that its dead jobs left."""
+"""Reads a run's outboxes: its own, and those that its dead jobs left."""
 
 from __future__ import annotations
 
@@ -12,20 +12,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import BaseFileLock
+import filelock
 
 from .._core import files
 from .._core.guard import guarded, warn
 from .._media.probe import probe
 from .._transport.outbox import Entry, NewerFormat, Outbox, name_for, read_entry
 from .._transport.status import LOST
-from . import locks
 
 # For what dead jobs leave in one folder, newest first.
 MAX_DAYS, MAX_MEGABYTES, MAX_OUTBOXES = 30, 5000, 1000
 _EMPTY_SECONDS = 3600  # before which a live job may not have locked it yet
 _ALIVE = "alive"  # a file that a job touches while its clips are in rows
 _ALIVE_SECONDS = 5.0  # by which that may lag
+_LOCK = "lock"  # tells a live job's outbox from a dead one's
+_held: set[filelock.BaseFileLock] = set()
 
 
 class Resumed(NamedTuple):
@@ -35,24 +36,24 @@ class Resumed(NamedTuple):
     last_row_time: float
 
 
-class Outboxes:
+class OutboxReader:
     def __init__(self, own: Outbox, missed: Counter[str]) -> None:
         self._own, self._missed = own, missed
         self._root = Path(own.folder).parent
-        self._locks: dict[Outbox, BaseFileLock | None] = {}
+        self._locks: dict[Outbox, filelock.BaseFileLock | None] = {}
         self.unread: dict[Path, Outbox] = {}  # adopted entries, and those to be tried again
         self._first_missing: dict[Outbox, int] = {}  # the step, for each that was adopted
         self._left: set[str] = set()  # the names of entries that are damaged
 
     def claim(self) -> None:
         """Make and lock our own, again if it has gone."""
-        if self._own in self._locks and Path(self._own.folder, locks.NAME).exists():
+        if self._own in self._locks and Path(self._own.folder, _LOCK).exists():
             return
         is_first, self._locks[self._own] = self._own not in self._locks, None
         with guarded("prepare", self._own.folder, "Give wandb.init another `dir`."):
             self._own.make()
-            Path(self._own.folder, locks.NAME).touch()
-            self._locks[self._own] = locks.acquire(self._own.folder)
+            Path(self._own.folder, _LOCK).touch()
+            self._locks[self._own] = _lock(self._own.folder)
         if is_first:
             with guarded("clear away old outboxes in", str(self._root)):
                 _prune(self._root)
@@ -64,7 +65,7 @@ class Outboxes:
             for folder in _mine(self._root, name_for(run)):
                 outbox = Outbox(str(folder), run)
                 is_new = outbox != self._own and outbox not in self._locks
-                if is_new and (lock := locks.acquire(folder)):
+                if is_new and (lock := _lock(folder)):
                     self._locks[outbox] = lock
                     _remove_notices(folder)
                     self._first_missing[outbox] = _first_missing_step(folder, resumed)
@@ -109,7 +110,7 @@ class Outboxes:
         while self._locks:
             outbox, lock = self._locks.popitem()
             if lock:
-                locks.release(lock)
+                _unlock(lock)
             for path in outbox.paths("ready"):
                 with contextlib.suppress(ValueError, OSError):
                     if "report" in read_entry(path):
@@ -149,7 +150,7 @@ class Outboxes:
 def leftovers(root: Path) -> Iterator[tuple[str, int]]:
     """The run and the number of clips in each outbox that a dead job left."""
     for folder in _mine(root, f"{files.PREFIX}-outbox-"):
-        if locks.is_free(folder) and (runs := _runs_of_clips(folder)):
+        if _is_free(folder) and (runs := _runs_of_clips(folder)):
             yield runs[0], len(runs)
 
 
@@ -203,7 +204,7 @@ def _prune(root: Path) -> None:
             megabytes += sum(video.stat().st_size for video in path.glob("*.video")) / 1e6
             is_over = age > MAX_DAYS * 86400 or megabytes > MAX_MEGABYTES or number >= MAX_OUTBOXES
             is_empty = age > _EMPTY_SECONDS and Outbox(str(path), "").is_empty()
-            if (is_over or is_empty) and locks.is_free(path):
+            if (is_over or is_empty) and _is_free(path):
                 if runs := _runs_of_clips(path):
                     warn(
                         f"Removed {len(runs)} videos that a killed job of run {runs[0]} left in "
@@ -212,3 +213,39 @@ def _prune(root: Path) -> None:
                         topic="pruned",
                     )
                 shutil.rmtree(path)
+
+
+def _lock(folder: str | Path) -> filelock.BaseFileLock | None:
+    """None if a live job has it."""
+    lock = filelock.FileLock(Path(folder, _LOCK), thread_local=False)
+    _held.add(lock)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        _held.discard(lock)
+        return None
+    return lock
+
+
+def _unlock(lock: filelock.BaseFileLock) -> None:
+    lock.release()
+    _held.discard(lock)
+
+
+def _is_free(folder: str | Path) -> bool:
+    if lock := _lock(folder):
+        _unlock(lock)
+    return lock is not None
+
+
+def _close_inherited() -> None:
+    """Before filelock 4, a forked child keeps its parent's lock held after the parent's death."""
+    while _held:
+        context = _held.pop()._context
+        descriptor, context.lock_file_fd = context.lock_file_fd, None  # so it never unlocks
+        if descriptor is not None:
+            os.close(descriptor)
+
+
+if hasattr(os, "register_at_fork") and int(filelock.__version__.partition(".")[0]) < 4:
+    os.register_at_fork(after_in_child=_close_inherited)

@@ -1,28 +1,35 @@
-"""The side of a process that publishes to another's run."""
+"""Links each new process to its parent's run: by fork, in a pickle, or in a variable."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
 import json
 import os
+import platform
 import sys
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from .._core import at_exit, files, process_state, settings
+from .._core import files, job_end, patching, process_state, settings
 from .._core.clip import Origin, clock, new_id
 from .._core.guard import guarded, output, retried_later
+from .._core.patching import Function
 from . import routing, status
-from .notices import Notice
+from .notices import Notice, NoticeWriter, address
 from .outbox import Outbox
 from .routing import Target
 
 _GRACE_SECONDS = 1.0  # for a notice that was removed by accident to be put back
+_VARIABLE = "_WANDB_GYM_BRIDGE_PARENT"
+_ACTION = "connect to a child process"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +49,8 @@ def join(link: Link) -> None:
 
 
 class Child:
+    """The side of a process that publishes to another's run."""
+
     poll_seconds = 0.1
     is_remote = False
 
@@ -78,10 +87,10 @@ class Child:
         last, seen = self._last_read
         while time.monotonic() < seen + _GRACE_SECONDS and last and not os.path.exists(last):
             time.sleep(0.02)
-        for address in self.link.addresses:
+        for path in self.link.addresses:
             with contextlib.suppress(OSError):
-                notice: Notice = json.loads(files.patiently(Path(address).read_bytes))
-                self._last_read = address, time.monotonic()
+                notice: Notice = json.loads(files.patiently(Path(path).read_bytes))
+                self._last_read = path, time.monotonic()
                 return notice
         return None
 
@@ -145,7 +154,7 @@ class Child:
 
     def _begin_listening(self) -> None:
         """Only now, so that a child which records nothing pays for none of it."""
-        at_exit.call_first(self._leave)
+        job_end.call_first_at_exit(self._leave)
         # multiprocessing's children skip atexit, and on Ctrl-C SB3's leave their env open.
         sys.modules["multiprocessing.util"].Finalize(None, self._leave, exitpriority=0)
         # A thread, because a worker's own loop is blocked on its next command.
@@ -171,3 +180,117 @@ class Child:
                 self.report()
                 status.finish_pending(lambda _key, _recording: True)
                 self.report()
+
+
+class _Starting(threading.local):
+    workers: Iterator[int] | None = None  # numbers those of the vector env that is being made
+    starting: Link | None = None  # for the process that is being started
+    forking: Link | None = None
+
+
+_thread = _Starting()
+
+
+def hook() -> None:
+    patching.when_imported("multiprocessing.process", _hook_process)
+
+
+@contextlib.contextmanager
+def numbered_workers() -> Iterator[None]:
+    outer, _thread.workers = _thread.workers, itertools.count()
+    try:
+        yield
+    finally:
+        _thread.workers = outer
+
+
+def before_fork() -> None:
+    _thread.forking = _thread.starting
+    if patching.active and not _thread.forking:
+        with guarded(_ACTION):
+            _thread.forking = _link()
+
+
+def after_fork() -> None:
+    link, _thread.workers, _thread.starting = _thread.forking, None, None
+    if link:
+        join(link)
+
+
+def follow_launcher() -> None:
+    """In each Python under `wandb-gym-bridge run`, which may start others in ways unseen."""
+    # A variable also reaches other machines and batch jobs, which are not ours.
+    job = [platform.node(), os.environ.get("SLURM_JOB_ID")]
+    given = json.loads(os.environ.get(_VARIABLE, "{}"))
+    if given.get("job") == job:
+        inherited = Link(tuple(given["addresses"]), Origin(clock(), 0), {}, rank=given["rank"])
+        own = _own_link()
+        if own and own.rank != inherited.rank:  # this is a rank, and those are torchrun's
+            inherited = dataclasses.replace(own, addresses=own.addresses + inherited.addresses)
+        join(inherited)
+    link = _link()
+    os.environ[_VARIABLE] = json.dumps({"job": job, "addresses": link.addresses, "rank": link.rank})
+
+
+def follow_ranks() -> None:
+    """torchrun's ranks on one machine find each other's notices, by a name that they share."""
+    error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")
+    size = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    if error_file is None or int(os.environ.get("WORLD_SIZE", 1)) < 2 or _own_link():
+        return
+    attempt = os.path.dirname(os.path.dirname(error_file))
+    if error_file in ("", os.devnull):  # under --log-dir /dev/null, they share only their parent
+        attempt = os.environ.setdefault(f"{_VARIABLE}_TORCHRUN", str(os.getppid()))
+    job = hashlib.sha256(os.fsencode(platform.node() + attempt)).hexdigest()[:24]
+    # A child of the rank has these variables too, and must leave the rank's notice alone.
+    if os.environ.setdefault(f"{_VARIABLE}_RANK_{job}", str(os.getpid())) == str(os.getpid()):
+        process_state.of(NoticeWriter).open(f"{job}-{os.environ['LOCAL_RANK']}")
+    addresses = tuple(address(f"{job}-{rank}") for rank in range(size))
+    join(Link(addresses, Origin(clock(), 0), {}, rank=int(os.environ["RANK"])))
+
+
+def _own_link() -> Link | None:
+    way = routing.routes().parent
+    return way.link if isinstance(way, Child) else None
+
+
+def _link(worker: int | None = None) -> Link:
+    """For a child of this process."""
+    own = _own_link()
+    addresses = (
+        process_state.of(NoticeWriter).open(),
+        *(own.addresses if own and routing.parent() else ()),
+    )
+    if own and worker is None:
+        worker = own.worker
+    return Link(addresses, Origin.here(), settings.chosen(), worker, own.rank if own else None)
+
+
+@dataclasses.dataclass
+class _JoinWhenUnpickled:
+    """Travels in a pickled `Process`. Unpickling it imports the bridge, and joins."""
+
+    link: Link
+
+    def __reduce__(self) -> tuple[Function, tuple[Link]]:
+        return join, (self.link,)
+
+
+def _hook_process(module: ModuleType) -> None:
+    def wrap_start(original: Function) -> Function:
+        def start(process: Any) -> Any:
+            if patching.active:
+                with guarded(_ACTION):
+                    number = next(_thread.workers) if _thread.workers else process._identity[-1] - 1
+                    _thread.starting = _link(number)
+                    routing.routes().has_children = True
+                    vars(process)[_VARIABLE] = _JoinWhenUnpickled(_thread.starting)
+            try:
+                return original(process)
+            finally:
+                _thread.starting = None
+                vars(process).pop(_VARIABLE, None)
+
+        return start
+
+    patching.wrap(module.BaseProcess, "start", wrap_start)
