@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import operator
 import os
-from typing import Any, SupportsFloat, SupportsIndex
+from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from . import _lifecycle
 from ._core import process_state, training_step
+from ._record.follow import discover
 from ._sources.watch import Watcher as _Watcher
+
+_Env = TypeVar("_Env")
 
 __version__ = "0.1.0"
 __all__ = [
     "configure",
+    "follow",
     "install",
     "log_poses",
     "log_video",
@@ -86,6 +90,30 @@ def configure(**settings: Any) -> None:
         wandb_gym_bridge.configure(stream=True, min_interval=600)
     """
     _lifecycle.configure(settings)
+    discover.watch_classes()
+
+
+def follow(env: _Env) -> _Env:
+    """Under `record`, follow an env that has no known base class, from its next reset.
+
+    It counts as naming the env's class in `record_envs`, so its `render` may run on a copy in
+    a second process.
+
+    Args:
+        env: Any object whose class has `reset`, `step` and `render`. Its `step` returns the
+            observation, the reward and `done`, or four or five values as gym and gymnasium do.
+
+    Returns:
+        The same env, unchanged.
+
+    Raises:
+        TypeError: If one of those methods is missing.
+
+    Example:
+        env = wandb_gym_bridge.follow(Snake())
+    """
+    discover.follow(env)
+    return env
 
 
 def set_step(n: SupportsIndex) -> None:

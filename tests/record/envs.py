@@ -15,7 +15,7 @@ import numpy as np
 import wandb_gym_bridge
 from tests.support.video import frame, shades
 from wandb_gym_bridge._record.choose.render_process import RenderJob
-from wandb_gym_bridge._record.draw import main, video
+from wandb_gym_bridge._record.draw import main, players
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.trace import Look, Trace
@@ -137,7 +137,7 @@ def job_for(trace):
 
 def drawings(trace, **look):
     """A function for each state, as in a render process."""
-    return video.play(Trace.unpacked(trace.packed(), trace.pieces), Look(**look), [])
+    return players.play(Trace.unpacked(trace.packed(), trace.pieces), Look(**look), [])
 
 
 def attempt(trace, **look):

@@ -1,14 +1,11 @@
 """Each family of simulators that gymnasium itself has, and MiniGrid."""
 
-import pickle
-
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._record.capture import actions
 from wandb_gym_bridge._record.draw import opengl, strip
 
 from .envs import (
@@ -50,7 +47,7 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 def test_every_episode_replays_by_itself(env_id):
     most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
     _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
-    assert pickle.loads(traces[0].load(traces[0].setup)).family.modules != actions.OTHER.modules
+    assert traces[0].capture == "actions"  # as no unknown env is, where snapshots can be taken
     assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
 
 

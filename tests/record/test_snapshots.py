@@ -6,6 +6,7 @@ import random
 import sys
 import threading
 import tracemalloc
+import types
 from pathlib import Path
 
 import gymnasium as gym
@@ -14,11 +15,27 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import SHADE
-from wandb_gym_bridge._core import process_state
+from wandb_gym_bridge._core import budgets
 from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.follow import tracker
 
 from .envs import Grid, Walk, attempt, drawings, play, replayed, traced, walk
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only where a test says so, and each snapshot takes `cost`."""
+    clock = types.SimpleNamespace(now=0.0, cost=0.0, spent=0.0)
+
+    def snapshot(*arguments, original=snapshots.Snapshots._snapshot):
+        clock.now, clock.spent = clock.now + clock.cost, clock.spent + clock.cost
+        return original(*arguments)
+
+    clock.monotonic = clock.perf_counter = lambda: clock.now
+    monkeypatch.setattr(snapshots.Snapshots, "_snapshot", snapshot)
+    for module in (snapshots, budgets):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 def cells(trace):
@@ -133,12 +150,12 @@ def test_a_scripts_class_may_use_a_module_that_loads_lazily(capture, monkeypatch
     assert cells(traces[0]) == [0, 1, 2, 3]
 
 
-def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said):
+def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said, clock):
     env, traces = traced()
     env.unwrapped.prices = list(range(1000))
-    walk(env, fault=lambda: process_state.of(snapshots._Budget).spend(2e6), at=2)
+    walk(env, fault=lambda: setattr(clock, "cost", 2), at=2)
     assert cells(traces[0]) == [0, 1]
-    assert "Its largest is `prices`" in said.one_warning()
+    assert "Its largest part is `prices`" in said.one_warning()
 
 
 def test_a_long_episode_keeps_its_end_in_bounded_memory():
@@ -154,13 +171,13 @@ def test_a_long_episode_keeps_its_end_in_bounded_memory():
     assert cells(traces[0]) == [step % 25 for step in range(traces[0].first_step, 201)]
 
 
-def test_costly_snapshots_are_taken_for_a_share_of_the_episodes():
+def test_costly_snapshots_are_taken_for_a_share_of_the_episodes(clock):
     env, traces = traced()
+    clock.cost = 0.05
     walk(env)
-    process_state.of(snapshots._Budget).spend(2e6)
     walk(env)
     walk(env)
-    process_state.forget(snapshots._Budget)
+    clock.now += 60
     walk(env)
     assert [trace.episode for trace in traces] == [0, 3]
     assert attempt(traces[1]).note == "3 steps, 50% of episodes recorded"

@@ -8,9 +8,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
+import wandb_gym_bridge
 from wandb_gym_bridge._record import observations
-from wandb_gym_bridge._record.capture import actions, choice
-from wandb_gym_bridge._record.follow import tracker
+from wandb_gym_bridge._record.capture import choice
+from wandb_gym_bridge._record.follow import patches, tracker
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
 
 from .envs import Walk, play, traced, walk
 
@@ -179,7 +181,7 @@ def test_an_endless_episode_of_images_takes_bounded_memory():
 
 
 @pytest.mark.parametrize(
-    "where", ["EpisodeTracker.begin", "EpisodeTracker.stepped", "EpisodeTracker.end", "total"]
+    "where", ["EpisodeTracker.was_reset", "EpisodeTracker.stepped", "EpisodeTracker.end", "total"]
 )
 def test_our_error_is_one_warning_and_the_env_goes_on(where, mocker, said):
     env, traces = traced()
@@ -216,16 +218,15 @@ def test_only_known_or_named_simulators_get_a_capture():
     impostor = gym.make(gym.envs.registration.EnvSpec("CartPole-v1", Robot))
 
     def captures(env, names=None):
-        return choice.captures_for(env.unwrapped, env.spec, names)
+        wandb_gym_bridge.configure(record_envs=names)
+        return [capture.name for capture in patches.attach(env, KeptTraces()).captures]
 
     for names in (None, "Other-v0"):
         with pytest.raises(choice.NoCapture, match="--record-envs 'CartPole-v1'"):
             captures(impostor, names)
     for names in ("Other-v0, Cart*", "Robot", "*"):
-        snapshots, replay = captures(impostor, names)
-        assert (snapshots.name, replay.family) == ("snapshots", actions.OTHER)
-    (known,) = captures(gym.make("CartPole-v1"))
-    assert known.family.modules == ("gymnasium.envs.classic_control.",)
+        assert captures(impostor, names) == ["snapshots", "actions"]
+    assert captures(gym.make("CartPole-v1")) == ["actions"]
 
 
 @pytest.mark.parametrize("size", [3, 5000])

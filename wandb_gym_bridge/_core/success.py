@@ -9,10 +9,10 @@ OUTCOMES = {True: "succeeded", False: "did not succeed", None: ""}  # as caption
 
 
 def success_of(info: Any) -> bool | None:
-    """From `is_success` or `success`: a bool, a number, or an array of one. Else None."""
+    """From `is_success`, `success` or `solved`: a bool, a number, or an array of one. Else None."""
     if not isinstance(info, Mapping):
         return None
-    value = info.get("is_success", info.get("success"))
+    value = info.get("is_success", info.get("success", info.get("solved")))
     if value is None or isinstance(value, bool):
         return value
     while isinstance(value, list | tuple) and len(value) == 1:

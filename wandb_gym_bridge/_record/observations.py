@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import zlib
 from collections.abc import Iterator, Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+NUMBERS = frozenset({int, bool, type(None), np.int64, np.int32, np.uint8})  # immutable
 _SHORT = 256  # up to here, Python adds up a vector faster than numpy does
 _SAMPLES = 509  # a prime, so that an image's samples do not line up in one column
 
@@ -73,4 +75,14 @@ def checksum(value: Any, sampled: bool = False) -> int:
 
 
 def as_float(reward: Any) -> float:
+    """Several, as one for each agent, are added up."""
+    if isinstance(reward, (list, tuple, dict)):
+        return sum(map(as_float, reward.values() if isinstance(reward, dict) else reward), 0.0)
     return float(reward.sum() if type(reward) is np.ndarray else reward)
+
+
+def copy_of(action: Any) -> Any:
+    """The script or the env may write into the original."""
+    if type(action) in NUMBERS:
+        return action
+    return action.copy() if type(action) is np.ndarray else copy.deepcopy(action)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+import cloudpickle
 import xxhash
 
 from .._core import process_state
@@ -107,10 +108,10 @@ class Trace(Episode):
     api: str = "gymnasium"
     # Plain data and the env's own objects, and none of ours, which a later release may move.
     setup: Any = field(default=None, repr=False)  # what the capture keeps once an episode
-    start: Any = field(default=None, repr=False)
     # A state for `first_step`, then a reward and a state for each later step that is kept.
     states: list[Any] = field(default_factory=list, repr=False)
     rewards: list[float] = field(default_factory=list, repr=False)
+    replay: Any = field(default=None, repr=False)  # a setup and states of actions, in reserve
     first_step: int = 0
     earlier_return: float = 0.0  # at `first_step`
     steps_per_second: float = 30.0
@@ -136,7 +137,7 @@ class Trace(Episode):
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         facts = {each.name: values.pop(each.name) for each in fields(Episode)}
         facts["piece_names"] = list(values.pop("pieces"))
-        facts["data"] = gzip.compress(pickle.dumps(values, 5), 1)
+        facts["data"] = gzip.compress(cloudpickle.dumps(values), 1)
         return Episode(**facts)
 
     @classmethod

@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import abc
-import contextlib
-import importlib
-import io
+import functools
 import sys
-from collections.abc import Iterator
-from types import ModuleType
 from typing import Any, ClassVar
 
-import cloudpickle
-
+from ..._transport import status
+from ..follow.apis.generic import Api
 from ..trace import Trace
-
-_DEFAULT_RATE = 30.0
 
 
 class NoCapture(Exception):
@@ -23,62 +17,53 @@ class NoCapture(Exception):
 
 
 class Capture(abc.ABC):
-    """For one env. If a method raises, the tracker turns to that env's next capture."""
+    """For one env. If a method raises, the tracker turns to that env's next capture.
+
+    Each has a counterpart of the same name in `draw/players.py`.
+    """
 
     name: ClassVar[str]
-    replays: ClassVar = False  # whether a state is of use only with all those before it
-    setup = b""
+    replays: ClassVar[bool] = False  # whether a state is of use only with all those before it
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
 
     @abc.abstractmethod
     def begin(self, env: Any, trace: Trace) -> bool:
-        """Just after a reset. False to leave this episode out."""
+        """Just before the first step. False to leave this episode out."""
+
+    def before_step(self, trace: Trace) -> None:  # noqa: B027
+        """Before each later one."""
 
     @abc.abstractmethod
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
-        """The state after a reset or a step, and its size. None to keep no more of the episode."""
+        """The state as it is now, and its size. None to keep no more of the episode."""
 
-    def seal(self, trace: Trace) -> bool:
-        """Add the large parts to an episode that is being kept. False if it cannot be shown."""
-        trace.setup = trace.store(self.setup)
-        return True
-
-    def last_state(self, env: Any) -> Any:
+    def last_state(self, env: Any, trace: Trace) -> Any:
         """For a crash in an episode that was not kept to its end, if the capture can give one."""
         return None
 
+    @abc.abstractmethod
+    def seal(self, trace: Trace) -> bool:
+        """Add the large parts to an episode that is being kept. False if it would not be true."""
 
-def steps_per_second(env: Any) -> float:
-    config = vars(env).get("config")  # highway-env's `render_fps` is twice its real rate
-    rate = config.get("policy_frequency") if isinstance(config, dict) else None
-    return float(rate or env.metadata.get("render_fps") or _DEFAULT_RATE)
-
-
-class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Also takes a module of a class of its own, such as pygame's lazy ones."""
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value) is not ModuleType and issubclass(type(value), ModuleType):
-            return importlib.import_module, (value.__name__,)
-        return super().reducer_override(value)
+    def release(self) -> None:  # noqa: B027
+        """The episode is over."""
 
 
-def setup_of(player: Any) -> bytes:
-    """With the code of any class that the script defines."""
-    file = io.BytesIO()
-    with script_by_value():
-        CodePickler(file).dump(player)
-    return file.getvalue()
+def explain(why: str) -> None:
+    """For the run's last line, should it have no video."""
+    status.note(status.Fact.REPLAY, why)
 
 
-@contextlib.contextmanager
-def script_by_value() -> Iterator[None]:
-    """A spawned worker has the script under a name that the render process cannot import."""
-    script = sys.modules.get("__mp_main__")
-    if script is None or script.__name__ != "__mp_main__":
-        yield
-        return
-    cloudpickle.register_pickle_by_value(script)
-    try:
-        yield
-    finally:
-        cloudpickle.unregister_pickle_by_value(script)
+@functools.cache
+def versions(*modules: str) -> dict[str, str]:
+    found = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
+    for name in sorted({"numpy", *(module.partition(".")[0] for module in modules)}):
+        version = vars(sys.modules.get(name, sys)).get("__version__")
+        found.update({name: version} if isinstance(version, str) else {})
+    return found
+
+
+def modules_of(cls: type) -> list[str]:
+    return [base.__module__ for base in cls.__mro__]

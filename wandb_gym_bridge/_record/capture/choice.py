@@ -3,39 +3,63 @@
 from __future__ import annotations
 
 import fnmatch
+import functools
 from typing import Any
 
-import gymnasium
-
-from . import actions, poses
+from ..._core import process_state, settings
+from ..follow import apis
+from ..follow.apis.generic import Api
+from . import poses
+from .actions import Actions, WithActions
 from .base import Capture, NoCapture
 from .snapshots import Snapshots
 
 
-def name_of(env: Any, spec: Any) -> str:
-    return str(getattr(spec, "id", None) or type(env).__name__)
+class Named(set[type]):
+    """The classes of the envs that `follow` was given."""
 
 
-def captures_for(env: Any, spec: Any, record_envs: str | None) -> list[Capture]:
+class NotNamed(NoCapture):
+    """It is no fault, so it is said as a hint."""
+
+
+def name_of(env: Any, api: Api, spec: Any) -> str:
+    """An adapter that has no id is named for the task that it holds."""
+    if spec is None and apis.path_of(type(env)).startswith("shimmy."):
+        for held in vars(env).values():
+            if apis.file_for(type(held)) != "generic":
+                return apis.api_for(type(held)).name(held, None)
+    return api.name(env, spec)
+
+
+def captures_for(
+    env: Any, api: Api, name: str, maker: functools.partial[Any] | None
+) -> list[Capture]:
     """Those to try, best first. Raises `NoCapture`."""
-    name, creator = name_of(env, spec), actions.creator_of(spec)
     # By what would run a second time, as anyone can register an id or write a subclass.
-    family = actions.family_of(creator or type(env))
-    if family and creator:
-        return [actions.Actions(family, creator, spec.kwargs)]
-    if path := poses.find(env):
-        return [poses.Poses(path)]
-    if type(env).render is gymnasium.Env.render:
-        raise NoCapture(
-            f"{name} has no videos, as it has no render(). Add one that gives an image."
+    module = f"{getattr(maker.func if maker else type(env), '__module__', '')}."
+    if maker and api.is_replayable(module):
+        return [Actions(api, maker)]
+    if paths := poses.find(env):
+        return [poses.Poses(api, paths)]
+    if isinstance(envs := getattr(env, "num_envs", 1), int) and envs > 1:
+        raise NotNamed(
+            f"{name} has no videos, as record cannot follow an env that steps {envs} at once. "
+            "If it writes videos itself, name their folder with --watch."
         )
-    patterns = [pattern.strip() for pattern in (record_envs or "").split(",")]
-    names = name, type(env).__name__
-    if not family and not any(fnmatch.fnmatchcase(n, each) for n in names for each in patterns):
-        raise NoCapture(
+    drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
+    if drawer is None or (
+        drawer.__name__ in ("Env", "AECEnv", "ParallelEnv") and apis.path_of(drawer) in apis.BASES
+    ):
+        raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
+    patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
+    is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
+    if not (is_named or module.startswith(api.known) or type(env) in process_state.of(Named)):
+        raise NotNamed(
             f"{name} has no videos, as record runs an unknown env's code in a second process only "
             f"if you name it. If that is harmless, add --record-envs {name!r}, "
             f"or call configure(record_envs={name!r})."
         )
-    fallback = [actions.Actions(actions.OTHER, creator, spec.kwargs)] if creator else []
-    return [Snapshots(), *fallback]
+    if maker is None:
+        return [Snapshots(api)]
+    return [WithActions(Snapshots(api), actions := Actions(api, maker)), actions]

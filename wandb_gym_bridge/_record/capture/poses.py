@@ -1,123 +1,210 @@
-"""Keeps a MuJoCo model once, and its pose at each step. None of the env's code runs again."""
+"""Keeps an episode's whole MuJoCo model, and its pose at each step. No env code runs again."""
 
 from __future__ import annotations
 
 import functools
-import pickle
+import re
 import sys
 import types
 from collections import deque
 from typing import Any
 
-import gymnasium
+import numpy as np
 
-from ..._core import settings
-from ..draw.scene import LOOKS, POSE, Scene, View
+from ..._core import process_state, settings
+from ..follow import apis
+from ..follow.apis.generic import Api, View
 from ..trace import Trace
-from .base import Capture, steps_per_second
+from .base import Capture, NoCapture, explain, versions
 
+# Of the data, at each step. Meta-World shows a goal by writing over a site's computed position.
+POSE = ("qpos", "mocap_pos", "mocap_quat", "site_xpos")
+# Of the model, at each step. Any other array joins these once an episode is seen to change it.
+_LOOKS = (
+    *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "geom_matid"),
+    *("site_quat", "site_size", "site_rgba", "mat_rgba", "tendon_rgba"),
+    *("light_pos", "light_dir", "light_diffuse", "cam_pos", "cam_quat"),
+)
+# No picture of a given pose depends on these, so a step may change them.
+_UNSEEN = re.compile(
+    r"(_|[A-Z]_|map|name|actuator|dof|eq|key|numeric|pair|sensor|tree|bvh|oct)|site_pos|"
+    r".*(friction|sol|mass|inertia|invweight|stiffness|damping|contype|conaffinity|range|margin)"
+)
+MAX_LOOKS_BYTES = 4_000_000
+_SAMPLES = 509  # of a large array, to tell whether it has changed
 _MAX_DEPTH, _MAX_OBJECTS = 5, 2000
-_NOT_SEARCHED = (type, types.ModuleType, types.FunctionType, gymnasium.Space)
-_DRAW_ONLY_THE_MODEL = ("gymnasium.", "gymnasium_robotics.", "shimmy.", "metaworld.")
+_NOT_SEARCHED = (type, types.ModuleType, types.FunctionType)
+
+Path = tuple[str, ...]  # attributes, from an env
 
 
-def find(env: Any, class_name: str = "MjData") -> tuple[str, ...] | None:
-    """The attributes that lead from `env` to its nearest object of that class of MuJoCo's."""
-    kind = getattr(sys.modules.get("mujoco"), class_name, None)
-    pending: deque[tuple[Any, tuple[str, ...]]] = deque([(env, ())] if kind else [])
+class _Changing(dict[str, tuple[str, ...]]):
+    """By env name, the arrays to keep at each step."""
+
+
+def find(env: Any, class_name: str = "MjData") -> list[Path]:
+    """The ways from `env` to each object of that class of MuJoCo's, nearest first."""
+    kind, found = getattr(sys.modules.get("mujoco"), class_name, None), []
+    pending: deque[tuple[Any, Path]] = deque([(env, ())])
     seen = {id(env)}
     while kind and pending and len(seen) < _MAX_OBJECTS:
         owner, path = pending.popleft()
         for name, value in list(vars(owner).items()):
+            if id(value) in seen:
+                continue
             if issubclass(type(value), kind):
-                return (*path, name)
-            is_new = id(value) not in seen and len(path) + 1 < _MAX_DEPTH
-            if is_new and type(value).__dictoffset__ and not issubclass(type(value), _NOT_SEARCHED):
                 seen.add(id(value))
-                pending.append((value, (*path, name)))
-    return None
+                found.append((*path, name))
+            elif type(value).__dictoffset__ and not issubclass(type(value), _NOT_SEARCHED):
+                seen.add(id(value))
+                pending += [(value, (*path, name))] * (len(path) + 1 < _MAX_DEPTH)
+    return found
+
+
+def store_model(trace: Trace, model: Any, view: View, pose: Path, looks: Path = ()) -> None:
+    mujoco = sys.modules["mujoco"]
+    mujoco.mj_saveModel(model, None, saved := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
+    trace.setup = {"model": trace.store(saved), "view": view, "pose": pose, "looks": looks}
+    trace.versions = versions("mujoco")
+
+
+class _Simulation:
+    """One of an env's `MjData`, with its model."""
+
+    def __init__(self, env: Any, path: Path, looks: Path) -> None:
+        self.path, self.looks, self.data = path, looks, _follow(env, path)[-1]
+        self.model = getattr(self.data, "model", None)
+        if self.model is None:  # in older releases of MuJoCo
+            models = find(env, "MjModel")
+            nearest = max(models, key=lambda each: each[:-1] == path[:-1])
+            self.model = _follow(env, nearest)[-1]
+        self.qpos = self.data.qpos
+        self._pose = [memoryview(a) for name in POSE if (a := getattr(self.data, name)).size]
+        self._looks = [getattr(self.model, name) for name in looks]
+        self._views = [memoryview(array) for array in self._looks if array.size]
+        self._joined, self._each = b"", tuple(b"" for _ in looks)
+        arrays = {name: getattr(self.model, name) for name in _seen_arrays()}
+        self._others = {
+            name: array.ravel()[:: array.size // _SAMPLES | 1] if array.nbytes > 1 << 16 else array
+            for name, array in arrays.items()
+            if name not in looks and isinstance(array, np.ndarray) and array.size
+        }
+
+    def begin(self) -> None:
+        self.began, self.first = self.data.time, self.state()[0]
+        self._before = list(map(np.ndarray.tobytes, self._others.values()))
+
+    def changed(self) -> list[str]:
+        """The arrays that are not kept at each step, and are not as they were at the first."""
+        pairs = zip(self._others.items(), self._before, strict=True)
+        return [name for (name, array), before in pairs if array.tobytes() != before]
+
+    def state(self) -> tuple[tuple[bytes, tuple[bytes, ...]], int]:
+        pose, joined = b"".join(self._pose), b"".join(self._views)
+        size = len(pose)
+        if joined != self._joined:  # arrays that are as before are shared with the state before
+            pairs = list(zip(map(np.ndarray.tobytes, self._looks), self._each, strict=True))
+            self._joined, self._each = joined, tuple(b if a == b else a for a, b in pairs)
+            size += sum(len(a) for a, b in pairs if a != b) + 8 * len(pairs)
+        return (pose, self._each), size
 
 
 class Poses(Capture):
     name = "poses"
 
-    def __init__(self, path: tuple[str, ...]) -> None:
-        self._path = path
-        self._data: Any = None
-        self._looks = b""
+    def __init__(self, api: Api, paths: list[Path]) -> None:
+        super().__init__(api)
+        self._paths = paths  # only one, once a step has shown which data it moves
+        self._rivals: list[_Simulation] = []
+        self._has_marks = type(api).marks is not Api.marks
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        owners = [env]
-        for name in self._path:
-            owners.append(vars(owners[-1])[name])
-        if owners[-1] is not self._data:  # some envs compile a new model at each reset
-            self._adopt(owners.pop(), owners)
-        self._trace: Trace | None = trace  # until its rate is known
-        self._began = self._data.time
-        trace.start = self._terrain.tobytes()
-        trace.steps_per_second = steps_per_second(env)
+        looks = process_state.of(_Changing).get(trace.name, _LOOKS)
+        known = [(id(each.data), each.looks) for each in self._rivals]
+        # Some envs compile a new model at each reset.
+        if known != [(id(_follow(env, path)[-1]), looks) for path in self._paths]:
+            self._rivals = [_Simulation(env, path, looks) for path in self._paths]
+            self._adopt(env, self._rivals[0])
+            _hint_at_own_render(type(env))
+        for each in self._rivals:
+            each.begin()
+        self._trace: Trace | None = trace  # until its first step is over
+        trace.steps_per_second = self.api.steps_per_second(env)
         return True
+
+    def before_step(self, trace: Trace) -> None:
+        qpos = self._simulation.qpos.tobytes()
+        is_moved = not trace.states[-1][0].startswith(qpos)
+        if is_moved and any(state[0].startswith(qpos) for state in trace.states):
+            raise NoCapture(
+                f"An env of {trace.name} has no videos, as it is put back to earlier poses in "
+                "mid-episode, as by a planner. Plan on a copy.deepcopy of it."
+            )
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
         if self._trace and self._trace.states:
-            if (seconds := self._data.time - self._began) > 0:
-                self._trace.steps_per_second = round(1 / seconds, 6)
-            self._trace = None
-        pose, looks = b"".join(self._pose_arrays), b"".join(self._look_arrays)
-        size = len(pose)
-        if looks != self._looks:
-            self._looks = looks
-            size += len(looks)
-        goals = None
-        if self._has_goals:
-            goals = observation["desired_goal"].tolist(), observation["achieved_goal"].tolist()
-            size += 64 * len(goals[0])
-        return (pose, self._looks, goals), size
+            self._after_first_step(env, self._trace)
+        (pose, looks), size = self._simulation.state()
+        if self._has_marks:
+            return (pose, looks, self.api.marks(env, observation)), size + 2000
+        return (pose, looks, None), size
 
     def seal(self, trace: Trace) -> bool:
-        trace.setup = trace.store(pickle.dumps(self._scene))
+        simulation = self._simulation
+        if changed := simulation.changed():
+            why = f"{trace.name} changed its model's {changed[0]} after an episode's first step"
+            if sum(getattr(simulation.model, name).nbytes for name in changed) > MAX_LOOKS_BYTES:
+                settings.hint(
+                    f"{why}, so that episode has no video. That array is too large to keep at each "
+                    "step. Change it after the env's own reset."
+                )
+            else:
+                process_state.of(_Changing)[trace.name] = (*simulation.looks, *changed)
+            explain(f"{why}, so that episode could not be shown as it was.")
+            return False
+        store_model(trace, simulation.model, self._view, POSE, simulation.looks)
         return True
 
-    def _adopt(self, data: Any, owners: list[Any]) -> None:
-        env, model = owners[0], getattr(data, "model", None)
-        if model is None:  # in older releases of MuJoCo
-            model = functools.reduce(getattr, find(env, "MjModel") or (), env)
-        self._data, self._terrain = data, model.hfield_data
-        self._pose_arrays = _views(data, POSE)
-        self._look_arrays = _views(model, LOOKS)
-        # Gymnasium-Robotics puts its goals into the scene only inside `render`.
-        self._has_goals = hasattr(type(env), "_render_callback") and "goal" in vars(env)
-        aside = vars(env).get("target_position") == "ignore"
-        scene = Scene(model, _view_of(owners), POSE, goal_aside=aside)
-        self._scene = scene
-        render = type(env).render
-        if not f"{render.__module__}.".startswith(_DRAW_ONLY_THE_MODEL):
-            settings.hint(
-                f"The videos of {type(env).__name__} show its MuJoCo model, without anything that "
-                "its own render() adds or moves. Move markers in reset() or step(), or wrap the "
-                "env in a recorder such as RecordVideo."
-            )
+    def _after_first_step(self, env: Any, trace: Trace) -> None:
+        def has_moved(each: _Simulation) -> tuple[bool, bool, bool]:
+            is_usual = each.path[-1].strip("_") in ("data", "mj_data")
+            is_elsewhere = not each.first[0].startswith(each.qpos.tobytes())
+            return each.data.time > each.began, is_elsewhere, is_usual
+
+        if len(self._rivals) > 1:  # the others are for inverse kinematics, or the like
+            self._rivals = [max(self._rivals, key=has_moved)]
+            self._paths = [self._rivals[0].path]
+            self._adopt(env, self._rivals[0])
+            trace.states[0] = *self._simulation.first, trace.states[0][2]
+        if (seconds := self._simulation.data.time - self._simulation.began) > 0:
+            trace.steps_per_second = round(1 / seconds, 6)
+        self._trace = None
+
+    def _adopt(self, env: Any, simulation: _Simulation) -> None:
+        """An env that holds another, as a maze holds its ant, has the last word on the view."""
+        self._simulation, self._view = simulation, View()
+        held = [*vars(env).values(), *_follow(env, simulation.path)[:0:-1]]
+        for owner in [*(each for each in held if apis.file_for(type(each)) != "generic"), env]:
+            self._view.update(apis.api_for(type(owner)).view(owner))
 
 
-def _views(owner: Any, names: tuple[str, ...]) -> list[memoryview]:
-    return [memoryview(array) for name in names if (array := getattr(owner, name)).size]
+def _follow(env: Any, path: Path) -> list[Any]:
+    owners = [env]
+    for name in path:
+        owners.append(vars(owners[-1])[name])
+    return owners
 
 
-def _view_of(owners: list[Any]) -> View:
-    """The env's own choice, as gymnasium's renderer or shimmy holds it."""
-    inner = [each for each in vars(owners[0]).values() if issubclass(type(each), gymnasium.Env)]
-    for owner in (*owners, *inner):
-        given = vars(owner)
-        if renderer := given.get("mujoco_renderer"):
-            known = {**given, **{k: v for k, v in vars(renderer).items() if v is not None}}
-            return View(
-                known.get("camera_name") or known.get("camera_id"),
-                known.get("width"),
-                known.get("height"),
-                free=dict(known.get("default_cam_config") or {}),
-                flags={int(flag): on for flag, on in known.get("_vopt", {}).items()},
-                # An env that holds another, as a maze holds its ant, has chosen the wider view.
-                may_track=owner is owners[0],
-            )
-    asked = vars(owners[0]).get("render_kwargs") or {}
-    return View(asked.get("camera_id"), asked.get("width"), asked.get("height"))
+@functools.cache
+def _seen_arrays() -> list[str]:
+    members = vars(sys.modules["mujoco"].MjModel).items()
+    return [name for name, each in members if type(each) is property and not _UNSEEN.match(name)]
+
+
+def _hint_at_own_render(cls: type) -> None:
+    library = getattr(getattr(cls, "render", None), "__module__", "shimmy").partition(".")[0]
+    if not any(path.startswith(f"{library}.") for path in apis.BASES):
+        settings.hint(
+            f"The videos of {cls.__name__} show its MuJoCo model, without anything that its own "
+            "render() adds or moves. `wandb-gym-bridge doctor --env ID` shows both pictures."
+        )

@@ -1,198 +1,282 @@
-"""Keeps an env's attributes at each step. Only its `render` runs again, on a copy."""
+"""Keeps all of an env's state at each step. Only its `render` runs again, on a copy.
+
+That is its attributes, those of its classes, and the globals that its code names. Whatever is
+large is only referred to. It is stored once, if the episode is kept and it has not changed.
+"""
 
 from __future__ import annotations
 
-import functools
-import inspect
-import io
-import pickle
 import time
-import types
-from collections.abc import Iterator
+from collections import Counter
 from typing import Any
 
-import gymnasium
 import numpy as np
-from gymnasium.utils import EzPickle
+import xxhash
 
 from ..._core import process_state, settings
 from ..._core.budgets import TimeShare
 from ..._core.guard import is_ours, retried_later
-from ..trace import Draw, Trace
-from .base import Capture, CodePickler, NoCapture, script_by_value, setup_of, steps_per_second
+from ..trace import Trace
+from . import pickling, places
+from .base import Capture, NoCapture, explain, modules_of, versions
 
-SHARE = 0.02  # of the wall time, which leaves room under 3% for the rest of `record`
+SHARE = 0.015  # of the wall time, which leaves room under 3% for the rest of `record`
 BURST_SECONDS = 0.1
-_MAX_DEBT_SECONDS = 1.0  # then even the episode under way is given up
+MAX_SECONDS = 1.0  # beyond the share, for one episode. Then the rest of it is given up
+_LARGE_SHARED_BYTES = 16_000  # a global or a class attribute is seldom changed by a step
 _SCALARS = frozenset(
     {int, float, bool, str, type(None), np.int64, np.float64, np.float32, np.bool_}
 )
-_STEADY = frozenset({"spec", "action_space", "observation_space", "_np_random"})  # kept seldom
+_PLAIN = _SCALARS | {tuple, list, dict, set, bytes}
+_STEADY = ("spec", "action_space", "observation_space", "_np_random")
 _ATTRIBUTE_BYTES = 64
+
+Key = str | tuple[int, str]  # an attribute of the env, or a held place's number and a name there
 
 
 class _Budget(TimeShare):
-    """For all the envs of a process."""
+    """For all the envs of a process. An episode is paid for as it begins, so that it can end."""
 
     def __init__(self) -> None:
         super().__init__(SHARE, BURST_SECONDS)
+        self.usual = BURST_SECONDS / 8  # for one episode
+        self.seen: Counter[str] = Counter()  # by name, as the next two
+        self.taken: Counter[str] = Counter()
+        self.changing_bytes: Counter[str] = Counter()  # the largest thing that a step has changed
 
 
 class Snapshots(Capture):
     """A state is the scalars, the arrays, and one pickle of the rest, which may share objects."""
 
     name = "snapshots"
-
-    def __init__(self) -> None:
-        self._classes: list[type] = []
-        self._steady: tuple[list[int], bytes] = [], b""
-        self._arrays: dict[str, tuple[bytes, Any, Any]] = {}
-        self._rest = b""
-        self._seen = self._taken = 0
-        self._is_slow = False
+    _is_tried = _is_taken = False
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        self._name, self._budget = trace.name, process_state.of(_Budget)
-        self._seen += 1
-        steady = {name: vars(env)[name] for name in _STEADY if name in vars(env)}
-        identities = [id(type(env)), *map(id, steady.values())]
-        if identities != self._steady[0]:
-            self._steady = identities, self._dump(env, {"__class__": type(env), **steady})
-        trace.start, trace.steps_per_second = self._steady[1], steps_per_second(env)
-        is_due = self._budget.is_due() or not self._taken
-        self._taken += is_due
-        trace.share = self._taken / self._seen
-        return is_due
+        self._name, self._budget = trace.name, (budget := process_state.of(_Budget))
+        budget.seen[trace.name] += 1
+        if budget.taken[trace.name] and not budget.is_due():
+            return False
+        budget.taken[trace.name] += 1
+        trace.share = budget.taken[trace.name] / budget.seen[trace.name]
+        budget.spend(budget.usual)
+        began, self._paid = time.perf_counter(), budget.usual
+        self._survey(env, trace)
+        self._spent = time.perf_counter() - began
+        return True
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
         began = time.perf_counter()
         kept = self._snapshot(env)
-        self._budget.spend(time.perf_counter() - began)
-        if self._budget.debt() < _MAX_DEBT_SECONDS:
-            return kept
-        if not self._is_slow:
-            self._is_slow = True
-            largest = max(vars(env), key=lambda name: _size(env, vars(env)[name]))
-            settings.hint(
-                f"The videos of {self._name} may show only the start of an episode, as copying its "
-                f"attributes at each step takes too long. Its largest is `{largest}`. If that "
-                "never changes, make it a class attribute or a global."
-            )
-        return None
+        self._spent += time.perf_counter() - began
+        if self._spent > self._paid:
+            self._budget.spend(self._spent - self._paid + 0.001)
+            self._paid = self._spent + 0.001
+            if observation is not None and min(self._spent, self._budget.debt()) > MAX_SECONDS:
+                sizes = {name: self._size(value) for name, value in self._state(env).items()}
+                settings.hint(
+                    f"The videos of {self._name} may show only the start of an episode, as copying "
+                    f"its state at each step takes too long. Its largest part is "
+                    f"`{_label(max(sizes, key=sizes.__getitem__))}`. If that never changes, make "
+                    "it a class attribute or a global."
+                )
+                return None
+        return kept
 
-    def last_state(self, env: Any) -> Any:
+    def last_state(self, env: Any, trace: Trace) -> Any:
+        if not self._is_taken:
+            self._survey(env, trace)
+            self._paid = self._spent = 0.0
         return self._snapshot(env)[0]
+
+    def seal(self, trace: Trace) -> bool:
+        for number, (digest, size) in self._digests.items():
+            if self._digest(self._held[number])[0] != digest:
+                self._budget.changing_bytes[self._name] = size
+                explain(
+                    f"{self._name} changed {size:,} bytes of its state in mid-episode, which "
+                    "record copies at each step only from the next episode on."
+                )
+                return False
+        self._store(trace)
+        trace.versions = versions(*modules_of(self._held[0]))
+        return True
+
+    def release(self) -> None:
+        if self._is_taken:
+            self._budget.spend(self._spent - self._paid)
+            self._budget.usual = self._spent or self._budget.usual
+            self._forget()
+
+    def _forget(self) -> None:
+        self._is_taken = False
+        self._held: list[Any] = []
+        self._numbers: dict[int, int] = {}  # of the held objects, by id
+        self._digests: dict[int, tuple[int, int]] = {}  # with the size, by number
+        self._classes: list[type] = []
+        self._shared: dict[Key, tuple[Any, str]] = {}  # where to look each up
+        self._left: list[Key] = []
+        self._class_sizes: list[tuple[Any, int]] = []
+        self._arrays: dict[Key, tuple[bytes, Any, Any]] = {}
+        self._rest = b""
+
+    def _survey(self, env: Any, trace: Trace) -> None:
+        self._forget()
+        self._is_taken, self._env_id = True, id(env)
+        self._env_class: type = type(env)
+        self._least = self._budget.changing_bytes[self._name] + 1
+        self._hold(type(env))
+        for name in _STEADY:
+            if type(value := vars(env).get(name)) not in _SCALARS:
+                self._hold(value)
+        for value in list(vars(env).values()):
+            self._hold_if_large(value, pickling.LARGE_BYTES)
+        trace.steps_per_second = self.api.steps_per_second(env)
+        if not self._is_tried:  # so that what does not pickle is known at once
+            self._snapshot(env)
+            self._store(Trace(self._name))
+            self._is_tried, self._arrays, self._rest = True, {}, b""
+
+    def _state(self, env: Any) -> dict[Any, Any]:
+        for cls, size in self._class_sizes:
+            if len(vars(cls)) != size:
+                self._class_sizes = [(each, len(vars(each))) for each in self._classes]
+                self._share([(cls, name) for name in places.attributes_of(cls)])
+        state: dict[Any, Any] = vars(env).copy()
+        for key, (contents, name) in self._shared.items():
+            if name in contents:
+                state[key] = contents[name]
+        return state
 
     def _snapshot(self, env: Any) -> tuple[Any, int]:
         """What has not changed is the very object of the state before, and takes no room."""
-        scalars, arrays, rest, size = {}, {}, {}, 0
-        for name, value in vars(env).copy().items():
+        scalars, arrays, held, rest, size = {}, {}, {}, {}, 0
+        shared = len(self._shared)
+        for key, value in (state := self._state(env)).items():
             if type(value) in _SCALARS:
-                scalars[name] = value
+                scalars[key] = value
+            elif (number := self._refer(value)) is not None:
+                held[key] = number
             elif type(value) is np.ndarray and value.dtype.kind in "biuf":
-                array, before = (value.tobytes(), value.shape, value.dtype), self._arrays.get(name)
-                arrays[name] = before if array == before else array
-                size += 0 if arrays[name] is before else value.nbytes
-            elif name not in _STEADY:
-                rest[name] = value
-        pickled = self._dump(env, rest) if rest else b""
+                array, before = (value.tobytes(), value.shape, value.dtype), self._arrays.get(key)
+                arrays[key] = before if array == before else array
+                size += 0 if arrays[key] is before else value.nbytes
+            else:
+                rest[key] = value
+        pickled = self._dump(rest) if rest else b""
+        if len(self._shared) > shared:  # it has met another class, with state of its own
+            return self._snapshot(env)
         if pickled != self._rest:
             self._rest = pickled
             size += len(pickled)
         self._arrays = arrays
-        return (scalars, arrays, self._rest), size + _ATTRIBUTE_BYTES * len(vars(env))
+        return (scalars, arrays, held, self._rest), size + _ATTRIBUTE_BYTES * len(state)
 
-    def _dump(self, env: Any, attributes: dict[str, Any]) -> bytes:
-        file, known = io.BytesIO(), len(self._classes)
-        try:
-            _Pickler(file, env, self._classes).dump(attributes)
-            if len(self._classes) > known:
-                self.setup = setup_of(_Copy(self._classes))
-        except Exception as error:
-            if not is_ours(error):
-                raise
-            name = next((n for n, value in attributes.items() if _size(env, value) < 0), None)
-            part = f"its attribute `{name}`" if name else "a global that its code uses"
-            raise NoCapture(
-                f"{self._name} has no videos, as {part} does not pickle ({error}). "
-                "Make that inside render(), or wrap the env in a recorder such as RecordVideo."
-            ) from error
-        return file.getvalue()
-
-
-def _size(env: Any, value: Any) -> int:
-    """As a pickle, or -1 if it has none."""
-    with retried_later():
-        _Pickler(file := io.BytesIO(), env, []).dump(value)
-        return file.tell()
-    return -1
-
-
-class _Pickler(CodePickler):
-    """Leaves out the env and all classes, as cloudpickle takes milliseconds over a script's."""
-
-    def __init__(self, file: io.BytesIO, env: Any, classes: list[type]) -> None:
-        super().__init__(file, pickle.HIGHEST_PROTOCOL)
-        self._env, self._classes = env, classes
-
-    def reducer_override(self, value: Any) -> Any:
-        if value is self._env:
-            return _the_env, ()
+    def _refer(self, value: Any) -> Any:
+        number = self._numbers.get(id(value))
+        if number is not None or (kind := type(value)) in _PLAIN:
+            return number
+        if id(value) == self._env_id:
+            return "env"
+        if kind is np.ndarray:
+            is_large = value.nbytes >= max(pickling.LARGE_BYTES, self._least)
+            return self._hold(value, is_checked=True) if is_large else None
         if isinstance(value, type):
-            if value.__module__.partition(".")[0] in ("builtins", "numpy"):
-                return super().reducer_override(value)
-            if value not in self._classes:
-                self._classes.append(value)
-            return _class_number, (self._classes.index(value),)
-        if hasattr(type(value), "__del__"):  # its copy would lack that thing, or might close it
-            raise TypeError(f"a {type(value).__name__} holds something outside Python")
-        if isinstance(value, (EzPickle, gymnasium.Env)):  # loading one must not run `__init__`
-            return _blank, (type(value),), vars(value), None, None, _restore
-        if isinstance(value, types.FunctionType) and value.__module__ != __name__:
-            with script_by_value():
-                return super().reducer_override(value)
-        return super().reducer_override(value)
+            is_common = value.__module__.partition(".")[0] in ("builtins", "numpy")
+            return None if is_common else self._hold(value)  # cloudpickle is slow over a class
+        if kind.__module__.startswith("matplotlib."):  # only `render` changes a figure
+            return self._hold(value)
+        if kind.__name__ == "Surface" and kind.__module__.startswith("pygame"):
+            is_large = 4 * value.get_width() * value.get_height() + 1000 >= self._least
+            return self._hold(value, is_checked=True) if is_large else None
+        return None
+
+    def _hold(self, value: Any, is_checked: bool = False) -> int:
+        if (number := self._numbers.get(id(value))) is not None:
+            return number
+        number = self._numbers[id(value)] = len(self._held)
+        self._held.append(value)
+        if is_checked:
+            self._digests[number] = self._digest(value)
+        if isinstance(value, type):
+            classes, names = places.search(value, self._env_class)
+            for cls in (cls for cls in classes if cls not in self._classes):
+                self._classes.append(cls)
+                self._hold(cls)
+                self._class_sizes.append((cls, len(vars(cls))))
+                self._share([(cls, name) for name in places.attributes_of(cls)])
+            self._share(names)
+        return number
+
+    def _share(self, names: list[tuple[places.Place, str]]) -> None:
+        for place, name in names:
+            contents = places.contents(place)
+            # What does not pickle, such as a lock, is left as importing its module makes it.
+            key = self._hold(place), name
+            if self._hold_if_large(contents.get(name), _LARGE_SHARED_BYTES):
+                self._shared[key] = contents, name
+            else:
+                self._left.append(key)
+
+    def _hold_if_large(self, value: Any, least: int) -> bool:
+        """Returns whether it pickles."""
+        if type(value) in _SCALARS:
+            return True
+        size = self._size(value)
+        if size >= max(least, self._least):
+            self._hold(value, is_checked=True)
+        return size >= 0
+
+    def _size(self, value: Any) -> int:
+        """What copying it at a step takes, or -1 if it does not pickle."""
+        if self._refer(value) is not None:
+            return 0
+        if type(value) is np.ndarray:
+            return value.nbytes
+        with retried_later():
+            return len(pickling.dump(value, self._refer))
+        return -1
+
+    def _digest(self, value: Any) -> tuple[int, int]:
+        large: list[memoryview] = []
+        parts: list[Any] = [pickling.dump(value, self._refer_to_code, large), *large]
+        return hash(tuple(map(xxhash.xxh3_64_intdigest, parts))), sum(map(len, parts))
+
+    def _refer_to_code(self, value: Any) -> Any:
+        return self._refer(value) if isinstance(value, type) or id(value) == self._env_id else None
+
+    def _dump(self, values: dict[Key, Any]) -> bytes:
+        try:
+            return pickling.dump(values, self._refer)
+        except Exception as error:
+            key = next((key for key, value in values.items() if self._size(value) < 0), "")
+            raise self._refusal(f"its attribute `{_label(key)}`", error) from error
+
+    def _store(self, trace: Trace) -> None:
+        mro = self._env_class.__mro__
+        unused = {id(vars(c)[n]) for c in mro for n in places.NEVER_RUN_AGAIN if n in vars(c)}
+        # The env comes last, with no attributes yet. Other held objects may refer to it.
+        blank = pickling.Blank(self._env_class)
+        swaps = {**dict.fromkeys(unused - {id(object.__init__)}), self._env_id: blank}
+        try:
+            held = pickling.store(trace, [*self._held, blank], swaps)
+        except Exception as error:
+            raise self._refusal("a global that its code uses", error) from error
+        trace.setup = {
+            "held": held,
+            "classes": [self._numbers[id(cls)] for cls in self._classes],
+            "shared": list(self._shared),
+            "left": self._left,
+            "sources": places.sources(self._classes),
+        }
+
+    def _refusal(self, part: str, error: Exception) -> Exception:
+        if not is_ours(error):
+            raise error
+        return NoCapture(
+            f"{self._name} has no videos, as {part} does not pickle ({error}). If only render() "
+            "needs it, make it there. Else wrap the env in a recorder such as RecordVideo."
+        )
 
 
-class _Copy:
-    """The one copy of the env in a render process."""
-
-    env: Any
-    classes: list[type]
-
-    def __init__(self, classes: list[type]) -> None:
-        self._classes = classes
-
-    def play(self, trace: Trace) -> Iterator[Draw]:
-        _Copy.classes = self._classes
-        env = _Copy.env = _blank(self._classes[0])
-        steady = pickle.loads(trace.start)
-        del steady["__class__"]
-        mode = {"mode": "rgb_array"} if "mode" in inspect.signature(env.render).parameters else {}
-
-        def draw(scalars: Any, arrays: Any, rest: bytes) -> Any:
-            state = {**steady, **scalars, **(pickle.loads(rest) if rest else {})}
-            for name, (content, shape, dtype) in arrays.items():
-                state[name] = np.frombuffer(content, dtype).reshape(shape).copy()
-            _restore(env, state)
-            return env.render(**mode)
-
-        return (functools.partial(draw, *state) for state in trace.states)
-
-
-def _the_env() -> Any:
-    return _Copy.env
-
-
-def _class_number(number: int) -> type:
-    return _Copy.classes[number]
-
-
-def _blank(cls: type) -> Any:
-    return object.__new__(cls)
-
-
-def _restore(env: Any, state: dict[str, Any]) -> None:
-    vars(env).update(state)
-    if isinstance(env, gymnasium.Env):
-        vars(env)["render_mode"] = "rgb_array"
+def _label(key: Key) -> str:
+    return key if isinstance(key, str) else key[1]

@@ -5,19 +5,19 @@ from __future__ import annotations
 import functools
 import importlib
 import os
-import pickle
 from typing import Any, SupportsFloat
 
 import numpy as np
 
-from ..._core import process_state
+from ..._core import process_state, settings
 from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._core.training_step import Progress
 from ..._media.frames import as_array
 from ..._transport import routing, status
-from ..draw.scene import Scene, View
-from ..trace import Trace
+from ..capture.poses import store_model
+from ..follow.apis.generic import View
+from ..trace import Look, Trace
 from . import render_thread
 from .render_process import RenderJob
 
@@ -38,7 +38,8 @@ def log_poses(
     score = None if episode_return is None else float(episode_return)
     model = _as_model(model)
     cameras = [model.camera(number).name for number in range(model.ncam)]
-    if camera not in (None, *cameras, *range(-1, model.ncam)):
+    is_number = settings.whole_number(-1).accepts(camera) and camera < model.ncam
+    if not (camera is None or is_number or (camera and camera in cameras)):
         raise ValueError(f"camera must be one of the model's {cameras}, or its number: {camera!r}")
     given = {name: array for name, array in arrays.items() if name == "qpos" or array is not None}
     poses = _joined(model, given)
@@ -47,11 +48,16 @@ def log_poses(
         return routing.explain_no_run(Clip(f"The video of {name}"), asked=True)
     with guarded("render the poses of", name) as attempt:
         trace = Trace(name, None, "poses", steps_per_second=float(fps), ending="whole")
-        trace.states = [(pose.tobytes(), None, None) for pose in poses]
+        trace.states = [(pose.tobytes(), (), None) for pose in poses]
         trace.steps, trace.episode_return = len(poses), score
-        trace.setup = trace.store(pickle.dumps(Scene(model, View(camera), tuple(given))))
+        if not (is_sound := np.isfinite(poses).all(axis=1)).all():
+            trace.note = f"NaN or infinity from step {is_sound.argmin()}"
+        view = View() if camera is None else View(camera=int(camera) if is_number else camera)
+        store_model(trace, model, view, tuple(given))
         trace.global_step = process_state.of(Progress).current()
-        job = RenderJob(trace.packed(), trace.pieces)
+        job = RenderJob(
+            trace.packed(), trace.pieces, Look(max_height=settings.current().max_height)
+        )
         render_thread.of(target).add(job, Clip(name, evaluation=False, key=key))
     status.count(target, number=attempt.failed)
 

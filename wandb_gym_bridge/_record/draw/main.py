@@ -17,13 +17,15 @@ from ..._core import files
 from .. import slice as slices
 from ..choose.render_process import Rendered, RenderJob
 from ..trace import USE_A_RECORDER, Differed, Episode, Look, Trace
-from . import opengl
+from . import opengl, pictures
+from .scene import NoCamera
 from .video import Blank, render_side_by_side, render_trace
 
 
 def main(parent: str, folder: str) -> None:
     if sys.platform != "win32":  # where a parent's id stays after its death
         threading.Thread(target=_leave_with, args=(int(parent),), daemon=True).start()
+    pictures.prepare()
     jobs, look = pickle.load(sys.stdin.buffer)
     for number, job in enumerate(jobs):
         rendered = attempt(job, Path(folder, f"{number}.mp4"), job.look or look)
@@ -64,20 +66,24 @@ def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
     try:
         return render_trace(trace, video, look)
     except Exception as error:
-        return Rendered(warning=_explain(trace, error), topic=type(error).__name__)
+        failed = Rendered(warning=_explain(trace, error), topic=type(error).__name__)
+    if trace.replay:  # a copy cannot draw if the env set that up in `__init__`, or outside Python
+        trace.capture, (trace.setup, trace.states) = "actions", trace.replay
+        with contextlib.suppress(Exception):
+            return render_trace(trace, video, look)
+    return failed
 
 
 def _explain(episode: Episode, error: Exception) -> str:
     name, mismatch = episode.name, _mismatch(episode)
     if isinstance(error, Differed):
-        return (
-            f"A replay of {name} differed from the real episode {error}, so has no video. "
-            + (
-                mismatch
-                or "The script or a wrapper changes the env's state, physics or generator, or the env "
-                f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
-            )
+        return f"A replay of {name} differed from the real episode {error}, so has no video. " + (
+            mismatch
+            or "The script or a wrapper changes the env's state, physics or generator, or the env "
+            f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
         )
+    if isinstance(error, NoCamera):
+        return str(error)
     if isinstance(error, Blank):
         return f"A video of {name} is not sent, as {error}. Have its render() return an image."
     place = traceback.extract_tb(error.__traceback__)[-1]

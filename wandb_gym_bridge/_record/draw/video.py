@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-import pickle
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,8 @@ from ..._media import ffmpeg
 from ..._media.frames import FrameConverter
 from ..._media.writer import VideoWriter
 from ..choose.render_process import Rendered
-from ..trace import USE_A_RECORDER, Draw, Look, Trace
+from ..trace import USE_A_RECORDER, Look, Trace
+from .players import play
 from .strip import Strip, resized
 
 MAX_FPS = 30
@@ -26,11 +26,6 @@ _HUGE_REWARD = 1e6
 
 class Blank(Exception):
     """The env drew nothing. Its text says how."""
-
-
-def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
-    """For each of the trace's states, a function that draws it until the next is asked for."""
-    return pickle.loads(trace.load(trace.setup)).play(trace)
 
 
 def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:

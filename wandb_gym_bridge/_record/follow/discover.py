@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from types import ModuleType
 from typing import Any
 
 from ..._core import patching, process_state, settings
 from ..._core.guard import guarded
+from ..._transport import status
+from . import apis
 
 _ACTION = "look for envs to record"
+_FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
+_POSES = "Send a rollout with wandb_gym_bridge.log_poses."
+# Libraries that step many envs at once, and what works for each.
+_BATCHED = {
+    "isaaclab": "Start it with --video, and name that folder with --watch.",
+    "mujoco_playground": _POSES,
+    "brax": _POSES,
+    **dict.fromkeys(("envpool", "gymnax", "jumanji", "vmas", "pufferlib", "mani_skill"), _FRAMES),
+}
 
 
 class _Search:
@@ -17,24 +29,50 @@ class _Search:
 
 
 def hook() -> None:
-    patching.when_imported("gymnasium", _hook_classes)
+    for path in apis.BASES:
+        module, _, name = path.rpartition(".")
+        patching.when_imported(module, _base_hook(name))
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
 
 
 def watch_classes() -> None:
     """Those defined while `record` was off. Later ones are watched as they are defined."""
-    gymnasium, search = sys.modules.get("gymnasium"), process_state.of(_Search)
-    if not search.is_done and hasattr(gymnasium, "wrappers") and settings.is_on("record"):
+    search = process_state.of(_Search)
+    if not search.is_done and patching.active and settings.is_on("record"):
         search.is_done = True
-        pending = gymnasium.Env.__subclasses__()  # type: ignore[union-attr]
+        paths = (path.rpartition(".") for path in apis.BASES)
+        found = (getattr(sys.modules.get(module), name, None) for module, _, name in paths)
+        pending = [base for base in found if base]
         while pending:
-            cls = pending.pop()
-            pending += type.__subclasses__(cls)
+            pending += type.__subclasses__(cls := pending.pop())
             _watch(cls)
 
 
+def follow(env: Any) -> None:
+    env = getattr(env, "unwrapped", env)
+    methods = {name: getattr(type(env), name, None) for name in ("reset", "step", "render")}
+    if missing := [name for name, method in methods.items() if not callable(method)]:
+        raise TypeError(f"The class {type(env).__name__} has no method {' or '.join(missing)}")
+    with guarded(_ACTION):
+        from ..capture import choice
+
+        process_state.of(choice.Named).add(type(env))
+        _watch(type(env))
+        if not settings.is_on("record"):
+            cure = "Call configure(record=True), or use `wandb-gym-bridge run --record`."
+            status.note(status.Fact.REPLAY, f"follow(env) makes videos only under record. {cure}")
+
+
 def why_none() -> str:
-    return "record is on, but it saw no episode of an env that it can follow."
+    """For the last line of a run under `record`, if no warning has given a cause."""
+    for library, cure in _BATCHED.items():
+        if library in sys.modules:
+            return f"record cannot follow the batched envs of {library}. {cure}"
+    return (
+        "record saw no env being reset and then stepped during the run. If yours has none of the "
+        "base classes of gymnasium, gym, PettingZoo, dm_control or robosuite, "
+        "call wandb_gym_bridge.follow(env) before its reset."
+    )
 
 
 def _watch(cls: type) -> None:
@@ -44,18 +82,29 @@ def _watch(cls: type) -> None:
         patches.watch(cls)
 
 
-def _hook_classes(gymnasium: ModuleType) -> None:
-    def defined(cls: type, /, **kwargs: Any) -> None:
-        super(gymnasium.Env, cls).__init_subclass__(**kwargs)
-        if patching.active and settings.is_on("record"):
-            _watch(cls)
-        else:
-            process_state.of(_Search).is_done = False
+@functools.cache  # as `when_imported` tells its hooks apart by identity
+def _base_hook(name: str) -> Any:
+    def hook_base(module: ModuleType) -> None:
+        if (base := getattr(module, name, None)) is None:
+            return
+        own = vars(base).get("__init_subclass__")
 
-    patching.replace(gymnasium.Env, "__init_subclass__", classmethod(defined))
-    wrapped = patching.after(lambda *_, **__: watch_classes(), _ACTION)
-    patching.wrap(gymnasium.Wrapper, "__init__", wrapped)
-    watch_classes()
+        def defined(cls: type, /, **kwargs: Any) -> None:
+            inherited = super(base, cls).__init_subclass__
+            (own.__get__(None, cls) if own else inherited)(**kwargs)
+            if patching.active and settings.is_on("record"):
+                _watch(cls)
+            else:
+                process_state.of(_Search).is_done = False
+
+        patching.replace(base, "__init_subclass__", classmethod(defined))
+        process_state.of(_Search).is_done = False
+        watch_classes()
+        if wrapper := getattr(module, "Wrapper", None):  # a variable may switch it on at any time
+            made = patching.after(lambda *_, **__: watch_classes(), _ACTION)
+            patching.wrap(wrapper, "__init__", made)
+
+    return hook_base
 
 
 def _hook_batch(module: ModuleType) -> None:

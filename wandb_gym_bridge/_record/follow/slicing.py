@@ -68,7 +68,7 @@ class SliceWriter:
                 if slice_ := self._slices.pop(key, None):
                     try:
                         self._write(slice_)
-                    except BaseException:
+                    except OSError:
                         self._add((key[0], 0), slice_)
                         raise
 

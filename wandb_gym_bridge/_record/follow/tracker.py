@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import functools
 import math
+import sys
 import weakref
 from collections import Counter
 from math import isfinite
 from typing import Any, Protocol
 
-from ..._core import job_end, process_state
+from ..._core import job_end, process_state, settings
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
-from ..._core.success import success_of
 from ..._core.training_step import Progress
 from ..._transport import status
-from ..capture import actions
-from ..capture.base import Capture, NoCapture
-from ..observations import as_float, checksum, fault_in, total
+from ..capture import choice
+from ..capture.base import Capture, NoCapture, explain
+from ..observations import as_float, checksum, copy_of, fault_in, total
 from ..trace import USE_A_RECORDER, Ending, Trace
-from . import phase
+from . import apis, phase
+from .apis.generic import Step
 from .slicing import Seal
 
 MAX_BYTES = 16 << 20  # of one trace
+PROCESS_BYTES = 128 << 20  # of all that are under way, if they can forget their older steps
 _STEP_BYTES = 160  # a reward, and a state without its data
 
 
@@ -33,7 +35,11 @@ class Sink(Protocol):
     def flush(self) -> None: ...
 
 
-class _EnvCounts(Counter[str]):
+class Trackers(dict[int, "EpisodeTracker"]):
+    """By the id of their env."""
+
+
+class _EnvCounts(Counter[str], process_state.PerRun):
     """By name."""
 
 
@@ -42,91 +48,89 @@ def guard(name: str) -> guarded:
 
 
 class EpisodeTracker:
-    def __init__(self, env: Any, name: str, captures: list[Capture], sink: Sink) -> None:
-        self.name, self.captures, self.sink = name, captures, sink
+    def __init__(self, env: Any, sink: Sink, spec: Any = None) -> None:
+        spec = spec or getattr(env, "spec", None)
+        self._file, self.sink = apis.file_for(type(env)), sink
+        self.api = apis.named(self._file)
+        self.name, self.maker = choice.name_of(env, self.api, spec), self.api.maker(env, spec)
+        # Best first. They are chosen at the first step, as a reset may make the env's model.
+        self.captures: list[Capture] | None = None
         self.trace: Trace | None = None
-        self.is_busy = False  # in `step` or `reset`, which may call each other or their parents'
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._id: str | None = None  # while the run's end has to stop us
-        counts = process_state.of(_EnvCounts)
-        self._index = counts[name]
-        counts[name] += 1
-        self._episodes = self._longest = self._last_cut = self._began = 0
+        self._counts: _EnvCounts | None = None
+        self._named: str | None = None  # `record_envs`, when the captures were chosen
+        self._longest = self._last_cut = 0
         self._last_failure = ""
 
-    def before_reset(self, env: Any, args: Any, kwargs: Any) -> Any:
-        self.end("cut")
-        return actions.before_reset(env, *args, **kwargs) if self.captures[-1].replays else None
+    def before_reset(self, env: Any, args: Any, kwargs: Any) -> bool:
+        """Returns whether the coming episode is followed."""
+        try:
+            self.end("cut")
+            is_new_run = self._counts is not process_state.of(_EnvCounts)
+            if is_new_run:
+                self._counts, self._episodes = process_state.of(_EnvCounts), 0
+                self._index: int | None = None
+            if self.captures == [] and (
+                is_new_run or self._named != settings.current().record_envs
+            ):
+                self.captures = None
+            self._replays = bool(self.maker) and (not self.captures or self.captures[-1].replays)
+            self._start = self.api.before_reset(env, *args, **kwargs) if self._replays else None
+        except Exception:
+            self.give_up()
+        return self.captures != []
 
-    def begin(self, env: Any, start: Any, observation: Any) -> None:
+    def was_reset(self, env: Any, result: Any) -> None:
         if self._id is None:
             self._id = new_id()
             name = f"the last episode of {self.name}"
             status.opened(self._id, status.PendingClip(name, self._origin, self._end_with_run))
-        self._progress = process_state.of(Progress)
+        observation = self.api.read_reset(env, result)
         self._first_check = checksum(observation, sampled=True)
-        self._last: Any = observation, 0.0, False, False, None  # as `step` returns them
-        while self.captures:
-            self._capture = capture = self.captures[0]
-            trace = Trace(self.name, self._episodes, capture.name, start=start)
-            try:
-                kept = capture.keep(env, None, observation) if capture.begin(env, trace) else None
-            except Exception as error:
-                self._drop_capture(error)
-            else:
-                trace.states += kept[:1] if kept else ()
-                # A replay needs its first steps. The others forget the older half when full.
-                self._room = (MAX_BYTES if capture.replays else MAX_BYTES // 2) if kept else 0
-                self._older = 0
-                self.trace = trace
-                return
+        self._last: Step = observation, 0.0, False, False, None
+        self._capture: Capture | None = None
+        self.trace = Trace(self.name, self._episodes, api=self._file)
 
-    def before_step(self, action: Any) -> tuple[Any, str]:
+    def before_step(self, env: Any, trace: Trace, action: Any) -> tuple[Any, str]:
         """The action as the env is given it, and what is wrong with it."""
+        if self._capture is None:
+            self._begin(env, trace)
+        elif self._room > 0:
+            self._capture.before_step(trace)
         is_sound = type(action) is int or isfinite(total(action))
-        kept = actions.copy_of(action) if self._capture.replays else None
-        return kept, "" if is_sound else fault_in(action)
+        return copy_of(action) if self._replays else None, "" if is_sound else fault_in(action)
 
-    def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> None:
-        observation, reward = result[0], result[1]
+    def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> Step | None:
+        if (step := self.api.read_step(env, action, result)) is None:
+            return self.fail(f"{fault} in the action") if fault else None  # type: ignore[func-returns-value]
+        observation, reward, _, _, info = step
         if type(reward) is not float:
             reward = as_float(reward)
-        if not trace.steps:
-            trace.is_evaluation = phase.is_evaluation(self.name)
-            self._began = self._progress.env_steps
-        trace.env_steps = self._progress.env_steps + (not trace.is_evaluation)
-        self._progress.env_steps = trace.env_steps
-        if fault:
-            return self.fail(f"{fault} in the action")
-        if not isfinite(reward + total(observation)):
-            if fault := fault_in(observation, getattr(env, "observation_space", None)):
-                return self.fail(f"{fault} in the observation")
-            if fault := fault_in(reward):
-                return self.fail(f"{fault} in the reward")
+        self._progress.env_steps = trace.env_steps = self._progress.env_steps + self._counted
+        if fault or not isfinite(reward + total(observation)):
+            faults = {
+                "action": fault,
+                "observation": fault_in(observation, getattr(env, "observation_space", None)),
+                "reward": fault_in(reward),
+            }
+            if failure := next((f"{v} in the {k}" for k, v in faults.items() if v), ""):
+                self.fail(failure)
+                return None
         trace.steps += 1
         trace.episode_return += reward  # type: ignore[operator]
-        self._last = result
+        self._last = step
+        if info and trace.success_step is None and self.api.success(env, info):
+            trace.success_step = trace.steps
         if self._room > 0:
-            try:
-                kept = self._capture.keep(env, action, observation)
-            except Exception as error:
-                return self._drop_capture(error)
-            if kept is None:
-                self._room = 0
-                return
-            trace.states.append(kept[0])
-            trace.rewards.append(reward)
-            self._room -= kept[1] + _STEP_BYTES
-            if self._room <= 0 and not self._capture.replays:
-                self._forget_older(trace)
+            self._keep(env, trace, action, observation, reward)
+        return step
 
-    def saw_end(self, result: Any, is_final: bool) -> None:
+    def saw_end(self, env: Any, step: Step, is_final: bool) -> None:
         """The env, or a wrapper of it, says that the episode is over."""
-        self._last = self._last[0], *result[1:]
-        # To a wrapper, a lost life may end the episode. The game goes on, and so does the trace.
-        is_atari = getattr(self._capture, "family", None) is actions.ATARI
-        if is_final and (result[3] or not is_atari or self._env().ale.game_over()):  # type: ignore[union-attr]
+        self._last = self._last[0], *step[1:]
+        if is_final and (step[3] or not self.api.goes_on(env)):
             self.end("whole")
 
     def fail(self, cause: str) -> None:
@@ -141,29 +145,30 @@ class EpisodeTracker:
             if self.trace and self.trace.steps:
                 self.trace.cause = cause
             self.end("unfinished")
-        if opened:
-            status.closed(opened)
+        status.closed(opened or "")
 
     def close(self) -> None:
         """An episode that is closed in good order is not the one that a later error ends."""
         self.stop("" if job_end.crash() else "closed")
 
-    def _end_with_run(self) -> None:
-        opened, self._id = self._id, None
-        self.stop()
-        self.sink.flush()
-        status.closed(opened or "")
-
-    def disown(self) -> None:
-        """In a forked child, where the episode under way is the parent's."""
-        self.trace = self._id = None
+    def give_up(self) -> None:
+        """Call it while handling an error. It raises one that is not ours."""
+        error = sys.exc_info()[1]
+        self.trace, self.captures, self._named = None, [], settings.current().record_envs
+        if not is_ours(error):
+            self.captures = None
+            raise
+        cause = f"({type(error).__name__}: {error}). {USE_A_RECORDER}"
+        message = f"Could not record the episodes of {self.name} {cause}"
+        explain(message := str(error) if isinstance(error, NoCapture) else message)
+        (settings.hint if isinstance(error, choice.NotNamed) else warn)(message)
 
     def end(self, ending: Ending) -> None:
         trace, self.trace = self.trace, None
-        if trace is None or not (trace.steps or trace.cause):
+        if trace is None or self._capture is None:
             return
         observation, _, terminated, truncated, info = self._last
-        trace.success = success_of(info)
+        trace.success = self.api.success(self._env(), info)
         trace.moved = checksum(observation, sampled=True) != self._first_check
         if ending != "failure" and (terminated or truncated):
             ending, trace.cause = "whole", "terminated" if terminated else "truncated"
@@ -174,39 +179,77 @@ class EpisodeTracker:
             is_limit = trace.steps >= (self._longest or math.inf) or trace.steps == self._last_cut
             ending, self._last_cut = "whole" if trace.success or is_limit else "cut", trace.steps
         trace.ending = ending
-        trace.env_index = self._index if process_state.of(_EnvCounts)[self.name] > 1 else None
-        if ending in ("failure", "unfinished"):
-            self._show_the_end(trace)
-        trace.envs = max(1, -((self._began - trace.env_steps) // max(1, trace.steps)))
+        trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
+        trace.envs = max(1, math.ceil((trace.env_steps - self._began) / max(1, trace.steps)))
+        self.api.describe(trace)
+        if ending == "failure" or (ending == "unfinished" and job_end.crash()):
+            self._show_the_end(trace, self._capture)
         # A broken policy fails in every episode from then on. The first one tells the story.
         failure = trace.cause if ending == "failure" else ""
         is_repeat, self._last_failure = failure and failure == self._last_failure, failure
         self._episodes += 1
-        if not is_repeat:
+        if (trace.steps or failure) and not is_repeat:
             self.sink.offer(trace, functools.partial(self._capture.seal, trace))
+        self._capture.release()
 
-    def _show_the_end(self, trace: Trace) -> None:
+    def _end_with_run(self) -> None:
+        opened, self._id = self._id, None
+        self.stop()
+        self.sink.flush()
+        status.closed(opened or "")  # only now, as the run's process waits for this
+
+    def _begin(self, env: Any, trace: Trace) -> None:
+        """Just before the first step, when every wrapper has made its changes to the env."""
+        if self.captures is None:
+            self.captures = choice.captures_for(env, self.api, self.name, self.maker)
+        if self._index is None and self._counts is not None:
+            self._index = self._counts[self.name]
+            self._counts[self.name] += 1
+        self._progress = process_state.of(Progress)
+        self._began = trace.env_steps = self._progress.env_steps
+        trace.is_evaluation = phase.is_evaluation(self.name)
+        self._counted = int(not trace.is_evaluation)
+        while self._capture is None:
+            capture = self.captures[0]
+            trace.capture, trace.setup = capture.name, self._start
+            try:
+                is_taken = capture.begin(env, trace)
+                trace.states += [capture.keep(env, None, self._last[0])[0]] if is_taken else ()  # type: ignore[index]
+                self._capture = capture
+            except Exception as error:
+                self._drop_capture(error)
+        # A replay needs its first steps. The others forget the older half when full.
+        share = PROCESS_BYTES // max(1, len(process_state.of(Trackers)))
+        self._half = min(MAX_BYTES, share) // 2
+        self._room, self._older = is_taken * (MAX_BYTES if capture.replays else self._half), 0
+
+    def _keep(self, env: Any, trace: Trace, action: Any, observation: Any, reward: float) -> None:
+        assert self._capture
+        try:
+            kept = self._capture.keep(env, action, observation)
+        except Exception as error:
+            self.trace = None
+            return self._drop_capture(error)
+        if kept is None:
+            self._room = 0
+            return
+        trace.states.append(kept[0])
+        trace.rewards.append(reward)
+        self._room -= kept[1] + _STEP_BYTES
+        if self._room <= 0 and not self._capture.replays:
+            trace.first_step += (older := self._older)
+            trace.earlier_return += sum(trace.rewards[:older])
+            del trace.states[:older], trace.rewards[:older]
+            self._older, self._room = len(trace.rewards), self._half
+
+    def _show_the_end(self, trace: Trace, capture: Capture) -> None:
         is_missing = trace.first_step + len(trace.states) <= trace.steps
-        if is_missing and (env := self._env()) and (state := self._capture.last_state(env)):
+        if is_missing and (env := self._env()) and (state := capture.last_state(env, trace)):
             trace.states, trace.rewards = [state], []
             trace.first_step, trace.earlier_return = trace.steps, trace.episode_return or 0
 
-    def _forget_older(self, trace: Trace) -> None:
-        older = self._older
-        trace.first_step += older
-        trace.earlier_return += sum(trace.rewards[:older])
-        del trace.states[:older], trace.rewards[:older]
-        self._older, self._room = len(trace.rewards), MAX_BYTES // 2
-
     def _drop_capture(self, error: Exception) -> None:
-        """The next one takes over, from a reset."""
-        if not is_ours(error):
+        """The next one takes over."""
+        if not (is_ours(error) and self.captures and self.captures[1:]):
             raise error
-        self.trace = None
         del self.captures[0]
-        if not self.captures:
-            cause = f"{type(error).__name__}: {error}"
-            message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
-            message = str(error) if isinstance(error, NoCapture) else message
-            warn(message)
-            status.note(status.Fact.REPLAY, message)

@@ -10,16 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import patching, process_state
+from ...._core import patching, process_state, settings
 from ...._core.patching import Function
 from ...._core.training_step import Progress
-from ...capture.actions import CART, Actions
+from ...capture.actions import Actions
 from ...observations import checksum
 from ...trace import Trace
+from ..slicing import RunSink
 from ..tracker import MAX_BYTES, Sink, guard
+from .generic import Api
 
 _NAME = "CartPole"
 _STEP_BYTES = 21  # an observation, a reward and an action
+
+
+class Cart(Api):
+    """One of a batch begins from its state, as the carts share one generator."""
+
+    def restart(self, env: Any, start: Any) -> Any:
+        env.reset()
+        env.state = start
+        return start.astype(np.float32)
+
+
+API = Cart
 
 
 class _BatchTracker:
@@ -27,7 +41,9 @@ class _BatchTracker:
 
     def __init__(self, env: Any, sink: Sink) -> None:
         kwargs = {"sutton_barto_reward": True} if vars(env).get("_sutton_barto_reward") else {}
-        self._capture = Actions(CART, sys.modules[env.__module__].CartPoleEnv, kwargs)
+        self._capture = Actions(
+            API(), functools.partial(sys.modules[env.__module__].CartPoleEnv, **kwargs)
+        )
         self._sink = sink
         self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
         shape = (self._size, env.num_envs)
@@ -69,7 +85,8 @@ class _BatchTracker:
             return
         rows = np.arange(self._clock - steps, self._clock) % self._size
         start = self._starts[:, cart].copy()
-        trace = Trace(_NAME, int(self._episodes[cart]), Actions.name, start=start, ending="whole")
+        trace = Trace(_NAME, int(self._episodes[cart]), Actions.name, ending="whole")
+        trace.api, trace.setup = "batched_cartpole", start
         self._capture.begin(env, trace)
         actions = [None, *self._actions[rows, cart].tolist()]
         observations = [start.astype(np.float32), *self._observations[rows, cart]]
@@ -78,27 +95,30 @@ class _BatchTracker:
         trace.steps, trace.episode_return = steps, float(self._returns[cart])
         trace.cause = "truncated" if steps == env.max_episode_steps else "terminated"
         trace.env_index, trace.env_steps = cart, process_state.of(Progress).env_steps
-        self._sink.offer(trace, functools.partial(self._capture.seal, trace))
+        trace.envs = env.num_envs
+        if settings.is_on("record") or not isinstance(self._sink, RunSink):
+            self._sink.offer(trace, functools.partial(self._capture.seal, trace))
 
 
-_trackers: weakref.WeakKeyDictionary[Any, _BatchTracker] = weakref.WeakKeyDictionary()
+class _Trackers(weakref.WeakKeyDictionary[Any, _BatchTracker]):
+    """By env."""
 
 
 def attach(env: Any, sink: Sink) -> None:
     patching.wrap(type(env), "reset", _followed_by(_BatchTracker.was_reset))
     patching.wrap(type(env), "step", _followed_by(_BatchTracker.stepped))
-    _trackers[env] = _BatchTracker(env, sink)
+    process_state.of(_Trackers)[env] = _BatchTracker(env, sink)
 
 
 def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
     def make_wrapper(original: Function) -> Function:
         def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
             result = original(env, *args, **kwargs)
-            if tracked := _trackers.get(env):
+            if tracked := process_state.of(_Trackers).get(env):
                 with guard(_NAME) as attempt:
                     observe(tracked, env, result, *args, *kwargs.values())
                 if attempt.failed:
-                    del _trackers[env]
+                    del process_state.of(_Trackers)[env]
             return result
 
         return wrapper

@@ -1,0 +1,129 @@
+"""Finds where an env can keep state beside its attributes: in its classes, and in globals."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import xxhash
+
+from ..follow import apis
+
+NEVER_RUN_AGAIN = ("__init__", "reset", "step", "close")  # of the env itself
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib")})
+_BOOKKEEPING = ("_abc_impl", "_is_protocol")
+
+Place = Any  # a class, a module, or a function, which stands for its globals
+
+
+def contents(place: Place) -> Any:
+    return place.__globals__ if isinstance(place, FunctionType) else vars(place)
+
+
+def is_data(value: Any) -> bool:
+    is_code = inspect.isroutine(value) or isinstance(value, type | ModuleType)
+    return not (is_code or hasattr(type(value), "__get__"))
+
+
+def attributes_of(cls: type) -> list[str]:
+    """Its data, and any method that the script has put in."""
+    return [
+        name
+        for name, value in list(vars(cls).items())
+        if not name.startswith("__") and name not in _BOOKKEEPING
+        if is_data(value) or getattr(value, "__module__", None) == "__main__" != cls.__module__
+    ]
+
+
+@functools.lru_cache(maxsize=256)
+def search(cls: type, env_class: type) -> tuple[list[type], list[tuple[Place, str]]]:
+    """The classes and the globals that the code of `cls` can reach, among the env's own code."""
+    libraries = {base.__module__.partition(".")[0] for base in _env_classes(env_class)}
+    classes: list[type] = []
+    names: dict[tuple[int, str], tuple[Place, str]] = {}
+    pending: list[Any] = [cls]
+    seen: set[int] = set()
+
+    def is_own(value: Any) -> bool:
+        module = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
+        is_base = isinstance(value, type) and apis.path_of(value) in apis.BASES
+        return not is_base and (module.partition(".")[0] in libraries or _is_users(module))
+
+    def look_up(place: Place, wanted: set[str]) -> None:
+        for name in sorted(wanted & contents(place).keys()):
+            value = contents(place)[name]
+            if is_data(value) and not name.startswith("__"):
+                names.setdefault((id(contents(place)), name), (place, name))
+            elif type(value) is ModuleType and is_own(value) and place is not value:
+                if not isinstance(place, ModuleType):
+                    look_up(value, wanted)
+            else:
+                pending.append(value)
+
+    while pending:
+        value = pending.pop()
+        if id(value) in seen or not isinstance(value, type | FunctionType) or not is_own(value):
+            continue
+        seen.add(id(value))
+        if isinstance(value, type):
+            classes.append(value)
+            skipped = NEVER_RUN_AGAIN if value in env_class.__mro__ else ()
+            members = [each for name, each in vars(value).items() if name not in skipped]
+            pending += [*value.__bases__, *map(_function_of, members)]
+        else:
+            look_up(value, set(_names_in(value.__code__)))
+            pending.append(getattr(value, "__wrapped__", None))
+    return classes, list(names.values())
+
+
+def sources(classes: list[type]) -> dict[str, str]:
+    """A hash of each of the user's modules that the render process will import afresh."""
+    modules = {cls.__module__ for cls in classes} - {"__main__", "__mp_main__"}
+    return {module: _hash_of(module) for module in modules if _is_users(module)}
+
+
+@functools.cache  # as it is the code that was imported which counts
+def _hash_of(module: str) -> str:
+    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
+    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path.is_file() else ""
+
+
+def _env_classes(env_class: type) -> list[type]:
+    """Without the bases that its library and Python give it."""
+    bases = {
+        each
+        for base in env_class.__mro__
+        if apis.path_of(base) in apis.BASES
+        for each in base.__mro__
+    }
+    helpers = ("builtins", "abc", "typing", "gymnasium.utils", "gym.utils")
+    return [c for c in env_class.__mro__ if c not in bases and not c.__module__.startswith(helpers)]
+
+
+def _is_users(module: str) -> bool:
+    if module.partition(".")[0] == __name__.partition(".")[0]:
+        return False
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    is_installed = not file or file.startswith(_INSTALLED) or "-packages" in file
+    return module in ("__main__", "__mp_main__") or not is_installed
+
+
+def _function_of(member: Any) -> Any:
+    if isinstance(member, property):
+        return member.fget
+    if isinstance(member, functools.cached_property):
+        return member.func
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)

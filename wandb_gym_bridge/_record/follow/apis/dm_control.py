@@ -1,0 +1,54 @@
+"""dm_control's suite and composer."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from types import ModuleType
+from typing import Any
+
+from ...._core import patching, process_state
+from ...._core.patching import Function
+from .generic import Api, Role, Step, View
+
+
+class _Names(weakref.WeakKeyDictionary[Any, str]):
+    """By env, as the suite's do not know which task they were loaded as."""
+
+
+class DmControl(Api):
+    def role(self, cls: type) -> Role:
+        patching.when_imported("dm_control.suite", _hook_suite)
+        return "env"
+
+    def name(self, env: Any, spec: Any) -> str:
+        return process_state.of(_Names).get(env) or type(env.task).__name__
+
+    def read_reset(self, env: Any, result: Any) -> Any:
+        return result.observation
+
+    def read_step(self, env: Any, action: Any, result: Any) -> Step:
+        is_last = result.last()
+        is_limit = is_last and bool(result.discount)
+        return result.observation, result.reward, is_last and not is_limit, is_limit, None
+
+    def view(self, env: Any) -> View:
+        view = View(flags={int(sys.modules["mujoco"].mjtVisFlag.mjVIS_RANGEFINDER): False})
+        if type(env.task).__module__.startswith("dm_control.suite."):
+            view["camera"] = 0  # as its paper and its users have it
+        return view
+
+
+def _hook_suite(suite: ModuleType) -> None:
+    def wrap(original: Function) -> Function:
+        def build_environment(domain_name: str, task_name: str, *args: Any, **kwargs: Any) -> Any:
+            env = original(domain_name, task_name, *args, **kwargs)
+            process_state.of(_Names)[env] = f"{domain_name}-{task_name}"
+            return env
+
+        return build_environment
+
+    patching.wrap(suite, "build_environment", wrap)
+
+
+API = DmControl

@@ -1,0 +1,166 @@
+"""Any object with `reset`, `step` and `render`. Each library's file changes what differs there."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import sys
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal, TypedDict
+
+import numpy as np
+
+from ...._core.success import success_of
+from ...observations import checksum
+from ...trace import Trace
+
+Step = tuple[Any, Any, Any, Any, Any]  # observation, reward, terminated, truncated, info
+Role = Literal["env", "wrapper", None]  # of a class. Only a wrapper that may end an episode counts
+_MODES = ("rgb_array", "human", "ansi")
+_DEFAULT_RATE = 30.0
+
+
+class View(TypedDict, total=False):
+    """How an env draws its MuJoCo model. With no camera, the bodies that move are framed."""
+
+    camera: str | int  # one of the model's. -1, or one that it lacks, is the free camera
+    free: dict[str, Any]  # that camera's attributes, where they are not gymnasium's defaults
+    width: int | None
+    height: int | None
+    flags: dict[int, bool]
+    geom_groups: list[int]
+
+
+class Api:
+    """One is made for each env, so it may keep what it learns during an episode."""
+
+    known: ClassVar[tuple[str, ...]] = ()  # modules whose envs may run again without being named
+
+    # In the env's process.
+
+    def role(self, cls: type) -> Role:
+        return "env"
+
+    def name(self, env: Any, spec: Any) -> str:
+        return str(getattr(spec, "id", None) or type(env).__name__)
+
+    def read_reset(self, env: Any, result: Any) -> Any:
+        """The first observation."""
+        has_info = type(result) is tuple and len(result) == 2 and isinstance(result[1], dict)
+        return result[0] if has_info else result
+
+    def read_step(self, env: Any, action: Any, result: Any) -> Step | None:
+        """None if that call was only a part of a step."""
+        if len(result) == 5 and type(result[2]) is type(result[3]) is bool:
+            return result  # type: ignore[no-any-return]
+        return self.read_values(result)
+
+    def read_values(self, result: Any) -> Step:
+        """What the env's `step` or a wrapper's returned: three, four or five values."""
+        observation, reward, done, *rest = result
+        info = rest[-1] if rest else None
+        if len(rest) == 2:
+            return observation, reward, _is_set(done), _is_set(rest[0]), info
+        is_limit = isinstance(info, dict) and bool(info.get("TimeLimit.truncated"))
+        return observation, reward, _is_set(done) and not is_limit, is_limit, info
+
+    def success(self, env: Any, info: Any) -> bool | None:
+        return success_of(info)
+
+    def goes_on(self, env: Any) -> bool:
+        """Whether the episode does, though a wrapper has just terminated it."""
+        return False
+
+    def describe(self, trace: Trace) -> None:
+        """Add what else is known of an episode that has ended."""
+
+    def steps_per_second(self, env: Any) -> float:
+        metadata = getattr(env, "metadata", None) or {}
+        rate = metadata.get("render_fps") or metadata.get("video.frames_per_second")
+        return float(rate or _DEFAULT_RATE)
+
+    # For poses.
+
+    def view(self, env: Any) -> View:
+        mujoco, view = sys.modules["mujoco"], View()
+        for value in vars(env).values():
+            if (
+                isinstance(value, mujoco.MjvCamera)
+                and value.type != mujoco.mjtCamera.mjCAMERA_FIXED
+            ):
+                names = "type", "trackbodyid", "lookat", "distance", "azimuth", "elevation"
+                free = {name: np.asarray(getattr(value, name)).tolist() for name in names}
+                view.update({"camera": -1, "free": free})
+        return view
+
+    def marks(self, env: Any, observation: Any) -> Any:
+        """What its `render` would add to the scene at this step, as plain data."""
+
+    def place_marks(self, mujoco: Any, model: Any, data: Any, marks: Any) -> None:
+        """In the render process, after `mj_forward`."""
+
+    # For a replay of actions.
+
+    def maker(self, env: Any, spec: Any) -> functools.partial[Any] | None:
+        """What makes a second env like it."""
+        return None
+
+    def is_replayable(self, module: str) -> bool:
+        """Whether the episodes of its envs follow from `before_reset` and the actions."""
+        return module.startswith(self.known)
+
+    def before_reset(self, env: Any, seed: Any = None, options: Any = None, **more: Any) -> Any:
+        if options is not None:
+            more["options"] = copy.deepcopy(options)
+        if seed is not None:
+            return {**more, "seed": seed}, None
+        generator = getattr(env, "np_random", None)
+        if isinstance(generator, np.random.RandomState):
+            return more, generator.get_state()
+        return more, generator.bit_generator.state if hasattr(generator, "bit_generator") else None  # type: ignore[union-attr]
+
+    def after_reset(self, env: Any, start: Any) -> Any:
+        return start
+
+    def restart(self, env: Any, start: Any) -> Any:
+        """In the render process. Returns the first observation."""
+        arguments, state = start
+        if isinstance(state, dict):
+            env.np_random.bit_generator.state = state
+        elif state is not None:
+            env.np_random.set_state(state)
+        return self.read_reset(env, env.reset(**arguments))
+
+    def after_step(self, env: Any, action: Any) -> Any:
+        """What `repeat` needs."""
+        return action
+
+    def repeat(self, env: Any, kept: Any) -> Step | None:
+        return self.read_step(env, kept, env.step(kept))
+
+    def checksum(self, observation: Any) -> int:
+        return checksum(observation)
+
+    # In the render process, for an env that draws itself.
+
+    def render_modes(self, env: Any) -> list[str]:
+        """Those to try, best first."""
+        metadata = getattr(env, "metadata", None) or {}
+        declared = metadata.get("render_modes") or metadata.get("render.modes") or ()
+        return [mode for mode in _MODES if mode in declared] or list(_MODES)
+
+    def render(self, env: Any, mode: str) -> Any:
+        vars(env)["render_mode"] = mode
+        takes_mode = "mode" in inspect.signature(env.render).parameters
+        return env.render(mode=mode) if takes_mode else env.render()
+
+
+def _is_set(flag: Any) -> bool:
+    """One flag, or one for each agent."""
+    if isinstance(flag, Mapping):
+        return bool(flag.get("__all__", flag and all(flag.values())))
+    return bool(np.all(flag))
+
+
+API = Api

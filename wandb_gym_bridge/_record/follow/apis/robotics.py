@@ -1,0 +1,39 @@
+"""Gymnasium-Robotics' arms and hands, which show their goals and touches only inside `render`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .gymnasium import Gymnasium
+
+
+class Robotics(Gymnasium):
+    def marks(self, env: Any, observation: Any) -> Any:
+        own, colours = vars(env), {}
+        if own.get("touch_visualisation") == "on_touch":
+            touches = env.data.sensordata.tolist()
+            for sensor, site in env._touch_sensor_id_site_id:
+                colours[site] = env.touch_color if touches[sensor] else env.notouch_color
+        goals = observation["desired_goal"].tolist(), observation["achieved_goal"].tolist()
+        return goals, own.get("target_position") == "ignore", colours
+
+    def place_marks(self, mujoco: Any, model: Any, data: Any, marks: Any) -> None:
+        def find(kind: str, name: str) -> int:
+            return int(mujoco.mj_name2id(model, getattr(mujoco.mjtObj, f"mjOBJ_{kind}"), name))
+
+        goals, is_aside, colours = marks
+        if find("JOINT", "target:joint") >= 0:  # a hand's goal is an object's pose
+            data.joint("target:joint").qpos = goals[0]
+            data.joint("target:joint").qpos[0] += 0.15 * is_aside
+            if (hidden := find("GEOM", "object_hidden")) >= 0:
+                model.geom_rgba[hidden, 3] = 1
+            mujoco.mj_forward(model, data)
+        for name, points in zip(("target", "finger"), goals, strict=True):
+            for number in range(len(points) // 3):
+                if (site := find("SITE", f"{name}{number}")) >= 0:
+                    data.site_xpos[site] = points[3 * number : 3 * number + 3]
+        for site, colour in colours.items():
+            model.site_rgba[site] = colour
+
+
+API = Robotics

@@ -1,0 +1,39 @@
+"""Safety-Gymnasium, whose steps have a cost as their third value."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ...trace import Trace
+from .generic import Step, View
+from .gymnasium import Gymnasium
+
+
+class SafetyGymnasium(Gymnasium):
+    _cost = 0.0
+
+    def name(self, env: Any, spec: Any) -> str:
+        return str(env.task_id)
+
+    def read_reset(self, env: Any, result: Any) -> Any:
+        self._cost = 0.0
+        return result[0]
+
+    def read_step(self, env: Any, action: Any, result: Any) -> Step:
+        self._cost += float(result[2])
+        return self.read_values(result)
+
+    def read_values(self, result: Any) -> Step:
+        return result[0], result[1], result[-3], result[-2], result[-1]
+
+    def describe(self, trace: Trace) -> None:
+        trace.note = f"cost {self._cost:.6g}"
+
+    def view(self, env: Any) -> View:
+        asked = env.render_parameters
+        camera = asked.camera_name or "vision" if asked.camera_id is None else asked.camera_id
+        # Goals and hazards are in groups that MuJoCo hides by default.
+        return View(camera=camera, width=asked.width, height=asked.height, geom_groups=[1] * 6)
+
+
+API = SafetyGymnasium
