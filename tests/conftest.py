@@ -132,9 +132,9 @@ def said(monkeypatch, tmp_path):
     monkeypatch.setattr(guard.logger, "handlers", [said])
     monkeypatch.setattr(session, "say", said)
     guard.logger.setLevel(logging.DEBUG)
-    relays = process_state.of(NoticeWriter).relays  # Ray's tests share one job
+    relay = process_state.of(NoticeWriter).relay  # Ray's tests share one job
     process_state.renew()
-    process_state.of(NoticeWriter).relays = relays
+    process_state.of(NoticeWriter).relay = relay
     wandb_gym_bridge.install()
     yield said
     for recording in list(process_state.of(Recordings).values()):

@@ -165,7 +165,7 @@ def end_runs_at_exit() -> None:
     job_end.call_first_at_exit(end_all)
 
 
-def collect(is_due: Callable[[dict[str, Any]], bool]) -> None:
+def collect(is_due: Callable[[status.Report], bool]) -> None:
     """From workers that are about to be killed."""
     for session in runs().live:
         session.collect(is_due)

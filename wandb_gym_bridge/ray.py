@@ -47,7 +47,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     """
     writer = process_state.of(NoticeWriter)
     if ray.is_initialized():  # Ray raises, or ignores the call
-        if not writer.relays:
+        if not writer.relay:
             warn(
                 "Ray was already initialized, so its workers' videos are not uploaded. "
                 "Call wandb_gym_bridge.ray.init() in place of the first ray.init()."
@@ -70,7 +70,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     if not is_hooked:
         return context
     with guarded("connect to Ray's workers"):
-        writer.relays = [RelayReader(name)]
+        writer.relay = RelayReader(name)
         writer.post()
         _lifecycle.end_runs_at_exit()  # ahead of Ray's own exit handler
         patching.wrap(ray, "shutdown", patching.before(_close, "collect Ray's last videos"))
@@ -98,9 +98,9 @@ def _obstacle(address: str | None, environment: dict[str, Any]) -> str | None:
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:
-    if process_state.of(NoticeWriter).relays:
+    if process_state.of(NoticeWriter).relay:
         _lifecycle.collect(lambda report: report["remote"])
-        process_state.of(NoticeWriter).relays = []
+        process_state.of(NoticeWriter).relay = None
 
 
 def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[], None]:

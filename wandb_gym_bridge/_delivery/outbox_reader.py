@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import filelock
 
@@ -18,7 +18,7 @@ from .._core import files
 from .._core.guard import guarded, warn
 from .._media.probe import probe
 from .._transport.outbox import Entry, NewerFormat, Outbox, name_for, read_entry
-from .._transport.status import LOST
+from .._transport.status import LOST, Report
 
 # For what dead jobs leave in one folder, newest first.
 MAX_DAYS, MAX_MEGABYTES, MAX_OUTBOXES = 30, 5000, 1000
@@ -80,9 +80,9 @@ class OutboxReader:
         except OSError:
             return False
 
-    def receive(self) -> list[Entry | dict[str, Any]]:
+    def receive(self) -> list[Entry | Report]:
         """New clips, and workers' reports."""
-        items: list[Entry | dict[str, Any]] = []
+        items: list[Entry | Report] = []
         self.unread.update(dict.fromkeys(self._own.paths("ready"), self._own))
         for path, outbox in list(self.unread.items()):
             del self.unread[path]
@@ -118,11 +118,11 @@ class OutboxReader:
             if outbox.is_empty():
                 shutil.rmtree(outbox.folder, ignore_errors=True)
 
-    def _read(self, outbox: Outbox, path: Path) -> Entry | dict[str, Any]:
+    def _read(self, outbox: Outbox, path: Path) -> Entry | Report:
         content = read_entry(path)
         if "report" in content:
             path.unlink()
-            return dict(content["report"])
+            return cast(Report, content["report"])
         entry = Entry.hold(outbox, path, content)
         if outbox != self._own:  # its times are those of another clock
             entry.clip, entry.ended = dataclasses.replace(entry.clip, began=None), None

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable
 
 from .._core import process_state
 from .._core.guard import warn
 from .._transport.notices import NoticeWriter
-from .._transport.status import LOST, Fact
+from .._transport.status import LOST, Fact, Report
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
 FINISH_SECONDS = 120.0  # for all workers to encode their last clips
-
-Report = dict[str, Any]
 
 
 class Workers:
@@ -25,15 +22,13 @@ class Workers:
         self._given_up = 0
 
     def hear(self, report: Report) -> None:
-        if report["number"] > self.reports.get(report["sender"], {"number": -1})["number"]:
+        if report["number"] >= self.reports.get(report["sender"], report)["number"]:
             self.reports[report["sender"]] = report
         for topic, message in report["warnings"].items():
             warn(message, topic=topic)
 
     def missed(self) -> Counter[str]:
-        counts: Iterator[Counter[str]] = (
-            Counter(report["counts"]) for report in self.reports.copy().values()
-        )
+        counts = [Counter(report["counts"]) for report in self.reports.copy().values()]
         return sum(counts, Counter({LOST: self._given_up}))
 
     def facts(self) -> dict[Fact, str]:

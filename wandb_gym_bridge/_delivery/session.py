@@ -17,10 +17,10 @@ from .._media import ffmpeg
 from .._transport import status
 from .._transport.outbox import Outbox
 from .._transport.routing import Target
+from .._transport.status import Report
 from .._wandb import internals
 from . import last_line
 from .pipeline import POLL_SECONDS, Pipeline
-from .reports import Report
 from .rows import Call
 from .thread import DeliveryThread
 

@@ -11,28 +11,31 @@ import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from .._core import files, settings
 from .._core.clip import clock, new_id
 from .._core.guard import guarded
 from . import routing
 
+if TYPE_CHECKING:
+    from .ray_relay import RelayReader
+
 _CURE = "Their videos are not uploaded until it can be written. WANDB_DIR says where it goes."
 
 
+class MonitoredRun(TypedDict):
+    folder: str  # of its outbox
+    run: str
+    origin: tuple[int, int]
+    episodes: str
+
+
 class Notice(TypedDict):
-    runs: list[dict[str, Any]]
+    runs: list[MonitoredRun]
     settings: dict[str, Any]
     finish: list[str]  # the ids of recordings that are due
     now: int
-
-
-class Relay(Protocol):
-    """For workers that share no disk with us."""
-
-    def post(self, notice: Notice) -> None: ...
-    def drain(self) -> None: ...
 
 
 def address(name: str) -> str:
@@ -45,7 +48,7 @@ def address(name: str) -> str:
 class NoticeWriter:
     def __init__(self) -> None:
         self.due: list[str] = []
-        self.relays: list[Relay] = []
+        self.relay: RelayReader | None = None  # for workers that share no disk with us
         self._name = new_id()
         self._is_posted: dict[str, bool] = {}  # by address
 
@@ -61,16 +64,16 @@ class NoticeWriter:
         notice = self._notice()
         for path in list(self._is_posted):
             self._write(path, notice)
-        for relay in self.relays:
+        if relay := self.relay:
             with guarded("reach the worker processes"):
                 relay.post(notice)
 
     def tend(self) -> None:
-        """Put back what was removed or could not be written, and fetch what relays hold."""
+        """Put back what was removed or could not be written, and fetch what the relay holds."""
         for path, is_posted in list(self._is_posted.items()):
             if not (is_posted and os.path.exists(path)):
                 self._write(path, self._notice())
-        for relay in self.relays:
+        if relay := self.relay:
             with guarded("receive the workers' videos"):
                 relay.drain()
 
@@ -88,13 +91,10 @@ class NoticeWriter:
 
     def _notice(self) -> Notice:
         runs = [
-            {
-                "folder": each.outbox.folder,
-                "run": each.outbox.run,
-                "origin": each.origin,
-                "episodes": each.episodes,
-            }
-            for each in routing.live_targets()
-            if each.monitored
+            MonitoredRun(
+                folder=t.outbox.folder, run=t.outbox.run, origin=t.origin, episodes=t.episodes
+            )
+            for t in routing.live_targets()
+            if t.monitored
         ]
         return {"runs": runs, "settings": settings.chosen(), "finish": self.due, "now": clock()}

@@ -5,11 +5,14 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 from .._core import process_state, settings
 from .._core.clip import Clip, Origin, clock
 from .outbox import Outbox
+
+if TYPE_CHECKING:
+    from .workers import Child
 
 
 @dataclasses.dataclass
@@ -24,24 +27,12 @@ class Target:
     wake: Callable[[], None] = lambda: None
 
 
-class Parent(Protocol):
-    """The way from a process with no run to the one that has it."""
-
-    worker: int | None
-    rank: int | None
-
-    def target(self) -> Target | None: ...
-    def now(self) -> int: ...
-    def report(self) -> None:
-        """Tell the run's process what is in this one's `SourceState`."""
-
-
 class Routes:
     """The runs that this process can send clips to."""
 
     def __init__(self) -> None:
         self.targets: tuple[Target, ...] = ()  # replaced, never mutated: threads read it unlocked
-        self.parent: Parent | None = None
+        self.parent: Child | None = None  # the way to the process that has the run
         self.has_children = False
         self.last_run_ended = 0
 
@@ -50,7 +41,7 @@ def routes() -> Routes:
     return process_state.of(Routes)
 
 
-def parent() -> Parent | None:
+def parent() -> Child | None:
     """A process with a run of its own keeps its clips."""
     return None if routes().targets or routes().last_run_ended else routes().parent
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from .._core import process_state
 from .._core.clip import Origin
@@ -36,6 +36,20 @@ class PendingClip(NamedTuple):
     origin: Origin
     finish: Callable[[], None]
     last: bool = False  # it needs the other recordings, the workers' too, to be finished first
+
+
+class Report(TypedDict):
+    """A worker's `SourceState`, as it sends it to the run's process."""
+
+    sender: str
+    number: int  # a later report has a higher one
+    pid: int
+    remote: bool
+    recordings: dict[str, str]  # the path of each that is open, by its clip's id
+    finishing: list[str]  # the ids of those that it has begun to finish
+    counts: dict[str, int]
+    facts: dict[str, str]
+    warnings: dict[str, str]  # by topic
 
 
 class SourceState:

@@ -61,7 +61,7 @@ class Child:
         self._last_read: tuple[str, float] = "", 0.0
         self._warnings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by outbox
         self._finishing: list[str] = []
-        self._sent: tuple[str, dict[str, Any]] | None = None
+        self._sent: tuple[str, status.Report] | None = None
         self._is_listening = False
         self._last_outbox = ""
 
@@ -78,6 +78,7 @@ class Child:
         return clock()
 
     def report(self) -> None:
+        """Tell the run's process what is in this one's `SourceState`."""
         if not self._is_listening:
             self._is_listening = True
             self._begin_listening()
@@ -132,17 +133,20 @@ class Child:
         if target is None:
             return
         number, folder, sources = next(self._numbers), target.outbox.folder, status.sources()
-        report = {
-            "recordings": {key: each.path for key, each in sources.pending.copy().items()},
-            "finishing": self._finishing,
-            "counts": dict(sources.counts[folder]),
-            "facts": {fact.value: detail for fact, detail in sources.facts.copy().items()},
-            "warnings": dict(self._warnings[folder]),
-        }
+        report = status.Report(
+            sender=self._sender,
+            number=0,
+            pid=os.getpid(),
+            remote=self.is_remote,
+            recordings={key: each.path for key, each in sources.pending.copy().items()},
+            finishing=self._finishing,
+            counts=dict(sources.counts[folder]),
+            facts={fact.value: detail for fact, detail in sources.facts.copy().items()},
+            warnings=dict(self._warnings[folder]),
+        )
         if self._sent != (folder, report):
-            sender = {"sender": self._sender, "pid": os.getpid(), "remote": self.is_remote}
             with retried_later():
-                target.outbox.put({"report": {**report, **sender, "number": number}})
+                target.outbox.put({"report": {**report, "number": number}})
                 self._sent = folder, report
 
     def _forward(self, message: str, topic: str) -> bool:
@@ -164,12 +168,8 @@ class Child:
         while routing.parent() is self:
             time.sleep(self.poll_seconds)
             notice = self._refresh()
-            due = (
-                [key for key in notice["finish"] if key in status.sources().pending]
-                if notice
-                else []
-            )
-            self._finishing = due
+            due = notice["finish"] if notice else []
+            self._finishing = [key for key in due if key in status.sources().pending]
             self._report(self._target(notice))
             status.finish_pending(lambda key, _: key in self._finishing)
 
@@ -250,8 +250,7 @@ def follow_ranks() -> None:
 
 
 def _own_link() -> Link | None:
-    way = routing.routes().parent
-    return way.link if isinstance(way, Child) else None
+    return way.link if (way := routing.routes().parent) else None
 
 
 def _link(worker: int | None = None) -> Link:
