@@ -46,7 +46,7 @@ def install() -> None:
         patching.activate()
         # Python empties our modules after this, and an env's `__del__` may run later still.
         atexit.register(patching.deactivate)
-        atexit.register(all_ended)  # for a process that uses another's wandb service
+        atexit.register(release)  # for a process that uses another's wandb service
         # First, so that wandb's own patch is off a recorder before ours goes on.
         patching.when_imported("wandb", _hook_wandb)
         job_end.hook()
@@ -63,10 +63,10 @@ def uninstall() -> None:
     if not patching.active:
         return
     end_all()
-    all_ended()
+    release()
     recordings.finish_streams()  # or their stops would raise
     process_state.renew(process_state.of(settings.Configured))
-    for handler in (end_all, all_ended, patching.deactivate):
+    for handler in (end_all, release, patching.deactivate):
         atexit.unregister(handler)
     patching.deactivate()
 
@@ -147,22 +147,18 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
         _forget(session)
 
 
-def run_ended(run: Any) -> None:
-    _release([session for session in runs().unsent if session.run is run], is_sent=True)
+def release(run: Any = None, *, is_sent: bool = True) -> None:
+    """After wandb has ended `run`, or by default every run."""
+    for session in [each for each in runs().unsent if run is None or each.run is run]:
+        with guarded("remove", session.target.outbox.folder):
+            session.release(is_sent and not hooks.may_have_timed_out(session.run))
+        runs().unsent = [each for each in runs().unsent if each is not session]
 
 
 def end_all(exit_code: int | None = None) -> None:
     for session in runs().live:
         with guarded("deliver the run's last videos"):
             run_ending(session.run, exit_code)
-
-
-def all_ended(is_sent: bool = True) -> None:
-    _release(list(runs().unsent), is_sent)
-
-
-def end_runs_at_exit() -> None:
-    job_end.call_first_at_exit(end_all)
 
 
 def collect(is_due: Callable[[status.Report], bool]) -> None:
@@ -178,7 +174,7 @@ def _start(run: Any, predates_import: bool = False) -> Session:
     session = Session(run, predates_import)
     _set_live((*runs().live, session))
     process_state.forget(job_end.LastExit)  # the script caught it, and went on
-    end_runs_at_exit()
+    job_end.call_first_at_exit(end_all)
     return session
 
 
@@ -205,13 +201,6 @@ def _forget(session: Session) -> None:
 def _set_live(sessions: tuple[Session, ...]) -> None:
     runs().live = sessions
     routing.routes().targets = tuple(session.target for session in sessions)
-
-
-def _release(sessions: list[Session], is_sent: bool) -> None:
-    for session in sessions:
-        with guarded("remove", session.target.outbox.folder):
-            session.release(is_sent and not hooks.may_have_timed_out(session.run))
-    runs().unsent = [session for session in runs().unsent if session not in sessions]
 
 
 def _hook_wandb(wandb: ModuleType) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 import ray
 
 from . import _lifecycle
-from ._core import patching, process_state
+from ._core import job_end, patching, process_state
 from ._core.clip import Origin
 from ._core.guard import guarded, warn
 from ._transport.notices import NoticeWriter
@@ -72,7 +72,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
     with guarded("connect to Ray's workers"):
         writer.relay = RelayReader(name)
         writer.post()
-        _lifecycle.end_runs_at_exit()  # ahead of Ray's own exit handler
+        job_end.call_first_at_exit(_lifecycle.end_all)  # ahead of Ray's own exit handler
         patching.wrap(ray, "shutdown", patching.before(_close, "collect Ray's last videos"))
     return context
 

@@ -60,12 +60,7 @@ def upload(
         click.echo(f"Would upload {len(clips)}; {skipped} skipped.")
         return
     # No budget applies, nothing is removed, and this command prints its own count.
-    plain = {
-        "key": template,
-        "gallery": settings.current().gallery,
-        "own_row": True,
-        "quiet": True,
-    }
+    plain = {"key": template, "gallery": settings.current().gallery, "own_row": True, "quiet": True}
     settings.update({**dict.fromkeys(settings.KINDS), **plain})
     root = Path(os.environ.get("WANDB_DIR") or os.curdir)
     left = [run.rpartition("/") for run, _ in leftovers(root)]

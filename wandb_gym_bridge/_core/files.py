@@ -37,11 +37,13 @@ def replace(source: str | Path, target: str | Path) -> None:
     patiently(lambda: os.replace(source, target))
 
 
-def write_whole(path: Path, data: bytes, draft_folder: str | Path | None = None) -> None:
-    """Readers see the old content or the new, and only the owner may read."""
+def write_whole(
+    path: Path, data: bytes, draft_folder: str | Path | None = None, mode: int = 0o600
+) -> None:
+    """Readers see the old content or the new. By default only the owner may read."""
     draft = draft_in(draft_folder or path.parent)
     try:
-        draft.touch(0o600)
+        draft.touch(mode)
         draft.write_bytes(data)
         replace(draft, path)
     finally:

@@ -9,7 +9,6 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable
-from types import TracebackType
 
 from . import process_state
 from .handlers import any_handler
@@ -113,12 +112,7 @@ class guarded:
     def __enter__(self) -> guarded:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        _traceback: TracebackType | None,
-    ) -> bool:
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> bool:
         if error is None or not is_ours(error):
             return False
         self.failed = True

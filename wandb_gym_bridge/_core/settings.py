@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import difflib
 import functools
 import numbers
 import os
@@ -67,16 +68,19 @@ def whole_number(least: int) -> Kind:
     )
 
 
-AMOUNT = Kind(
-    "a number, 0 or more",
-    _is_amount,
-    float,
-)
+def frame_rate(most: int) -> Kind:
+    return Kind(
+        f"a number over 0 and up to {most}", lambda v: _is_amount(v) and 0 < v <= most, float
+    )
+
+
+AMOUNT = Kind("a number, 0 or more", _is_amount, float)
 SWITCH = Kind(
     "True or False (in a variable also 1/0, yes/no, on/off)",
     lambda v: isinstance(v, bool),
     lambda text: _BOOLEANS.get(text.lower()),
 )
+KEY = Kind("text", lambda v: v is None or (isinstance(v, str) and bool(v.strip())), str)
 _SECONDS = AMOUNT._replace(metavar="SECONDS")
 _TEXT = Kind("text", lambda v: isinstance(v, str), str, "NAMES")
 _TEMPLATE = Kind(
@@ -216,15 +220,13 @@ def hint(message: str, *, topic: str | None = None) -> None:
 
 def unknown_variables() -> list[str]:
     """A sentence for each variable that looks like ours, but names no setting."""
+    known = [name.upper() for name in KINDS]
     given = {name.removeprefix(PREFIX) for name in os.environ if name.startswith(PREFIX)}
-    return [_suggest(name) for name in sorted(given - {name.upper() for name in KINDS})]
-
-
-def _suggest(unknown: str) -> str:
-    import difflib
-
-    (nearest,) = difflib.get_close_matches(unknown.lower(), KINDS, n=1, cutoff=0)
-    return f"{PREFIX}{unknown} is no setting, so it is ignored. Did you mean {variable(nearest)}?"
+    return [
+        f"{PREFIX}{name} is no setting, so it is ignored. "
+        f"Did you mean {PREFIX}{difflib.get_close_matches(name.upper(), known, 1, 0)[0]}?"
+        for name in sorted(given.difference(known))
+    ]
 
 
 @functools.cache  # so that a bad value warns once

@@ -26,6 +26,12 @@ def is_channel_first(shape: tuple[int, ...]) -> bool:
     return len(shape) == 3 and shape[0] in CHANNELS and shape[2] not in CHANNELS
 
 
+def is_image(shape: tuple[int, ...]) -> bool:
+    """Grey, RGB or RGBA, with its channels first or last."""
+    is_channel_last = len(shape) == 3 and shape[2] in CHANNELS
+    return 0 not in shape and (len(shape) == 2 or is_channel_last or is_channel_first(shape))
+
+
 class FrameConverter:
     """For one clip, whose first frame fixes the size."""
 
@@ -37,12 +43,12 @@ class FrameConverter:
     def __call__(self, image: Any) -> Frame:
         """Always a copy, as the env may draw its next frame into the same buffer."""
         frame = as_array(image)
+        if not is_image(frame.shape):
+            raise ValueError(f"a frame must be a grey, RGB or RGBA image, not {frame.shape}")
         if frame.ndim == 2:
             frame = frame[:, :, None]
         if is_channel_first(frame.shape):
             frame = frame.transpose(1, 2, 0)
-        if frame.ndim != 3 or frame.shape[2] not in CHANNELS or not frame.size:
-            raise ValueError(f"a frame must be a grey, RGB or RGBA image, not {frame.shape}")
         frame = self._to_bytes(frame[:, :, :3])
         if frame.shape[2] == 1:
             frame = np.repeat(frame, 3, axis=2)

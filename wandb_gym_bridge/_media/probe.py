@@ -11,7 +11,6 @@ from typing import BinaryIO, NamedTuple
 
 MAX_BYTES = 2_000_000_000
 SMALL_BYTES = 20_000_000  # a browser finds the index of such a file soon enough at its end
-_CUT_OFF = "the file is cut off"
 _MAX_INDEX_BYTES = 32_000_000
 _MAX_BOXES = 200_000
 _HIGH, _LOWER_PROFILES = 100, (66, 77, 88)  # of H.264. The lower ones are always yuv420p.
@@ -66,20 +65,7 @@ def probe(path: str | os.PathLike[str]) -> Probe:
 
 def _require_whole(whole: bool) -> None:
     if not whole:
-        raise Unfit(_CUT_OFF, "Close its writer first.")
-
-
-def _mp4(file: BinaryIO, size: int) -> Probe:
-    try:
-        index = read_index(file)
-    except ValueError as error:
-        raise Unfit(str(error), "Close its writer first.") from None
-    _require_whole(index.finished or index.frames > 0)
-    if not index.frames:
-        raise Unfit("it has no frames", "Check the size of the frames it is given.", "no frames")
-    starts_soon = index.is_first or size < SMALL_BYTES
-    playable = index.playable_pictures and index.playable_container and starts_soon
-    return Probe("mov", ".mp4", index.frames, index.finished, index.playable_pictures, playable)
+        raise Unfit("the file is cut off", "Close its writer first.")
 
 
 def _matroska(head: bytes, size: int) -> Probe:
@@ -93,21 +79,13 @@ def _matroska(head: bytes, size: int) -> Probe:
     return Probe("matroska", ".webm" if b"webm" in head else ".mkv", finished=length != unknown)
 
 
-class Index(NamedTuple):
-    frames: int
-    finished: bool  # a fragmented file without its trailer may still grow
-    playable_pictures: bool
-    playable_container: bool
-    is_first: bool = False  # in the file, so that playback can begin before the end has loaded
-
-
-def read_index(file: BinaryIO) -> Index:
-    """Raises `ValueError` for a file that is cut off or damaged."""
+def _mp4(file: BinaryIO, file_size: int) -> Probe:
+    """From the index of an mp4 or a mov, without decoding and without loading the pictures."""
     kinds, brand, moov, in_fragments = [], b"", b"", []
     for kind, size in _boxes(file):
         kinds.append(kind)
         if len(kinds) > _MAX_BOXES or (kind in (b"moov", b"moof") and size > _MAX_INDEX_BYTES):
-            raise ValueError("the file's index is damaged")
+            raise Unfit("the file's index is damaged")
         if kind == b"ftyp":
             brand = file.read(4)
         elif kind == b"moov":
@@ -117,18 +95,21 @@ def read_index(file: BinaryIO) -> Index:
                 track = _first(part, b"tfhd")[4:8]
                 in_fragments += [(track, _number(run[4:8])) for run in _find(part, b"trun")]
     tracks = [t for t in _find(moov, b"trak") if _first(t, b"mdia", b"hdlr")[8:12] == b"vide"]
-    if not moov or kinds[-1] == b"moof" or (b"mdat" not in kinds and not _first(moov, b"mvex")):
-        raise ValueError("the file is cut off")
-    finished = not _first(moov, b"mvex") or b"mfra" in kinds
-    if not tracks:
-        return Index(0, finished, False, False)
-    header = _first(tracks[0], b"tkhd")
+    is_fragmented = bool(_first(moov, b"mvex"))
+    _require_whole(bool(moov) and kinds[-1] != b"moof" and (b"mdat" in kinds or is_fragmented))
+    finished = not is_fragmented or b"mfra" in kinds  # without its trailer, it may still grow
+    video = tracks[0] if tracks else b""
+    header = _first(video, b"tkhd")
     track = header[20:24] if header[:1] == b"\1" else header[12:16]
-    table = _first(tracks[0], b"mdia", b"minf", b"stbl")
+    table = _first(video, b"mdia", b"minf", b"stbl")
     frames = _number(_first(table, b"stsz")[8:12]) + sum(n for t, n in in_fragments if t == track)
-    index_first = b"mdat" not in kinds[: kinds.index(b"moov")]
+    _require_whole(finished or frames > 0)
+    if not frames:
+        raise Unfit("it has no frames", "Check the size of the frames it is given.", "no frames")
+    starts_soon = b"mdat" not in kinds[: kinds.index(b"moov")] or file_size < SMALL_BYTES
     pictures = _is_even_yuv420p_h264(_first(_first(table, b"stsd")[8:], b"avc1"))
-    return Index(frames, finished, pictures, brand not in (b"", b"qt  "), index_first)
+    playable = pictures and brand not in (b"", b"qt  ") and starts_soon
+    return Probe("mov", ".mp4", frames, finished, pictures, playable)
 
 
 def _is_even_yuv420p_h264(description: bytes) -> bool:
@@ -166,7 +147,6 @@ def _boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
         elif size == 1:  # a 64-bit size follows
             size = _number(file.read(8))
         header = file.tell() - start
-        if not header <= size <= end - start:
-            raise ValueError("the file is cut off")
+        _require_whole(header <= size <= end - start)
         yield kind, size - header
         start += size

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsFloat
 
@@ -13,7 +15,7 @@ import numpy as np
 from .._core import process_state, settings
 from .._core.clip import Clip
 from .._core.guard import guarded
-from .._media.frames import CHANNELS, as_array, is_channel_first
+from .._media.frames import CHANNELS, as_array, is_channel_first, is_image
 from .._media.writer import VideoWriter
 from .._transport import publishing, routing, status
 
@@ -25,10 +27,8 @@ class _Numbers(itertools.count, process_state.PerRun):  # type: ignore[type-arg]
 
 
 def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | None) -> None:
-    if key is not None and not (isinstance(key, str) and key.strip()):
-        raise ValueError(f"key must be text, not {key!r}")
-    if not (settings.AMOUNT.accepts(fps) and 0 < fps <= 1000):
-        raise ValueError(f"fps must be a number over 0 and up to 1000, not {fps!r}")
+    settings.KEY.check("key", key)
+    settings.frame_rate(1000).check("fps", fps)
     known: dict[str, Any] = {"key": key, "episode_return": None if score is None else float(score)}
     if isinstance(video, str | os.PathLike):
         path = os.path.abspath(os.path.expanduser(os.fsdecode(video)))
@@ -42,29 +42,23 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
 
 def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
     """The script's iterator runs outside `guarded`, and to its end, whatever becomes of us."""
-    target, writer = routing.target_for(asked=True), None
-    if target is None:
+    if (target := routing.target_for(asked=True)) is None:
         routing.explain_no_run(clip, asked=True)
-    try:
+        deque(frames, maxlen=0)
+        return
+    height, attempt = settings.current().max_height, guarded("encode", clip.path)
+    with contextlib.ExitStack() as stack:
+        with attempt:
+            writer = VideoWriter(target.outbox.scratch(), clip.path, fps, height, enlarge=True)
+            stack.enter_context(writer)
         for frame in frames:
-            if target:
-                with guarded("encode", clip.path) as attempt:
-                    height = settings.current().max_height
-                    writer = writer or VideoWriter(
-                        target.outbox.scratch(), clip.path, fps, height, enlarge=True
-                    )
+            if not attempt.failed:
+                with attempt:
                     writer.add(frame)
-                if attempt.failed:
-                    status.count(target)
-                    target = None
-
-        if writer and target:
-            with guarded("encode", clip.path) as attempt:
+        if not attempt.failed:
+            with attempt:
                 publishing.publish(clip, file=writer.finish(), asked=True)
-            status.count(target, number=attempt.failed)
-    finally:
-        if writer:
-            writer.discard()
+    status.count(target, number=attempt.failed)
 
 
 def _frames_of_array(video: Any) -> Iterator[Any]:
@@ -103,12 +97,7 @@ def _checked(frames: Iterable[Any]) -> Iterator[Any]:
                 f"A frame of the shape {shape} could be read two ways: with its channels first "
                 "or last. Scale it up, so that its height and width are over 4."
             )
-        is_image = len(shape) == 2 or shape[2:] in [(n,) for n in CHANNELS]
-        if (
-            not (is_image or is_channel_first(shape))
-            or frame.dtype.kind not in "biuf"
-            or 0 in shape
-        ):
+        if not is_image(shape) or frame.dtype.kind not in "biuf":
             raise ValueError(f"video must be numbers in the shape {_SHAPES}; a frame has {shape}")
         yield frame
     if is_empty:

@@ -72,8 +72,16 @@ def now() -> int:
 
 
 def explain_no_run(clip: Clip, asked: bool) -> None:
-    if targets := routes().targets:
-        explain_unmonitored(targets[-1])
+    if routes().targets and routes().targets[-1].predates_import:
+        settings.hint(
+            "This run's videos are not uploaded, because the bridge was imported after "
+            "wandb.init. Import it first, or call wandb_gym_bridge.monitor()."
+        )
+    elif routes().targets:
+        settings.hint(
+            "Videos were recorded during this run but not uploaded. To upload them, "
+            "pass monitor_gym=True to wandb.init."
+        )
     elif "RAY_RAYLET_PID" in os.environ and not (routes().last_run_ended or routes().parent):
         settings.hint(
             f"{clip.path} was recorded in a Ray worker, which has no run to send it to. "
@@ -85,17 +93,4 @@ def explain_no_run(clip: Clip, asked: bool) -> None:
             f"{clip.path} has no run to go to. Call wandb.init first, in a mode other than "
             '"disabled". For a video from a worker process, also pass monitor_gym=True.',
             topic="no run",
-        )
-
-
-def explain_unmonitored(target: Target) -> None:
-    if target.predates_import:
-        settings.hint(
-            "This run's videos are not uploaded, because the bridge was imported after "
-            "wandb.init. Import it first, or call wandb_gym_bridge.monitor()."
-        )
-    else:
-        settings.hint(
-            "Videos were recorded during this run but not uploaded. To upload them, "
-            "pass monitor_gym=True to wandb.init."
         )

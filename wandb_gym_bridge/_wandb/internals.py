@@ -52,7 +52,7 @@ def knows_steps(run: Any) -> bool:
     """Whether the steps that we count are those that the rows get on the server."""
     if run._settings._shared or (run.offline and run.settings.resume):
         return False
-    return _service_has_step(run) or not tensorboard_is_patched()
+    return _service_has_step(run) or not _tensorboard_is_patched()
 
 
 def _service_has_step(run: Any) -> bool:
@@ -111,13 +111,9 @@ def settings_for_adding() -> tuple[dict[str, Any], bool]:
     """For adding to a run, and whether they leave its exit code, log and metadata as they are."""
     known = sys.modules["wandb"].Settings.model_fields
     options = {"x_primary": False, "x_update_finish_state": False}
-    silent = {
-        "console": "off",
-        "save_code": False,
-        "disable_git": True,
-        "disable_job_creation": True,
-    }
-    silent.update(x_disable_meta=True, x_disable_stats=True, x_save_requirements=False)
+    off = ("save_code", "x_save_requirements")
+    on = ("disable_git", "disable_job_creation", "x_disable_meta", "x_disable_stats")
+    silent = {"console": "off", **dict.fromkeys(off, False), **dict.fromkeys(on, True)}
     settings = {name: value for name, value in {**options, **silent}.items() if name in known}
     return settings, options.keys() <= known.keys()
 
@@ -127,12 +123,12 @@ def log_arguments(data: Any, step: Any = None, commit: Any = None) -> tuple[Any,
     return data, step, commit
 
 
-def tensorboard_is_patched() -> bool:
+def _tensorboard_is_patched() -> bool:
     return bool(sys.modules["wandb"].patched["tensorboard"])
 
 
 def ignores_steps(run: Any) -> bool:
-    return tensorboard_is_patched() or bool(run._settings._shared)
+    return _tensorboard_is_patched() or bool(run._settings._shared)
 
 
 def step_keys(tensorboard: dict[str, str]) -> set[str]:

@@ -47,13 +47,8 @@ def save(normalizer: VecNormalize, path: Path) -> None:
         "obs_rms": observations,
         "ret_rms": _to_json(normalizer.ret_rms),
     }
-    text = json.dumps(document, allow_nan=False)
-    draft = files.draft_in(path.parent)  # not `write_whole`: whoever may read the model needs this
-    try:
-        draft.write_text(text + "\n", encoding="utf-8")
-        files.replace(draft, path)
-    finally:
-        draft.unlink(missing_ok=True)
+    text = json.dumps(document, allow_nan=False) + "\n"
+    files.write_whole(path, text.encode(), mode=0o666)  # whoever may read the model needs this
 
 
 def load_vec_normalize(

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from .stream import FrameStream
 
 STEP_WAIT_SECONDS = 5.0
+FOLLOW = "follow a recorder"
 
 
 class Recordings(dict[int, "Recording"]):
@@ -42,15 +43,13 @@ def existing(writer: Any) -> Recording | None:
 
 def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
     """Opens it if need be. None if the writer is idle or a copy, or the bridge is off."""
-    if not (patching.active and adapter.is_recording(writer)):
-        return None
-    if recording := existing(writer):
-        return recording
-    if registry.know(writer).is_copy:
-        return None
-    recording = process_state.of(Recordings)[id(writer)] = Recording(adapter, writer)
-    recording.belongs_to(writer)
-    return recording
+    with guarded(FOLLOW):
+        if patching.active and adapter.is_recording(writer):
+            if not (existing(writer) or registry.know(writer).is_copy):
+                recording = process_state.of(Recordings)[id(writer)] = Recording(adapter, writer)
+                recording.belongs_to(writer)
+            return existing(writer)
+    return None
 
 
 def finish_streams() -> None:
@@ -222,9 +221,8 @@ class Recording:
         elif frames:
             from ..._media.writer import VideoWriter
 
-            with VideoWriter(
-                os.path.dirname(self.path), self.path, writer.frames_per_sec, None
-            ) as video:
+            folder = os.path.dirname(self.path)
+            with VideoWriter(folder, self.path, writer.frames_per_sec, None) as video:
                 for frame in list(frames):
                     video.add(frame)
                 self.collect(file := video.finish())

@@ -13,8 +13,7 @@ from ..._core.patching import Function
 from ..._transport import status
 from . import recordings, registry, writer_patches
 from .adapters import ClipEpisode, RecorderAdapter
-from .recordings import Recording
-from .writer_patches import FOLLOW
+from .recordings import FOLLOW, Recording
 
 
 def hook(cls: type, adapter: RecorderAdapter) -> None:
@@ -44,7 +43,7 @@ def _recording_of(adapter: RecorderAdapter, wrapper: Any) -> Recording | None:
     with guarded(FOLLOW):
         if patching.active and registry.know(wrapper) and vars(wrapper).get("recording"):
             _share_identity(adapter, wrapper)
-            return writer_patches.find_recording(adapter, adapter.writer(wrapper))
+            return recordings.find(adapter, adapter.writer(wrapper))
     return None
 
 
@@ -70,13 +69,12 @@ def _wrap_step(adapter: RecorderAdapter, original: Function) -> Function:
             frames = recording.frames if recording else 0
             result = original(wrapper, *args, **kwargs)
             if recording:
-                recording.episode.shows_more |= (
-                    recording.episode.ended and recording.frames > frames
-                )
+                episode = recording.episode
+                episode.shows_more |= episode.ended and recording.frames > frames
                 with guarded("count a clip's return") as attempt:
-                    adapter.score(recording.episode, result)
+                    adapter.score(episode, result)
                 if attempt.failed:
-                    recording.episode.reward = None
+                    episode.reward = None
         return result
 
     def step_with_action(wrapper: Any, action: Any) -> Any:

@@ -17,9 +17,7 @@ from ..._transport import publishing, routing, status
 from ..._transport.status import Fact
 from . import advice, recordings, registry
 from .adapters import RecorderAdapter
-from .recordings import Phase, Recording
-
-FOLLOW = "follow a recorder"
+from .recordings import FOLLOW, Phase, Recording
 
 
 def hook(cls: type, adapter: RecorderAdapter) -> None:
@@ -37,28 +35,23 @@ def wrap_init(
         try:
             original(recorder, *args, **kwargs)
         except Exception as error:
-            if "render" in str(error).lower():
-                _note(Fact.CANNOT_RENDER)
+            with guarded(FOLLOW):
+                if patching.active and "render" in str(error).lower():
+                    status.note(Fact.CANNOT_RENDER)
             raise
-        _note(Fact.RECORDER_MADE)
         if not patching.active:
             return
         with guarded(FOLLOW):
+            status.note(Fact.RECORDER_MADE)
             _forget(recorder)  # a dead recorder's id can come back
             registry.know(recorder, is_new=True)
             state = vars(recorder)
             if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
-                _note(Fact.CANNOT_RENDER)
+                status.note(Fact.CANNOT_RENDER)
             if base and adapter:
                 _hook_overrides(type(recorder), base, adapter)
 
     return init
-
-
-def _note(fact: Fact) -> None:
-    if patching.active:
-        with guarded(FOLLOW):
-            status.note(fact)
 
 
 def _hook_overrides(subclass: type, base: type, adapter: RecorderAdapter) -> None:
@@ -70,15 +63,9 @@ def _hook_overrides(subclass: type, base: type, adapter: RecorderAdapter) -> Non
             patching.wrap(cls, adapter.stop, functools.partial(_wrap_overriding_stop, adapter))
 
 
-def find_recording(adapter: RecorderAdapter, writer: Any) -> Recording | None:
-    with guarded(FOLLOW):
-        return recordings.find(adapter, writer)
-    return None
-
-
 def _wrap_capture(adapter: RecorderAdapter, original: Function) -> Function:
     def capture(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = find_recording(adapter, writer)
+        recording = recordings.find(adapter, writer)
         if recording is None:
             return original(writer, *args, **kwargs)
         with recording.held():
@@ -109,12 +96,11 @@ def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
 
 def _wrap_stop(adapter: RecorderAdapter, original: Function) -> Function:
     def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording, result = find_recording(adapter, writer), None
+        recording, result = recordings.find(adapter, writer), None
         frames = vars(writer).get("recorded_frames")
-        if recording is None and _stops_without_writing(adapter, writer):
-            return None
         if recording is None:
-            return original(writer, *args, **kwargs)
+            is_over = _stops_without_writing(adapter, writer)
+            return None if is_over else original(writer, *args, **kwargs)
         with recording.held():
             has_frames = _begin_stop(recording, writer)
             if hasattr(frames, "finish"):  # a FrameStream
@@ -147,7 +133,7 @@ def _begin_stop(recording: Recording, writer: Any) -> bool:
 
 def _wrap_overriding_stop(adapter: RecorderAdapter, original: Function) -> Function:
     def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = find_recording(adapter, writer)
+        recording = recordings.find(adapter, writer)
         if recording is None:
             return original(writer, *args, **kwargs)
         before = _modified(recording.path)
