@@ -163,13 +163,13 @@ def test_a_delivery_thread_that_hangs_holds_back_no_warning(scripts):
         """
         import threading
         from wandb_gym_bridge import _lifecycle
-        from wandb_gym_bridge._delivery import thread
+        from wandb_gym_bridge._delivery import session
         run = wandb.init(monitor_gym=True)
         hung = threading.Event()
         _lifecycle.session_of(run).thread.tell(lambda: (hung.set(), threading.Event().wait()))
         hung.wait()
         wandb_gym_bridge.log_video("missing.mp4")
-        thread.STALL_SECONDS = 0
+        session.STALL_SECONDS = 0
         """,
         warnings=["missing.mp4", "has hung"],
     )

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import sys
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from ._core import job_end, patching, process_state, settings, training_step
-from ._core.clip import clock
+from ._core.clip import clock, new_id
 from ._core.guard import guarded, warn
 from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import Watcher
-from ._transport import no_run, routing, status, tune, vector_envs, workers
-from ._transport.notices import NoticeWriter
+from ._transport import routing, status, tune, vector_envs, workers
+from ._transport.notices import NoticeWriter, address
 from ._transport.status import PendingClip
 from ._wandb import hooks
 
 if TYPE_CHECKING:
     from ._delivery.session import Session
+
+_RUN_FLAG = "_WANDB_GYM_BRIDGE_RUN_FLAG"  # the file that a child makes when it starts a run
 
 
 class Runs:
@@ -30,6 +34,7 @@ class Runs:
         self.live: tuple[Session, ...] = ()  # replaced, never mutated: threads read it unlocked
         self.unsent: list[Session] = []  # ended, but wandb may not have sent everything yet
         self.monitor_next = False
+        self.awaits_run = False  # in the launched process, until that starts one
 
 
 def runs() -> Runs:
@@ -75,7 +80,7 @@ def launched(folders: list[str]) -> None:
     """At the start of each Python under `wandb-gym-bridge run`."""
     with guarded("follow the launcher"):
         workers.follow_launcher()
-        no_run.expect_run()
+        _expect_run()
         for folder in folders:
             process_state.of(Watcher).add(folder)
 
@@ -119,13 +124,13 @@ def run_started(run: Any, flagged: bool) -> None:
     chosen = settings.current()
     flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
     runs().monitor_next = False
-    no_run.run_started()
+    _note_run()
     if hooks.is_live_here(run):
         session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:
             _monitor(session)
     elif chosen.record and run.disabled:
-        no_run.explain_disabled()
+        _explain_disabled()
 
 
 def run_ending(run: Any, exit_code: int | None = None) -> None:
@@ -201,6 +206,43 @@ def _forget(session: Session) -> None:
 def _set_live(sessions: tuple[Session, ...]) -> None:
     runs().live = sessions
     routing.routes().targets = tuple(session.target for session in sessions)
+
+
+def _expect_run() -> None:
+    """Under `run --record`, say so at exit if none of the program's processes started a run."""
+    if _RUN_FLAG not in os.environ and settings.current().record:
+        flag = os.environ[_RUN_FLAG] = address(new_id())
+        runs().awaits_run = True
+        atexit.register(_explain_no_run, Path(flag))
+
+
+def _note_run() -> None:
+    if runs().awaits_run:
+        runs().awaits_run = False
+    elif flag := os.environ.get(_RUN_FLAG):
+        with contextlib.suppress(OSError):
+            Path(flag).touch()
+
+
+def _explain_disabled() -> None:
+    way = routing.parent()
+    if not (routing.target_for() or (way and way.rank)):  # else another run gets the videos
+        settings.hint(
+            'The run is disabled, so --record makes no videos. wandb.init(mode="offline") '
+            "makes them with no account."
+        )
+
+
+def _explain_no_run(flag: Path) -> None:
+    try:
+        flag.unlink()
+    except OSError:
+        has_crashed = hasattr(sys, "last_value")  # then a traceback says why
+        if runs().awaits_run and not has_crashed:
+            settings.hint(
+                f"{sys.argv[0]} never called wandb.init, so --record made no videos. Switch its "
+                "W&B logging on (often --track or --wandb), or add wandb.init() to it."
+            )
 
 
 def _hook_wandb(wandb: ModuleType) -> None:
