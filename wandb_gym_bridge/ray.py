@@ -1,7 +1,5 @@
 """Videos from recorders in any Ray task or actor. Importing this loads Ray."""
 
-from __future__ import annotations
-
 import copy
 import json
 import os

@@ -1,7 +1,5 @@
 """`run`: this process becomes plain `python`, whose start-up installs the bridge."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

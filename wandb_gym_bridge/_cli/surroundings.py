@@ -1,7 +1,5 @@
 """The doctor's checks of the user's own variables and folder, which its trial runs do not see."""
 
-from __future__ import annotations
-
 import os
 import tempfile
 from collections.abc import Iterator

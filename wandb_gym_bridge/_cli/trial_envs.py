@@ -1,7 +1,5 @@
 """A tiny env for each library's recorder, which draws without pygame."""
 
-from __future__ import annotations
-
 import importlib
 from typing import Any, ClassVar
 

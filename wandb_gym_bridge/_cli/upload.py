@@ -1,7 +1,5 @@
 """`upload`: sends the videos that earlier runs left on disk."""
 
-from __future__ import annotations
-
 import dataclasses
 import glob
 import os

@@ -1,7 +1,5 @@
 """File operations that several layers need."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

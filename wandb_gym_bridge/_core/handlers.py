@@ -1,7 +1,5 @@
 """Recognizes the frames of a signal's handler."""
 
-from __future__ import annotations
-
 import inspect
 import itertools
 import signal

@@ -1,7 +1,5 @@
 """How a job ends: well, or by a failure or a stop. And work that must be done at its exit."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import importlib

@@ -1,7 +1,5 @@
 """Reversible patches, applied when their module is imported."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from types import ModuleType

@@ -1,7 +1,5 @@
 """All that the bridge knows of this process, so that a fork or an uninstall replaces it whole."""
 
-from __future__ import annotations
-
 from typing import Any, TypeVar
 
 T = TypeVar("T")

@@ -1,7 +1,5 @@
 """Settings: from `configure`, else from a `WANDB_GYM_BRIDGE_*` variable, else the default."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import difflib

@@ -1,7 +1,5 @@
 """A clip's key and caption, and which of a run's keys are the script's."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import os

@@ -1,7 +1,5 @@
 """The line that ends a monitored run."""
 
-from __future__ import annotations
-
 import itertools
 import os
 import shlex

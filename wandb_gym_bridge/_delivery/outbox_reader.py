@@ -1,7 +1,5 @@
 """Reads a run's outboxes: its own, and those that its dead jobs left."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os

@@ -1,7 +1,5 @@
 """A clip's way from the outbox to a row. Only the delivery thread changes anything here."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os

@@ -1,7 +1,5 @@
 """What a run's workers report, and the wait for their last clips."""
 
-from __future__ import annotations
-
 import time
 from collections import Counter
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Decides which clips go up: none twice, then best and worst, then `min_interval`."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 

@@ -1,7 +1,5 @@
 """Delivery to one live run, as the script's threads see it, and the thread that does it."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -1,7 +1,5 @@
 """Makes each chosen clip playable, holds it to the size budget, and hands it to wandb."""
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import time

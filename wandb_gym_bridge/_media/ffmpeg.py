@@ -1,7 +1,5 @@
 """Finds and starts ffmpeg, and converts files with it."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import signal

@@ -1,7 +1,5 @@
 """Turns frames, as envs give them, into the packed RGB that ffmpeg reads."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

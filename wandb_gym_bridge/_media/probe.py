@@ -1,7 +1,5 @@
 """Tells what a file holds, and whether it is whole, from a few of its bytes."""
 
-from __future__ import annotations
-
 import io
 import os
 import stat

@@ -1,7 +1,5 @@
 """`log_video`: a file or frames that the script hands over. Imports numpy."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import math

@@ -1,7 +1,5 @@
 """Finds the videos that any other code writes. It polls, as network file systems send no events."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import threading

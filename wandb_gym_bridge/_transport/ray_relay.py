@@ -1,7 +1,5 @@
 """Carries entries across a Ray cluster, to the driver's outbox, through an actor."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import tempfile

@@ -1,7 +1,5 @@
 """What this process's sources have under way, have missed, and know to be wrong."""
 
-from __future__ import annotations
-
 import enum
 from collections import Counter, defaultdict
 from collections.abc import Callable

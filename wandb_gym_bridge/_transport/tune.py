@@ -1,7 +1,5 @@
 """Hands the driver's settings to Tune's trials, which need not have had our `ray.init`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from types import ModuleType

@@ -1,7 +1,5 @@
 """Links each new process to its parent's run: by fork, in a pickle, or in a variable."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import hashlib

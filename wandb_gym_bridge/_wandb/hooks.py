@@ -1,7 +1,5 @@
 """The patches through which we hear what happens in wandb."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import os

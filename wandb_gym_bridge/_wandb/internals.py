@@ -1,7 +1,5 @@
 """What we ask of a run through private names of wandb."""
 
-from __future__ import annotations
-
 import contextlib
 import inspect
 import itertools

@@ -1,7 +1,5 @@
 """Records the episode that `evaluate_policy` would play, leaving the training as it was."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import itertools

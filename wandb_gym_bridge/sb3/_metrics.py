@@ -1,7 +1,5 @@
 """Makes sure that SB3's logger is dumped, and that its dumps reach the run."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 import time

@@ -1,7 +1,5 @@
 """`vec_normalize.json`: a `VecNormalize`'s statistics and settings, as docs/sb3.md has it."""
 
-from __future__ import annotations
-
 import json
 import os
 import zipfile

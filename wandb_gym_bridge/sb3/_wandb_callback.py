@@ -1,7 +1,5 @@
 """wandb's SB3 callback, with metrics that always arrive, statistics and evaluation videos."""
 
-from __future__ import annotations
-
 import logging
 import os
 import shutil

@@ -4,8 +4,6 @@ The *wrapper* is what the script steps. The *writer* holds the frames and writes
 They are one object, except where the writer is a `VideoRecorder`.
 """
 
-from __future__ import annotations
-
 import inspect
 import math
 import os

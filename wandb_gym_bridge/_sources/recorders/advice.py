@@ -1,7 +1,5 @@
 """What a recorder's frames and class show to be wrong."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import sys

@@ -1,7 +1,5 @@
 """What we know of each recorder. Kept here, as wrappers forward unknown attributes inward."""
 
-from __future__ import annotations
-
 import dataclasses
 import weakref
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Which library, in which versions, is hooked where."""
 
-from __future__ import annotations
-
 import importlib
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Hooks on the class that the script steps, which give a clip its episode and return."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

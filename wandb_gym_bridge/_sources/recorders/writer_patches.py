@@ -1,7 +1,5 @@
 """Hooks on the class that holds the frames and writes the file."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
