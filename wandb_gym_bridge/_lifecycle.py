@@ -166,7 +166,7 @@ def end_all(exit_code: int | None = None) -> None:
             run_ending(session.run, exit_code)
 
 
-def collect(is_due: Callable[[status.Report], bool]) -> None:
+def collect(is_due: Callable[[status.WorkerReport], bool]) -> None:
     """From workers that are about to be killed."""
     for session in runs().live:
         session.collect(is_due)

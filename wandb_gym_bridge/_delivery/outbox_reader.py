@@ -16,7 +16,7 @@ from .._core import files
 from .._core.guard import guarded, warn
 from .._media.probe import probe
 from .._transport.outbox import Entry, NewerFormat, Outbox, name_for, read_entry
-from .._transport.status import LOST, Report
+from .._transport.status import LOST, WorkerReport
 
 # For what dead jobs leave in one folder, newest first.
 MAX_DAYS, MAX_MEGABYTES, MAX_OUTBOXES = 30, 5000, 1000
@@ -78,9 +78,9 @@ class OutboxReader:
         except OSError:
             return False
 
-    def receive(self) -> list[Entry | Report]:
+    def receive(self) -> list[Entry | WorkerReport]:
         """New clips, and workers' reports."""
-        items: list[Entry | Report] = []
+        items: list[Entry | WorkerReport] = []
         self.unread.update(dict.fromkeys(self._own.paths("ready"), self._own))
         for path, outbox in list(self.unread.items()):
             del self.unread[path]
@@ -116,11 +116,11 @@ class OutboxReader:
             if outbox.is_empty():
                 shutil.rmtree(outbox.folder, ignore_errors=True)
 
-    def _read(self, outbox: Outbox, path: Path) -> Entry | Report:
+    def _read(self, outbox: Outbox, path: Path) -> Entry | WorkerReport:
         content = read_entry(path)
         if "report" in content:
             path.unlink()
-            return cast(Report, content["report"])
+            return cast(WorkerReport, content["report"])
         entry = Entry.hold(outbox, path, content)
         if outbox != self._own:  # its times are those of another clock
             entry.clip, entry.ended = dataclasses.replace(entry.clip, began=None), None

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .._core import process_state
 from .._core.guard import warn
 from .._transport.notices import NoticeWriter
-from .._transport.status import LOST, Fact, Report
+from .._transport.status import LOST, Fact, WorkerReport
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
 FINISH_SECONDS = 120.0  # for all workers to encode their last clips
@@ -15,11 +15,11 @@ FINISH_SECONDS = 120.0  # for all workers to encode their last clips
 
 class Workers:
     def __init__(self, seen: set[str]) -> None:
-        self.reports: dict[str, Report] = {}  # each worker's latest
+        self.reports: dict[str, WorkerReport] = {}  # each worker's latest
         self._seen = seen  # the ids of the clips that have come, or never will
         self._given_up = 0
 
-    def hear(self, report: Report) -> None:
+    def hear(self, report: WorkerReport) -> None:
         if report["number"] >= self.reports.get(report["sender"], report)["number"]:
             self.reports[report["sender"]] = report
         for topic, message in report["warnings"].items():
@@ -33,7 +33,9 @@ class Workers:
         reports = self.reports.values()
         return {Fact(name): detail for each in reports for name, detail in each["facts"].items()}
 
-    def collect(self, catch_up: Callable[[], object], is_due: Callable[[Report], bool]) -> None:
+    def collect(
+        self, catch_up: Callable[[], object], is_due: Callable[[WorkerReport], bool]
+    ) -> None:
         """Have the workers that are due finish what they are recording, and wait within bounds."""
         catch_up()
         due = {clip_id for report, clip_id in self._awaited() if is_due(report)}
@@ -57,7 +59,7 @@ class Workers:
             catch_up()
         notices.due = []
 
-    def _awaited(self) -> list[tuple[Report, str]]:
+    def _awaited(self) -> list[tuple[WorkerReport, str]]:
         """The report and the id of each recording that workers have open."""
         reports = self.reports.copy().values()
         return [(r, id) for r in reports for id in r["recordings"] if id not in self._seen]

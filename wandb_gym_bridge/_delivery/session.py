@@ -19,7 +19,7 @@ from .._media import ffmpeg
 from .._transport import status
 from .._transport.outbox import Outbox
 from .._transport.routing import Target
-from .._transport.status import Report
+from .._transport.status import WorkerReport
 from .._wandb import hooks, internals
 from . import last_line
 from .pipeline import POLL_SECONDS, Pipeline
@@ -116,7 +116,7 @@ class Session:
             time.sleep(pause)
         return False
 
-    def collect(self, is_due: Callable[[Report], bool] = lambda _: True) -> None:
+    def collect(self, is_due: Callable[[WorkerReport], bool] = lambda _: True) -> None:
         """Wait for the clips that workers are recording."""
         self.pipeline.workers.collect(self.catch_up, is_due)
 

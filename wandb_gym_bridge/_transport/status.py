@@ -36,7 +36,7 @@ class PendingClip(NamedTuple):
     last: bool = False  # it needs the other recordings, the workers' too, to be finished first
 
 
-class Report(TypedDict):
+class WorkerReport(TypedDict):
     """A worker's `SourceState`, as it sends it to the run's process."""
 
     sender: str

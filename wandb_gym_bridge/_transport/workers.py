@@ -59,7 +59,7 @@ class Child:
         self._last_read: tuple[str, float] = "", 0.0
         self._warnings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # by outbox
         self._finishing: list[str] = []
-        self._sent: tuple[str, status.Report] | None = None
+        self._sent: tuple[str, status.WorkerReport] | None = None
         self._is_listening = False
         self._last_outbox = ""
 
@@ -131,7 +131,7 @@ class Child:
         if target is None:
             return
         number, folder, sources = next(self._numbers), target.outbox.folder, status.sources()
-        report = status.Report(
+        report = status.WorkerReport(
             sender=self._sender,
             number=0,
             pid=os.getpid(),

@@ -44,12 +44,12 @@ class Listener(Protocol):
     def session_with_summary(self, summary: Any) -> RunListener | None: ...
 
 
-class _ThisThread(threading.local):
+class _Calling(threading.local):
     flagged = False  # the `wandb.init` under way has `monitor_gym=True`
     is_delivering = False  # so what it logs is not the script's
 
 
-_thread = _ThisThread()
+_thread = _Calling()
 
 
 def hook(wandb: ModuleType, listener: Listener) -> None:
