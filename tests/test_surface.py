@@ -84,6 +84,19 @@ def test_commands():
     options = {f"--{name.replace('_', '-')}" for name in SETTINGS}
     assert flags == {
         "run": {"program", "arguments", "-m", "--watch", *options},
+        "render": {
+            *("names", "--first", "--last", "--best", "--worst", "--failures", "--step", "--env"),
+            *(
+                "--phase",
+                "--list",
+                "--camera",
+                "--height",
+                "--speed",
+                "--no-strip",
+                "--gif",
+                "--out",
+            ),
+        },
         "upload": {"folder", "--id", "--project", "--entity", "--dry-run"},
         "doctor": {"--json", "--env", "--record-envs"},
     }

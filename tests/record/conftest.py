@@ -1,7 +1,10 @@
 import os
+import types
 
 import pytest
 
+from wandb_gym_bridge._core import budgets
+from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.choose import render_process, render_queue
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")  # for the envs' own pictures, to compare ours with
@@ -12,3 +15,19 @@ def generous_time_limits(monkeypatch):
     """Or a busy machine would leave episodes and videos out."""
     monkeypatch.setattr(render_queue, "WAIT_SECONDS", 300.0)
     monkeypatch.setattr(render_process, "HUNG_SECONDS", 200.0)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only where a test says so, and each snapshot takes `cost`."""
+    clock = types.SimpleNamespace(now=0.0, cost=0.0, spent=0.0)
+
+    def snapshot(*arguments, original=snapshots.Snapshots._snapshot):
+        clock.now, clock.spent = clock.now + clock.cost, clock.spent + clock.cost
+        return original(*arguments)
+
+    clock.monotonic = clock.perf_counter = lambda: clock.now
+    monkeypatch.setattr(snapshots.Snapshots, "_snapshot", snapshot)
+    for module in (snapshots, budgets):
+        monkeypatch.setattr(module, "time", clock)
+    return clock

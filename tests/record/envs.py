@@ -207,8 +207,17 @@ def assert_drawn_as_by_the_env(env, traces, physics=None):
     own = env.render()
     env.close()
     gc.collect()  # an OpenGL context that is freed later would take ours with it
-    ours = deque(drawings(traces[-1]), maxlen=1).pop()().astype(int)
+    ours = last_picture(traces[-1])
     gc.collect()
+    assert_alike(ours, own)
+
+
+def last_picture(trace, **look):
+    gc.collect()
+    return deque(drawings(trace, **look), maxlen=1).pop()().astype(int)
+
+
+def assert_alike(ours, own):
     assert own.std() > 5
     # Edges may differ by a pixel. A goal in the wrong place makes a patch.
     wrong = np.abs(ours - own).max(axis=2) > 60

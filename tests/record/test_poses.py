@@ -98,6 +98,8 @@ def test_log_poses_with_a_path_a_model_a_camera_and_mocap(runs, xml):
         ({"qpos": np.zeros(5)}, ValueError, r"not \(5,\)"),
         ({"mocap_pos": np.zeros((4, 1, 3))}, ValueError, r"\(5, 1, 3\), not \(4, 1, 3\)"),
         ({"camera": "back"}, ValueError, "front"),
+        ({"camera": ""}, ValueError, "front"),
+        ({"camera": 0.0}, ValueError, "front"),
         ({"fps": 0}, ValueError, "fps"),
         ({"model": object()}, TypeError, "mj_model"),
     ],
@@ -105,6 +107,12 @@ def test_log_poses_with_a_path_a_model_a_camera_and_mocap(runs, xml):
 def test_a_bad_argument_raises(xml, arguments, error, words):
     with pytest.raises(error, match=words):
         wandb_gym_bridge.log_poses(**{"model": xml, "qpos": np.zeros((5, 1)), **arguments})
+
+
+def test_poses_that_are_not_numbers_are_noted(runs, run, xml):
+    wandb_gym_bridge.log_poses(xml, [[0], [1], [np.nan]])
+    (upload,) = runs.finish(run).videos
+    assert upload.caption == "ball, 3 steps, NaN or infinity from step 2"
 
 
 def test_with_no_run_it_says_so(xml, said):

@@ -6,7 +6,6 @@ import random
 import sys
 import threading
 import tracemalloc
-import types
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,27 +14,9 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import SHADE
-from wandb_gym_bridge._core import budgets
-from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.follow import tracker
 
 from .envs import Grid, Walk, attempt, drawings, play, replayed, traced, walk
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """Time passes only where a test says so, and each snapshot takes `cost`."""
-    clock = types.SimpleNamespace(now=0.0, cost=0.0, spent=0.0)
-
-    def snapshot(*arguments, original=snapshots.Snapshots._snapshot):
-        clock.now, clock.spent = clock.now + clock.cost, clock.spent + clock.cost
-        return original(*arguments)
-
-    clock.monotonic = clock.perf_counter = lambda: clock.now
-    monkeypatch.setattr(snapshots.Snapshots, "_snapshot", snapshot)
-    for module in (snapshots, budgets):
-        monkeypatch.setattr(module, "time", clock)
-    return clock
 
 
 def cells(trace):

@@ -8,7 +8,7 @@ import wandb_gym_bridge
 from tests.support.video import decode
 from wandb_gym_bridge._record.draw import strip
 
-from .envs import assert_drawn_as_by_the_env, assert_training_is_unchanged, play
+from .envs import assert_drawn_as_by_the_env, assert_training_is_unchanged, play, traced
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the suites' own, about their spaces
 
@@ -18,11 +18,16 @@ SUITES = {
     "gymnasium_robotics:FetchPickAndPlace-v4": ("gymnasium-robotics", {}, 25),
     "gymnasium_robotics:HandReach-v3": ("gymnasium-robotics", {}, 25),
     "gymnasium_robotics:HandManipulateBlock-v1": ("gymnasium-robotics", {}, 25),
+    "gymnasium_robotics:HandManipulateEgg_BooleanTouchSensors-v1": ("gymnasium-robotics", {}, 25),
     "gymnasium_robotics:PointMaze_UMaze-v3": ("gymnasium-robotics", {}, 100),
     "gymnasium_robotics:FrankaKitchen-v1": ("gymnasium-robotics", {}, 12.5),
     "shimmy:dm_control/reacher-easy-v0": ("dm-control", DM_CONTROL, 50),
     "shimmy:dm_control/walker-walk-v0": ("dm-control", DM_CONTROL, 40),
-    "metaworld:Meta-World/MT1": ("metaworld", {"env_name": "reach-v3", "seed": 0}, 80),
+    "metaworld:Meta-World/MT1": (
+        "metaworld",
+        {"env_name": "reach-v3", "seed": 0, "camera_name": "corner3"},
+        80,
+    ),
     "highway_env:highway-fast-v0": ("highway-env", {}, 1),
 }
 
@@ -61,3 +66,29 @@ def test_a_video_arrives_and_plays_in_real_time(runs, env_id, options, rate):
     first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
     assert (np.abs(first - last) > 40).sum() > 100
     assert ("succeed" in upload.caption) == any(word in env_id for word in ("Fetch", "MT1"))
+
+
+@pytest.mark.needs("metaworld")
+def test_each_of_meta_worlds_tasks_has_its_name_and_many_envs_share_one_model():
+    traces = []
+    for task in ("reach-v3", "reach-v3", "drawer-open-v3"):
+        env, kept = traced(gym.make("metaworld:Meta-World/MT1", env_name=task))
+        play(env, most=2)
+        env.close()
+        traces += kept
+    assert [trace.name for trace in traces] == ["reach-v3", "reach-v3", "drawer-open-v3"]
+    assert len(traces[0].pieces) > 10 > 3 > len(traces[0].pieces.keys() - traces[1].pieces.keys())
+
+
+@pytest.mark.needs("dm-control", "shimmy")
+def test_an_env_in_an_adapter_is_counted_once_and_named_for_its_task(runs):
+    from dm_control import suite
+    from shimmy import DmControlCompatibilityV0
+
+    wandb_gym_bridge.configure(record=True)
+    inner = suite.load("cartpole", "balance", task_kwargs={"time_limit": 0.05})
+    inner.reset()
+    run = runs.init()
+    play(DmControlCompatibilityV0(inner))
+    (upload,) = runs.finish(run).videos
+    assert upload.caption.startswith("cartpole-balance, episode 0, env step 5, 5 steps")

@@ -3,12 +3,13 @@
 import click
 
 from .doctor import doctor
+from .render import render
 from .run import run
 from .upload import upload
 
 
 @click.group(
-    commands=[run, upload, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, render, upload, doctor], context_settings={"help_option_names": ["-h", "--help"]}
 )
 @click.version_option(package_name="wandb-gym-bridge")
 def main() -> None:

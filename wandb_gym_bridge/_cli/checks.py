@@ -16,22 +16,13 @@ from typing import Any
 
 from .._core import settings
 from .._media import ffmpeg
-from .._record.choose.render_process import RenderJob, render_now
-from .._record.follow.slicing import KeptTraces
-from .._record.trace import Look
 from .._sources.recorders import table
-from .._transport import status
 
 _REINSTALL = "Reinstall it, in a version that the README lists."
 _FFMPEG_CURE = (
     "Reinstall imageio-ffmpeg, or point IMAGEIO_FFMPEG_EXE at a working ffmpeg. "
     "If FFMPEG_BINARY is set, it wins over both."
 )
-_CAPTURES = {
-    "actions": "actions, which a second env replays",
-    "poses": "poses, which MuJoCo alone draws",
-    "snapshots": "snapshots, from which a copy of the env draws",
-}
 
 
 def main(results: Path, env_ids: list[str]) -> None:
@@ -46,7 +37,7 @@ def main(results: Path, env_ids: list[str]) -> None:
 
     check("ffmpeg", _FFMPEG_CURE, _describe_ffmpeg)
     for env_id in env_ids:
-        trial = functools.partial(_render_a_few_steps, env_id, results.parent)
+        trial = functools.partial(_try_env, env_id, results.parent, with_sheet=True)
         check(f"record with {env_id}", "Do as it says, or give the env a recorder.", trial)
     if env_ids:
         return
@@ -104,7 +95,7 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     if importlib.util.find_spec(library) is None:
         return "not installed, so record cannot render the envs that draw with it"
     try:
-        _render_a_few_steps(env_id, scratch)
+        _try_env(env_id, scratch, with_sheet=False)
     except Exception as error:
         if settings.current().record:
             raise
@@ -112,26 +103,10 @@ def _replay(library: str, env_id: str, scratch: Path) -> str:
     return "renders"
 
 
-def _render_a_few_steps(env_id: str, scratch: Path) -> str:
-    import gymnasium
+def _try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
+    from .trial_record import try_env
 
-    from .._record.follow import patches
-
-    traces = KeptTraces()
-    with gymnasium.make(env_id) as env:
-        env.reset()  # some envs make their model only now
-        patches.attach(env, traces)
-        env.reset()
-        for _ in range(5):
-            if any(env.step(env.action_space.sample())[2:4]):
-                break
-    if not traces:
-        raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
-    trace = traces[0]
-    (job,) = render_now([RenderJob(trace.packed(), trace.pieces)], Look())
-    if job.rendered and job.rendered.warning:
-        raise RuntimeError(job.rendered.warning)
-    return f"renders. It is captured as {_CAPTURES[trace.capture]}"
+    return try_env(env_id, scratch, with_sheet)
 
 
 if __name__ == "__main__":

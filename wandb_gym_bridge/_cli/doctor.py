@@ -32,7 +32,7 @@ _DISTRIBUTIONS = (
     "env_ids",
     multiple=True,
     metavar="ID",
-    help="In place of the recorders, try --record on this env, and say how it is captured. "
+    help="In place of the recorders, try --record on this env, and write a PNG of its views. "
     "Write MODULE:ID if a module has to be imported first.",
 )
 @click.option("--record-envs", metavar="NAMES", help="As for `run`.")

@@ -44,7 +44,7 @@ class Slice:
 
     def winners(self) -> dict[str, Episode]:
         """The last, the best and the worst. A tie goes to the newer."""
-        newest_first = sorted(self.episodes, key=lambda each: each.clock, reverse=True)
+        newest_first = sorted(self.episodes, key=lambda each: (each.time, each.clock), reverse=True)
         # A part of an episode proves little, so it competes only if there is no whole one.
         rivals = [each for each in newest_first if each.ending == "whole"]
         rivals = rivals or [each for each in newest_first if each.ending == "cut"]

@@ -27,6 +27,10 @@ class Differed(Exception):
     """A replay did something that the real episode did not."""
 
 
+class Undrawable(Exception):
+    """Its text is the cause and the cure."""
+
+
 class Look(NamedTuple):
     """How to draw a trace."""
 
@@ -71,6 +75,14 @@ class Episode:
     folders: list[str] = field(default_factory=list)  # the working one, then those to import from
     piece_names: list[str] = field(default_factory=list)
     data: bytes = field(default=b"", repr=False)  # the rest of its trace, pickled and compressed
+
+    @property
+    def id(self) -> str:
+        return f"{self.pid}-{self.clock}"
+
+    @property
+    def step(self) -> int:
+        return (self.env_step or 0) if self.global_step is None else self.global_step
 
     @property
     def score(self) -> float:

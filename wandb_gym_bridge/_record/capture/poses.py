@@ -32,6 +32,7 @@ _UNSEEN = re.compile(
 )
 MAX_LOOKS_BYTES = 4_000_000
 _SAMPLES = 509  # of a large array, to tell whether it has changed
+_SPARE_BYTES = 1 << 16
 _MAX_DEPTH, _MAX_OBJECTS = 5, 2000
 _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType)
 
@@ -63,8 +64,13 @@ def find(env: Any, class_name: str = "MjData") -> list[Path]:
 
 def store_model(trace: Trace, model: Any, view: View, pose: Path, looks: Path = ()) -> None:
     mujoco = sys.modules["mujoco"]
-    mujoco.mj_saveModel(model, None, saved := np.zeros(mujoco.mj_sizeModel(model), np.uint8))
+    saved = np.empty(mujoco.mj_sizeModel(model), np.uint8)
+    saved[-_SPARE_BYTES:] = 0xA5  # MuJoCo 2 asks for too much room, and then refuses the rest
+    mujoco.mj_saveModel(model, None, saved)
+    tail = saved[-_SPARE_BYTES:].tobytes()
+    saved = saved[: len(saved) - len(tail) + len(tail.rstrip(b"\xa5"))]
     trace.setup = {"model": trace.store(saved), "view": view, "pose": pose, "looks": looks}
+    trace.setup["cameras"] = [model.camera(n).name or str(n) for n in range(model.ncam)]
     trace.versions = versions("mujoco")
 
 

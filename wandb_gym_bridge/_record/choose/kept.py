@@ -40,7 +40,7 @@ class KeptEpisodes:
         self._target = target
         self._stretches: dict[Series, list[_Stretch]] = {}  # oldest first
         self._seen: set[str] = set()  # the files that were read or written
-        self._sizes: dict[tuple[int, int], int] = {}  # by `_key`
+        self._sizes: dict[str, int] = {}  # by episode
         self._piece_sizes: dict[str, int] = {}
         self._models: dict[str, list[str]] = {}  # the pieces of each env's first episode
 
@@ -62,7 +62,7 @@ class KeptEpisodes:
         """Returns its own copies of the episodes."""
         episodes = [dataclasses.replace(each, data=b"") for each in slice_.episodes]
         for episode in slice_.episodes:
-            self._sizes[_key(episode)] = len(episode.data) + _FACTS_BYTES
+            self._sizes[episode.id] = len(episode.data) + _FACTS_BYTES
             self._models.setdefault(episode.name, episode.piece_names)
         stretch = _Stretch(dataclasses.replace(slice_, episodes=episodes), [path])
         self._stretches.setdefault(slice_.series, []).append(stretch)
@@ -70,10 +70,10 @@ class KeptEpisodes:
 
     def update(self, changed: list[Episode]) -> None:
         """Take over what was learnt of these episodes later."""
-        by_key = {_key(each): each for each in changed}
+        by_id = {each.id: each for each in changed}
         for stretch in self._all() if changed else ():
             for episode in stretch.slice.episodes:
-                if newer := by_key.get(_key(episode)):
+                if newer := by_id.get(episode.id):
                     for name in ("global_step", "ending", "cause", "is_first"):
                         setattr(episode, name, getattr(newer, name))
                     stretch.is_saved = False
@@ -85,7 +85,7 @@ class KeptEpisodes:
                 with contextlib.suppress(FileNotFoundError):  # it was a draft
                     self._piece_sizes[name] = (self.folder / "pieces" / name).stat().st_size
             self._thin()
-            self._sizes = {_key(each): self._sizes[_key(each)] for each in self.episodes()}
+            self._sizes = {each.id: self._sizes[each.id] for each in self.episodes()}
             self._remove_pieces(self._pieces() | pieces_in_use, PIECE_SECONDS)
             for stretch in self._all():
                 if not stretch.is_saved:
@@ -108,7 +108,7 @@ class KeptEpisodes:
         while stretches := self._all():
             pieces = self._pieces()
             extra = pieces.difference(*self._models.values())
-            size = sum(self._sizes[_key(each)] for each in self.episodes())
+            size = sum(self._sizes[each.id] for each in self.episodes())
             size += sum(self._piece_sizes.get(name, 0) for name in extra)
             # A model's own pieces count too, unless they would leave the episodes little room.
             files = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)
@@ -119,7 +119,7 @@ class KeptEpisodes:
                 self._drop(max(stretches, key=self._size_of), limit)
 
     def _size_of(self, stretch: _Stretch) -> int:
-        return sum(self._sizes[_key(each)] for each in stretch.slice.episodes)
+        return sum(self._sizes[each.id] for each in stretch.slice.episodes)
 
     def _merge_shortest(self) -> bool:
         pairs = [pair for each in self._stretches.values() for pair in itertools.pairwise(each)]
@@ -146,9 +146,9 @@ class KeptEpisodes:
         data = {}
         for path in stretch.paths:
             with contextlib.suppress(FileNotFoundError):  # the user has made room
-                data.update({_key(each): each.data for each in slices.read(path).episodes})
-        found = [each for each in stretch.slice.episodes if _key(each) in data]
-        episodes = [dataclasses.replace(each, data=data[_key(each)]) for each in found]
+                data.update({each.id: each.data for each in slices.read(path).episodes})
+        found = [each for each in stretch.slice.episodes if each.id in data]
+        episodes = [dataclasses.replace(each, data=data[each.id]) for each in found]
         self.folder.mkdir(0o700, exist_ok=True)
         slices.write(stretch.paths[0], dataclasses.replace(stretch.slice, episodes=episodes))
         self._seen.add(stretch.paths[0].name)
@@ -164,10 +164,6 @@ class KeptEpisodes:
                     continue
                 path.unlink()
             del self._piece_sizes[name]
-
-
-def _key(episode: Episode) -> tuple[int, int]:
-    return episode.pid, episode.clock
 
 
 def _list(folder: Path) -> list[str]:

@@ -182,7 +182,7 @@ class EpisodeSelector:
         if (timeline := self._timelines.get(slice_.series)) is None:
             return
         if (every := settings.current().record_every_steps) and slice_.episodes:
-            steps = [each.global_step or each.env_step or 0 for each in slice_.episodes]
+            steps = [each.step for each in slice_.episodes]
             if (number := (sum(steps) // len(steps) - 1) // every) > timeline.number:
                 self._close_window(timeline)
                 timeline.number = number
@@ -199,9 +199,7 @@ class EpisodeSelector:
         window, timeline.window = timeline.window, None
         winners = window.winners() if window else {}
         first = timeline.first
-        jobs = {
-            e: first if e.clock == first.episode.clock else self._job(e) for e in winners.values()
-        }
+        jobs = {e: first if e.id == first.episode.id else self._job(e) for e in winners.values()}
         if window is None or list(jobs.values()) == [first]:
             return  # the only episode, and shown already
         for role, episode in winners.items():

@@ -16,10 +16,9 @@ from pathlib import Path
 from ..._core import files
 from .. import slice as slices
 from ..choose.render_process import Rendered, RenderJob
-from ..trace import USE_A_RECORDER, Differed, Episode, Look, Trace
+from ..trace import USE_A_RECORDER, Differed, Episode, Look, Trace, Undrawable
 from . import opengl, pictures
-from .scene import NoCamera
-from .video import Blank, render_side_by_side, render_trace
+from .video import render_side_by_side, render_trace
 
 
 def main(parent: str, folder: str) -> None:
@@ -82,10 +81,8 @@ def _explain(episode: Episode, error: Exception) -> str:
             or "The script or a wrapper changes the env's state, physics or generator, or the env "
             f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
         )
-    if isinstance(error, NoCamera):
+    if isinstance(error, Undrawable):
         return str(error)
-    if isinstance(error, Blank):
-        return f"A video of {name} is not sent, as {error}. Have its render() return an image."
     place = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"Could not render {name} in a second process ({type(error).__name__}: "

@@ -14,7 +14,6 @@ from ..capture import pickling, places
 from ..follow import apis
 from ..observations import as_float
 from ..trace import Differed, Draw, Look, Trace
-from . import scene
 from .pictures import Pictures
 
 _GONE = object()
@@ -23,6 +22,8 @@ _GONE = object()
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
     """Each function draws its state until the next one is asked for."""
     if trace.capture == "poses":
+        from . import scene
+
         return scene.play(trace, look, warnings)
     return _replay(trace) if trace.capture == "actions" else _restore(trace, warnings)
 

@@ -14,7 +14,7 @@ from ..._media import ffmpeg
 from ..._media.frames import FrameConverter
 from ..._media.writer import VideoWriter
 from ..choose.render_process import Rendered
-from ..trace import USE_A_RECORDER, Look, Trace
+from ..trace import USE_A_RECORDER, Look, Trace, Undrawable
 from .players import play
 from .strip import Strip, resized
 
@@ -22,10 +22,6 @@ MAX_FPS = 30
 MIN_SECONDS, MAX_SECONDS, FAILURE_SECONDS = 1, 30, 5
 _FROZEN_FRAMES = 5  # fewer alike prove nothing
 _HUGE_REWARD = 1e6
-
-
-class Blank(Exception):
-    """The env drew nothing. Its text says how."""
 
 
 def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
@@ -49,7 +45,7 @@ def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
             if index not in shown or ((image := draw()) is None and index == 0 < trace.steps):
                 continue
             if image is None:
-                raise Blank("its render() gave no image, window, figure or text")
+                raise _blank(trace, "its render() gave no image, window, figure or text")
             frame = convert(image)
             looks.add(zlib.crc32(frame.data))
             is_flat = is_flat and bool((frame == frame[0, 0]).all())
@@ -59,7 +55,7 @@ def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
                 frame = np.vstack([frame, strip.at(index)])
             video.add(frame)
         if is_flat and len(looks) == 1:
-            raise Blank("every frame is one flat colour")
+            raise _blank(trace, "every frame is one flat colour")
         is_frozen = trace.moved and len(looks) == 1 and video.frames >= _FROZEN_FRAMES
         while video.frames < MIN_SECONDS * fps:
             video.add(frame)
@@ -93,6 +89,15 @@ def render_side_by_side(parts: Sequence[tuple[bytes, Rendered]], path: Path) -> 
     if encoder.process.wait():
         raise encoder.failure()
     return Rendered(seconds=seconds, height=height)
+
+
+def _blank(trace: Trace, why: str) -> Undrawable:
+    cure = (
+        "Try another record_camera."
+        if trace.capture == "poses"
+        else "Have render() return an image."
+    )
+    return Undrawable(f"A video of {trace.name} is not sent, as {why}. {cure}")
 
 
 def _title(trace: Trace) -> list[str]:

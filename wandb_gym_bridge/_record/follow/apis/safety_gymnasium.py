@@ -35,5 +35,9 @@ class SafetyGymnasium(Gymnasium):
         # Goals and hazards are in groups that MuJoCo hides by default.
         return View(camera=camera, width=asked.width, height=asked.height, geom_groups=[1] * 6)
 
+    def render(self, env: Any, mode: str) -> Any:
+        env.render_parameters.mode = mode
+        return env.render()
+
 
 API = SafetyGymnasium

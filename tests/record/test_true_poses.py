@@ -1,0 +1,283 @@
+"""Our frame beside MuJoCo's own, whatever the env or a wrapper does to the model."""
+
+import copy
+import gc
+import re
+import tracemalloc
+import zlib
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from tests.support.video import decode
+from wandb_gym_bridge._record.draw import opengl
+
+from .envs import (
+    assert_alike,
+    assert_drawn_as_by_the_env,
+    attempt,
+    drawings,
+    last_picture,
+    traced,
+)
+
+pytestmark = pytest.mark.needs("mujoco", "gymnasium>=1.1")
+
+XML = """
+<mujoco>
+  <option timestep="0.05" gravity="0 0 0"><flag contact="disable"/></option>
+  <visual><quality offsamples="0" shadowsize="64"/></visual>
+  <asset>
+    <texture name="a" type="2d" builtin="checker" rgb1="1 0 0" rgb2="1 1 0" width="8" height="8"/>
+    <texture name="b" type="2d" builtin="checker" rgb1="0 0 1" rgb2="0 1 1" width="8" height="8"/>
+    <material name="a" texture="a"/><material name="b" texture="b"/>
+    <hfield name="ground" nrow="4" ncol="4" size="1 1 .5 .1"/>
+    <mesh name="small" vertex="0 0 0 .2 0 0 0 .2 0 0 0 .2"/>
+    <mesh name="large" vertex="0 0 0 .6 0 0 0 .6 0 0 0 .6"/>
+  </asset>
+  <worldbody>
+    <light pos="0 -2 2" dir="0 1 -1" castshadow="false"/>
+    <light pos="2 0 2" dir="-1 0 -1" castshadow="false"/>
+    <camera name="front" pos="0 -3 1.5" xyaxes="1 0 0 0 1 2"/>
+    <camera name="top" pos="0 0 4"/>
+    <geom type="hfield" hfield="ground" material="a"/>
+    <geom type="mesh" mesh="small" pos="-.7 0 .6"/>
+    <geom type="mesh" mesh="large" pos=".5 .5 .6" material="b"/>
+    <site name="post" pos=".8 0 .9" size=".1"/>
+    <body pos="0 0 .7">
+      <joint name="x" type="slide" axis="1 0 0"/>
+      <geom size=".2 .2 .2" rgba="0 1 0 1"/><site name="hook" size=".05" pos="0 0 .3"/>
+    </body>
+  </worldbody>
+  <tendon><spatial width=".03"><site site="post"/><site site="hook"/></spatial></tendon>
+</mujoco>
+"""
+
+
+class Room(gym.Env):
+    """It has no `render`. `change` is given the model at each reset."""
+
+    action_space = gym.spaces.Discrete(1)
+
+    def __init__(self, xml=XML, model=None):
+        import mujoco
+
+        self.mujoco, self.model = mujoco, model or mujoco.MjModel.from_xml_string(xml)
+        self.ik_data = mujoco.MjData(self.model)  # made before the one that `step` moves
+        self.physics = mujoco.MjData(self.model)
+
+    def reset(self, *, seed=None, options=None):
+        (options or {}).get("change", id)(self.model)
+        self.mujoco.mj_resetData(self.model, self.physics)
+        self.physics.qvel[:], self.steps = 2, 0
+        return 0, {}
+
+    def step(self, action):
+        self.ik_data.qpos[:] = -self.steps
+        self.mujoco.mj_step(self.model, self.physics)
+        self.steps += 1
+        return self.steps, 1.0, self.steps == 3, False, {}
+
+    def own_picture(self, camera="front"):
+        gc.collect()
+        self.model.light_castshadow[:] = self.model.mat_reflectance[:] = 0  # as docs/record.md says
+        self.mujoco.mj_forward(self.model, self.physics)
+        with self.mujoco.Renderer(self.model, 90, 120) as renderer:
+            renderer.update_scene(self.physics, camera)
+            return renderer.render()
+
+
+def episode(env, at_reset=id, from_wrapper=id, in_step=id):
+    env.reset(options={"change": at_reset})
+    from_wrapper(env.model)
+    for step in range(3):
+        if step == 1:
+            in_step(env.model)
+        env.step(0)
+
+
+def ours(trace, camera="front"):
+    return last_picture(trace, cameras=camera, height=90)
+
+
+# An integer is an index or a kind, so each needs a value that is valid.
+WHOLE_NUMBERS = {
+    "geom_dataid": lambda a: a.__setitem__([1, 2], a[[2, 1]]),
+    "geom_type": lambda a: a.__setitem__(3, 6),
+    "site_type": lambda a: a.fill(6),
+    "geom_group": lambda a: a.__setitem__(2, 4),
+    "site_group": lambda a: a.fill(4),
+    "geom_matid": lambda a: a.__setitem__(0, 1),
+    "mat_texid": lambda a: a.__setitem__(slice(None), a[::-1].copy()),
+}
+
+
+def changes(model):
+    """For each of the model's own arrays that can take another value, a function that gives one."""
+    for name in dir(model):
+        array = getattr(model, name)
+        if name.startswith("_") or not isinstance(array, np.ndarray) or not array.size:
+            continue
+        generator = np.random.default_rng(zlib.crc32(name.encode()))
+        value = array.copy()
+        if array.dtype.kind == "f":
+            value = value * generator.uniform(0.6, 1, array.shape) + generator.uniform(
+                0, 0.2, array.shape
+            )
+        elif name in ("tex_data", "light_active"):
+            value = (
+                array.max() - array[::-1] * (np.arange(array.size) > 0)
+                if array.dtype != bool
+                else ~array
+            )
+        elif name in WHOLE_NUMBERS:
+            WHOLE_NUMBERS[name](value)
+        else:
+            continue
+        yield (
+            name,
+            lambda model, name=name, value=value: np.copyto(getattr(model, name), value, "unsafe"),
+        )
+
+
+@pytest.mark.parametrize("when", ["at_reset", "from_wrapper"])
+def test_whichever_array_changes_the_picture_is_that_episodes(when):
+    env, traces = traced(Room())
+    episode(env)
+    plain, seen = env.own_picture(), set()
+    for name, change in changes(env.model):
+        before = getattr(env.model, name).copy()
+        episode(env, **{when: change})
+        own = env.own_picture()
+        getattr(env.model, name)[:] = before
+        if not np.array_equal(own, plain):
+            seen.add(name)
+            assert np.array_equal(ours(traces[-1]), own), name
+    assert {"hfield_data", "tex_data", "light_active", "mesh_vert", *WHOLE_NUMBERS} < seen
+    assert np.array_equal(ours(traces[0]), plain)
+
+
+@pytest.mark.parametrize("name", ["mat_texid", "tex_data", "hfield_data", "geom_rgba"])
+def test_a_change_in_mid_episode_is_shown_from_its_step_or_not_at_all(name):
+    env, traces = traced(Room())
+    before, change = getattr(env.model, name).copy(), dict(changes(env.model))[name]
+    for _ in range(2):
+        episode(env, lambda model: np.copyto(getattr(model, name), before), in_step=change)
+    assert [trace.episode for trace in traces] == ([0, 1] if name == "geom_rgba" else [1])
+    last = env.own_picture()
+    env.reset(options={"change": lambda model: np.copyto(getattr(model, name), before)})
+    first = env.own_picture()
+    pictures = [draw() for draw in drawings(traces[-1], cameras="front", height=90)]
+    assert np.array_equal(pictures[0], first)
+    assert np.array_equal(pictures[-1], last)
+
+
+def test_a_script_that_changes_the_model_before_a_reset_does_not_change_the_last_episode():
+    env, traces = traced(Room())
+    shown = []
+    for change in (dict(changes(env.model))["mat_texid"], dict(changes(env.model))["tex_data"], id):
+        env.reset()
+        env.step(0)
+        shown.append(env.own_picture())
+        change(env.model)
+    env.reset()
+    assert [np.array_equal(ours(trace), shown[trace.episode]) for trace in traces] == [True]
+
+
+@pytest.mark.parametrize("copies", [False, True])
+def test_a_planner_gets_a_warning_whose_cure_gives_the_real_steps(said, copies):
+    env, traces = traced("Hopper-v5", max_episode_steps=10)
+    env.reset(seed=0)
+    for _ in range(10):
+        planned = copy.deepcopy(env.unwrapped) if copies else env.unwrapped
+        state = env.unwrapped.data.qpos.copy(), env.unwrapped.data.qvel.copy()
+        for _ in range(3):
+            planned.step(np.ones(3))
+            planned.set_state(*state)
+        env.step(np.zeros(3))
+    assert [trace.steps for trace in traces] == [10] * copies
+    assert copies or "Plan on a copy.deepcopy of it" in said.one_warning()
+
+
+@pytest.mark.parametrize(
+    ("env_id", "options"),
+    [
+        (
+            "Hopper-v5",
+            {"default_camera_config": {"distance": 8, "elevation": -80}, "camera_id": -1},
+        ),
+        ("Hopper-v5", {}),
+        ("Reacher-v5", {"camera_name": "track"}),  # which it lacks
+    ],
+)
+def test_the_envs_own_camera_wins(env_id, options):
+    env, traces = traced(env_id, render_mode="rgb_array", **options)
+    assert_drawn_as_by_the_env(env, traces, env.unwrapped)
+
+
+def test_a_camera_object_of_the_envs_wins():
+    """As OGBench's mazes have."""
+    env, traces = traced(Room())
+    env.custom_camera = env.mujoco.MjvCamera()
+    env.custom_camera.distance, env.custom_camera.elevation = 5, -90
+    episode(env)
+    assert_alike(ours(traces[0], None), env.own_picture(env.custom_camera))
+
+
+def test_with_no_camera_what_moves_and_its_target_are_framed_and_no_wall_hides_them():
+    xml = """<mujoco><option timestep="0.005" gravity="0 0 0"/><worldbody>
+      <light pos="0 0 5" directional="true"/><geom type="box" size="9 9 .1" pos="0 0 -.3"/>
+      <geom type="box" size="5 .01 5" pos="3 2.85 0"/>
+      <body pos="3 3 0"><joint type="slide" axis="1 0 0"/><geom size=".03" rgba="1 0 0 1"/></body>
+      <site name="target" pos="3.2 3 0" size=".03" rgba="0 1 0 1"/>
+    </worldbody></mujoco>"""
+    env, traces = traced(Room(xml))
+    episode(env)
+    picture = last_picture(traces[0])
+    for colour in (0, 1):
+        assert (picture[..., colour] - picture[..., 2] > 60).mean() > 0.01
+
+
+def test_cameras_side_by_side_and_a_name_that_the_model_lacks(runs, said):
+    env, traces = traced(Room())
+    episode(env)
+    both = np.hstack([env.own_picture("top"), env.own_picture("front")])
+    assert np.array_equal(ours(traces[0], "top, 0"), both)
+    wandb_gym_bridge.configure(record=True, record_camera="side")
+    run, env = runs.init(), Room()
+    episode(env)
+    episode(env)
+    assert {decode(each.data)[0]["size"][0] for each in runs.finish(run).videos} == {480}
+    assert "no camera 'side'. Its model has: front, top." in said.one_warning()
+
+
+def test_many_envs_hold_one_copy_of_a_large_model():
+    xml = XML.replace('width="8" height="8"', 'width="1500" height="1500"')
+    followed = [traced(Room(model=model)) for model in [Room(xml).model] * 32]
+    tracemalloc.start()
+    for env, _ in followed:
+        episode(env)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert all(len(traces) == 1 for _, traces in followed)
+    assert peak < 3 * env.model.tex_data.nbytes
+
+
+def test_a_model_of_another_release_of_mujoco_is_named():
+    env, traces = traced(Room())
+    episode(env)
+    traces[0].versions = {"mujoco": "2.0.0"}
+    traces[0].setup["model"] = traces[0].store(b"what that release saved")
+    assert re.search(r"It ran with mujoco 2.0.0 \(here: \d", attempt(traces[0]).warning)
+
+
+def test_a_folder_called_mujoco_and_a_gpus_number_do_not_hide_opengl(monkeypatch):
+    Path("mujoco").mkdir()
+    Path("mujoco/__init__.py").touch()
+    monkeypatch.setenv("MUJOCO_EGL_DEVICE_ID", "1")
+    assert opengl.set_up.__wrapped__() == ""
+    monkeypatch.setattr(opengl.glob, "glob", lambda _: ["50_mesa.json"])
+    assert opengl._candidates()[1]["MUJOCO_EGL_DEVICE_ID"] == "0"

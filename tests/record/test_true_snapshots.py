@@ -1,0 +1,292 @@
+"""Our frames beside the env's own, wherever it keeps its state and however it draws."""
+
+import gzip
+import itertools
+import json
+import re
+import sys
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pytest
+from gymnasium.envs.registration import EnvSpec
+
+from tests.support.video import decode, frame, shades
+from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._record.choose.render_process import RenderJob, render_now
+from wandb_gym_bridge._record.trace import Look
+
+from .envs import Grid, Walk, attempt, job_for, play, shown, traced, walk
+from .test_snapshots import cells
+
+# How to write a number there, and how `render` reads it.
+PLACES = {
+    "attribute": ("self.value = n", "self.value"),
+    "array": ("self.array[0] = n", "self.array[0]"),
+    "nested": ("self.part.items['n'] = n", "self.part.items['n']"),
+    "deleted": ("self.key = n\n        if n % 2: del self.key", "getattr(self, 'key', 1)"),
+    "class": ("Base.maze = n", "self.maze"),
+    "class_list": ("self.walls[0] = n", "self.walls[0]"),
+    "class_deleted": ("Base.door = n\n        if n % 2: del Base.door", "getattr(self, 'door', 1)"),
+    "parts_class": ("Part.colour = n", "self.part.colour"),
+    "global": ("globals()['MAZE'] = n", "MAZE"),
+    "global_array": ("CELLS[0] = n", "CELLS[0]"),
+    "helpers_global": ("STATE['n'] = n", "helper()"),
+    "other_module": ("options.LEVEL = n", "options.LEVEL"),
+    "large_global": ("LARGE[5] = n if self.steps == 0 else LARGE[5]", "LARGE[5]"),
+}
+ENVS = """
+import random, gymnasium as gym, numpy as np, options
+
+MAZE, CELLS, STATE, LARGE = random.randrange(25), np.zeros(3), {}, np.zeros(200_000)
+
+def helper():
+    return STATE["n"]
+
+class Part:
+    def __init__(self):
+        self.items = {}
+
+class Base(gym.Env):
+    maze, walls, door = 0, [0], 24
+    action_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self.array, self.part, self.steps = np.zeros(2), Part(), 0
+        self.write(seed)
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        self.write(action)
+        return 0, 1.0, self.steps == 3, False, {}
+
+    def render(self):
+        return np.full((16, 16, 3), 10 * self.read(), np.uint8)
+""" + "".join(
+    f"""
+class In_{name}(Base):
+    def write(self, n):
+        {write}
+
+    def read(self):
+        return {read}
+"""
+    for name, (write, read) in PLACES.items()
+)
+SCRIPT = f"""
+import json, multiprocessing, wandb
+
+def work():
+    generator, truth = random.Random(0), {{}}
+    for name in {list(PLACES)}:
+        env = globals()["In_" + name]()
+        for episode in range(2):
+            env.reset(seed=generator.randrange(25))
+            seen = truth[f"In_{{name}} {{episode}}"] = [int(env.read())]
+            for _ in range(3):
+                env.step(generator.randrange(25))
+                seen.append(int(env.read()))
+    print(json.dumps(truth))
+
+if __name__ == "__main__":
+    wandb.init(mode="offline")
+    if IS_SPAWNED:
+        (worker := multiprocessing.get_context("spawn").Process(target=work)).start()
+        worker.join()
+    else:
+        work()
+"""
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("is_spawned", [False, True], ids=["main", "spawned"])
+@pytest.mark.parametrize("is_imported", [False, True], ids=["script", "module"])
+def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawned):
+    Path("options.py").write_text("LEVEL = 0")
+    Path("my_envs.py").write_text(ENVS)
+    header = "from my_envs import *" if is_imported else ENVS
+    header += "\nfrom wandb_gym_bridge._record.capture import snapshots"
+    header += "\nfrom wandb_gym_bridge._record.choose import windows"
+    header += f"\nsnapshots.BURST_SECONDS, windows.MAX_ENVS, IS_SPAWNED = 1e3, 0, {is_spawned}\n"
+    launcher = "-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "In_*", "--quiet"
+    truth = json.loads(scripts.python(*launcher, scripts.write(SCRIPT, header)).stdout)
+    (folder,) = Path("wandb").absolute().glob("offline-run-*/episodes")
+    episodes = {
+        f"{e.name} {e.episode}": e for f in folder.glob("*.zip") for e in slices.read(f).episodes
+    }
+    jobs = {name: RenderJob(episode, folder) for name, episode in episodes.items()}
+    for job in jobs.values():
+        job.episode.name = "one process"
+    assert not [
+        job.rendered.warning for job in render_now(list(jobs.values()), Look()) if not job.video
+    ]
+    assert {name: shades(job.video)[:4] for name, job in jobs.items()} == truth
+    pickles = [
+        *(each.data for each in episodes.values()),
+        *map(Path.read_bytes, folder.glob("pieces/*")),
+    ]
+    assert not [data for data in map(gzip.decompress, pickles) if b"wandb_gym_bridge" in data]
+
+
+def test_a_large_array_that_a_step_changes_is_never_shown_as_it_ended(clock):
+    class Painted(Walk):
+        def render(self):
+            return frame(int(self.canvas[7]))
+
+    env, traces = traced(EnvSpec("Walk-v1", Painted, disable_env_checker=True))
+    env.unwrapped.canvas = canvas = np.zeros(200_000)
+    for _ in range(2):
+        canvas[7] = 0
+        walk(env, fault=lambda: canvas.__setitem__(7, 9), at=2)
+    assert [(trace.episode, cells(trace)) for trace in traces] == [(1, [0, 0, 9, 9])]
+
+
+TABLE = None
+
+
+class Prices(Grid):
+    def render(self):
+        tables = TABLE, getattr(self, "table", None)
+        return frame(int(next(each for each in tables if each is not None)[-1]))
+
+
+@pytest.mark.parametrize("where", ["global", "class", "attribute"])
+def test_envs_that_share_a_table_share_one_copy(where, monkeypatch, clock):
+    table = np.arange(1_000_000.0) % 7 + 3
+    followed = [traced(type("Grid", (Prices,), {})()) for _ in range(32)]
+    owners = {"global": [sys.modules[__name__]], "class": [Prices]}.get(where) or [
+        e for e, _ in followed
+    ]
+    for owner in owners:
+        monkeypatch.setattr(owner, "TABLE" if where == "global" else "table", table, raising=False)
+    tracemalloc.start()
+    for env, _ in followed:
+        play(env)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * table.nbytes
+    assert [cells(traces[0])[-1] for _, traces in followed[::31]] == [3, 3]
+
+
+def test_with_many_envs_fewer_episodes_are_taken_and_each_to_its_end(clock):
+    clock.cost = 1e-4
+    followed = [traced() for _ in range(64)]
+    for _ in range(2):
+        for env, _ in followed:
+            env.reset(options={"length": 200})
+        for _, (env, _) in itertools.product(range(200), followed):
+            clock.now += 1e-3
+            env.step(np.ones(1))
+    kept = [trace for _, traces in followed for trace in traces]
+    assert 8 < len(kept) < 40
+    assert {len(trace.states) for trace in kept} == {201}
+    assert clock.spent < 0.03 * clock.now
+
+
+class Sprites(Walk):
+    """As flappy-bird-gymnasium, or an env whose simulator's client is a number."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        if render_mode:
+            self.sprites = [frame(number) for number in range(9)]
+
+    def render(self):
+        return self.sprites[self.steps]
+
+
+def test_where_a_copy_cannot_draw_the_actions_are_replayed():
+    env, traces = traced(EnvSpec("Walk-v1", Sprites, disable_env_checker=True))
+    walk(env)
+    assert (traces[0].capture, attempt(traces[0]).warning) == ("snapshots", "")
+    assert shown(Path("video.mp4").read_bytes()) == [0, 1, 2, 3]
+
+
+def test_wandbs_config_is_named_and_the_cure_works(run, said):
+    for config, episodes in ((run.config, 0), (dict(run.config), 1)):
+        env, traces = traced(Grid())
+        env.config = config
+        play(env)
+        assert len(traces) == episodes
+    assert re.search(r"`config` does not pickle .*dict\(wandb.config\)", said.one_warning())
+
+
+def test_an_edited_module_is_named():
+    env, traces = traced()
+    walk(env)
+    traces[0].setup["sources"]["tests.record.envs"] = "as it was"
+    assert "tests.record.envs has been edited since" in attempt(traces[0]).warning
+
+
+class Window(Grid):
+    def __init__(self):
+        import pygame
+
+        super().__init__()
+        pygame.init()
+        self.screen, self.clock = pygame.display.set_mode((32, 32)), pygame.time.Clock()
+        self.font, self.tile = pygame.font.Font(None, 12), pygame.Surface((16, 16))
+        self.tile.fill((10, 10, 10))
+
+    def render(self):
+        import time
+
+        import pygame
+
+        if self.render_mode == "human":
+            self.screen.fill([10 * self.path[-1]] * 3)
+            self.screen.blit(self.tile, (0, 0), special_flags=pygame.BLEND_ADD)
+            self.screen.blit(self.font.render("go", True, "red"), (16, 16))
+            pygame.display.flip()
+            self.clock.tick(0.001)
+            time.sleep(1000)
+
+
+class Figure(Grid):
+    fig = None
+
+    def render(self):
+        from matplotlib import pyplot
+
+        if self.fig is None:
+            self.fig = pyplot.figure(figsize=(1, 1))
+        assert self.fig.number == 1
+        self.fig.set_facecolor([(self.path[-1] + 1) * 10 / 255] * 3)
+        pyplot.pause(1000)
+
+
+class NewFigures(Grid):
+    def render(self):
+        from matplotlib import pyplot
+
+        assert not pyplot.get_fignums()
+        pyplot.figure(figsize=(1, 1), facecolor=[(self.path[-1] + 1) * 10 / 255] * 3)
+        pyplot.show()
+
+
+def video_of(cls):
+    env, traces = traced(type("Grid", (cls,), {})())
+    play(env)
+    (job,) = render_now([job_for(traces[0])], Look(has_strip=False))
+    assert not job.rendered.warning
+    return env, job.video
+
+
+@pytest.mark.needs("pygame-ce", "matplotlib")
+@pytest.mark.parametrize("cls", [Window, Figure, NewFigures])
+def test_a_window_or_a_figure_is_filmed_without_its_waits(cls):
+    env, video = video_of(cls)
+    assert shown(video) == [cell + 1 for cell in env.path]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("way", [print, str])
+def test_text_is_drawn_in_a_grid_with_its_colours(way):
+    def render(self):
+        return way("i" * self.path[-1] + "\x1b[41mW\x1b[0m" + "m" * (24 - self.path[-1]))
+
+    env, video = video_of(type("Text", (Grid,), {"render": render}))
+    reds = [each[..., 0].astype(int) - each[..., 1] > 100 for each in decode(video)[1][:6]]
+    assert [round(red.nonzero()[1].mean() / 20 - 1.5) for red in reds] == env.path

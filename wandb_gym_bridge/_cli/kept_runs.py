@@ -1,0 +1,65 @@
+"""Finds a run's kept episodes, over all of its jobs."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+
+from .._record import slice as slices
+from .._record.slice import Slice
+from .._record.trace import Episode
+
+_JOB = re.compile(r"(?:offline-)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
+
+
+@dataclass
+class KeptRun:
+    name: str  # as the command takes it
+    slices: list[Slice] = field(default_factory=list)
+    folders: dict[Episode, Path] = field(default_factory=dict)  # oldest episode first
+
+    def read_job(self, folder: Path) -> None:
+        found = []
+        for path in sorted(folder.glob("*.zip")):
+            try:
+                found.append(slices.read(path))
+            except FileNotFoundError:  # its job has just merged it into another
+                pass
+            except (OSError, ValueError) as error:
+                click.echo(f"Skipping {click.format_filename(path)}: {error}.", err=True)
+        episodes = sorted((e for each in found for e in each.episodes), key=lambda e: e.clock)
+        # A job that was killed had not yet given its workers' last episodes their steps.
+        step = next((each.global_step for each in episodes if each.global_step is not None), None)
+        earlier, env_step = max((each.env_step or 0 for each in self.folders), default=0), 0
+        for episode in episodes:
+            episode.global_step = step = (
+                step if episode.global_step is None else episode.global_step
+            )
+            env_step = episode.env_step or max(env_step, episode.env_steps)
+            episode.env_step = earlier + env_step
+        self.slices += found
+        self.folders.update(dict.fromkeys(episodes, folder))
+
+
+def open_run(name: str | None) -> KeptRun:
+    """By its id or its folder. None is the latest."""
+    root = Path(os.environ.get("WANDB_DIR", ""), "wandb")
+    matches = filter(None, (_JOB.fullmatch(path.name) for path in root.glob("*run-*")))
+    jobs = [(m["id"], root / m[0] / "episodes") for m in sorted(matches, key=lambda m: m["time"])]
+    run = KeptRun(name or (jobs[-1][0] if jobs else ""))
+    folders = [folder for run_id, folder in jobs if run_id == run.name]
+    if not folders and name and Path(name).is_dir():
+        folders = [Path(name, "episodes") if Path(name, "episodes").is_dir() else Path(name)]
+    for folder in folders:
+        run.read_job(folder.absolute())
+    if run.folders:
+        return run
+    problem = f"There is no run {name or 'at all'} in {root.absolute()}, which WANDB_DIR sets."
+    if folders:
+        problem = f"Run {run.name} has no kept episodes. That takes --record, and a followed env."
+    others = list(dict.fromkeys(run_id for run_id, folder in jobs[::-1] if folder.is_dir()))[:10]
+    raise click.ClickException(problem + f" These have some: {', '.join(others)}." * bool(others))

@@ -1,0 +1,88 @@
+"""The doctor's trial of `record` on one env, and its sheet of views."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import imageio_ffmpeg
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from .._media.frames import FrameConverter
+from .._record.choose.render_process import RenderJob, render_now
+from .._record.draw import opengl
+from .._record.follow import patches
+from .._record.follow.slicing import KeptTraces
+from .._record.trace import Look
+from .._transport import status
+
+_STEPS, _MAX_CAMERAS, _COLUMNS = 20, 14, 4
+_WIDTH, _HEIGHT, _LABEL = 400, 300, 26
+_CAPTURES = {
+    "actions": "actions, which a second env replays",
+    "poses": "poses, which MuJoCo alone draws",
+    "snapshots": "snapshots, from which a copy of the env draws",
+}
+
+
+def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
+    may_draw = with_sheet and ("mujoco" in sys.modules or not opengl.set_up())
+    env, traces = gymnasium.make(env_id, disable_env_checker=True), KeptTraces()
+    env.reset()  # some envs make their model only now
+    tracker = patches.attach(env, traces)
+    env.reset()
+    for _ in range(_STEPS):
+        if any(env.step(env.action_space.sample())[-3:-1]):
+            break
+    tracker.stop()
+    if not traces:
+        raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
+    trace = traces[0]
+    cameras = (
+        trace.setup["cameras"][:_MAX_CAMERAS] if with_sheet and trace.capture == "poses" else []
+    )
+    looks = {
+        f"camera {name}" if name else "record's default view": name for name in [None, *cameras]
+    }
+    jobs = [
+        RenderJob(trace.packed(), trace.pieces, Look(x, has_strip=False)) for x in looks.values()
+    ]
+    first, *_ = render_now(jobs, Look())
+    if first.rendered and first.rendered.warning:
+        raise RuntimeError(first.rendered.warning)
+    result = f"renders. It is captured as {_CAPTURES[trace.capture]}"
+    if not with_sheet:
+        return result
+    views = {
+        label: _last_frame(job.video, scratch)
+        for label, job in zip(looks, jobs, strict=True)
+        if job.video
+    }
+    if may_draw or trace.capture != "poses":
+        with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
+            own = FrameConverter(env_id)(tracker.api.render(env.unwrapped, "rgb_array"))
+            views = {"the env's own render()": Image.fromarray(own), **views}
+    path = Path(re.sub(r"[^\w.-]+", "_", env_id.rpartition(":")[2]) + "_views.png").absolute()
+    _sheet(views).save(path)
+    return f"{result}. Its views are in {path}"
+
+
+def _last_frame(video: bytes, scratch: Path) -> Any:
+    (path := scratch / "view.mp4").write_bytes(video)
+    about, *frames = imageio_ffmpeg.read_frames(str(path))
+    return Image.frombytes("RGB", about["size"], frames[-1])
+
+
+def _sheet(views: dict[str, Any]) -> Any:
+    rows = -(-len(views) // _COLUMNS)
+    sheet = Image.new("RGB", (min(len(views), _COLUMNS) * _WIDTH, rows * (_HEIGHT + _LABEL)))
+    for number, (label, picture) in enumerate(views.items()):
+        x, y = number % _COLUMNS * _WIDTH, number // _COLUMNS * (_HEIGHT + _LABEL)
+        ImageDraw.Draw(sheet).text((x + 4, y + 4), label, "white", ImageFont.load_default(16))
+        sheet.paste(ImageOps.contain(picture, (_WIDTH - 4, _HEIGHT)), (x + 2, y + _LABEL))
+    return sheet
