@@ -4,7 +4,7 @@ import pytest
 from wandb_gym_bridge._core.success import success_of
 
 
-@pytest.mark.parametrize("name", ["is_success", "success"])
+@pytest.mark.parametrize("name", ["is_success", "success", "solved"])
 @pytest.mark.parametrize(
     ("value", "expected"),
     [

@@ -83,6 +83,15 @@ def test_atari_under_wrappers_that_draw_from_its_generator_and_end_at_each_life(
     ]
 
 
+@pytest.mark.needs("ale-py", "opencv-python-headless")
+def test_a_life_is_a_whole_episode_where_the_reset_after_it_restarts_the_game():
+    game = gym.make("ale_py:ALE/Breakout-v5", frameskip=1)
+    env, traces = traced(gym.wrappers.AtariPreprocessing(game, terminal_on_life_loss=True))
+    for _ in range(3):
+        play(env)
+    assert [trace.ending for trace in traces] == ["whole"] * 2
+
+
 @pytest.mark.needs("box2d")
 def test_a_lander_in_the_wind():
     _, traces = assert_training_is_unchanged(lambda: gym.make("LunarLander-v3", enable_wind=True))

@@ -3,6 +3,7 @@ import gc
 import pickle
 import random
 import tracemalloc
+import types
 
 import gymnasium as gym
 import numpy as np
@@ -249,3 +250,24 @@ def test_a_checksum_tells_one_hot_values_and_orders_apart(dtype):
     assert observations.checksum({"a": 1, "b": (2, 3)}) != observations.checksum(
         {"a": 1, "b": (3, 2)}
     )
+
+
+def test_a_goal_that_is_reached_and_then_left():
+    env, traces = traced()
+    env.reset(options={"info": (info := {}), "length": 4})
+    for info["solved"] in (False, True, True, False):
+        env.step(np.ones(1))
+    assert traces[0].outcome == "succeeded at step 2"
+
+
+@pytest.mark.parametrize(
+    ("function", "is_evaluation"),
+    [("evaluate_policy", True), ("runEval", True), ("do_evaluation", True), ("retrieval", False)],
+)
+def test_an_episode_is_evaluation_by_its_functions_name_once_the_env_has_trained(function, is_evaluation):
+    env, traces = traced()
+    inside = types.FunctionType(walk.__code__.replace(co_name=function), globals(), None, walk.__defaults__)
+    for play_one in (inside, walk, inside):
+        play_one(env)
+    assert [trace.is_evaluation for trace in traces] == [False, False, is_evaluation]
+    assert traces[-1].env_steps == 9 - 3 * is_evaluation

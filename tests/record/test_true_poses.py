@@ -73,18 +73,19 @@ class Room(gym.Env):
         (options or {}).get("change", id)(self.model)
         self.mujoco.mj_resetData(self.model, self.physics)
         self.physics.qvel[:], self.steps = 2, 0
+        self.mujoco.mj_forward(self.model, self.physics)
         return 0, {}
 
     def step(self, action):
         self.ik_data.qpos[:] = -self.steps
         self.mujoco.mj_step(self.model, self.physics)
+        self.mujoco.mj_forward(self.model, self.physics)
         self.steps += 1
         return self.steps, 1.0, self.steps == 3, False, {}
 
     def own_picture(self, camera="front"):
         gc.collect()
         self.model.light_castshadow[:] = self.model.mat_reflectance[:] = 0  # as docs/record.md says
-        self.mujoco.mj_forward(self.model, self.physics)
         with self.mujoco.Renderer(self.model, 90, 120) as renderer:
             renderer.update_scene(self.physics, camera)
             return renderer.render()
@@ -144,7 +145,9 @@ def changes(model):
 
 
 @pytest.mark.parametrize("when", ["at_reset", "from_wrapper"])
-def test_whichever_array_changes_the_picture_is_that_episodes(when):
+def test_whichever_array_changes_the_picture_is_that_episodes(when, request):
+    gc.freeze()  # or each picture's collection would look at all that the tests have imported
+    request.addfinalizer(gc.unfreeze)
     env, traces = traced(Room())
     episode(env)
     plain, seen = env.own_picture(), set()

@@ -63,7 +63,7 @@ class Base(gym.Env):
         return 0, 1.0, self.steps == 3, False, {}
 
     def render(self):
-        return np.full((16, 16, 3), 10 * self.read(), np.uint8)
+        return np.pad(np.full((16, 16), 10 * self.read()), (0, 2), constant_values=255)
 """ + "".join(
     f"""
 class In_{name}(Base):
@@ -111,7 +111,9 @@ def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawne
     header += "\nfrom wandb_gym_bridge._record.choose import windows"
     header += f"\nsnapshots.BURST_SECONDS, windows.MAX_ENVS, IS_SPAWNED = 1e3, 0, {is_spawned}\n"
     launcher = "-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "In_*", "--quiet"
-    truth = json.loads(scripts.python(*launcher, scripts.write(SCRIPT, header)).stdout)
+    truth = json.loads(
+        scripts.python(*launcher, scripts.write(SCRIPT, header)).stdout.splitlines()[0]
+    )
     (folder,) = Path("wandb").absolute().glob("offline-run-*/episodes")
     episodes = {
         f"{e.name} {e.episode}": e for f in folder.glob("*.zip") for e in slices.read(f).episodes
@@ -132,6 +134,10 @@ def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawne
 
 def test_a_large_array_that_a_step_changes_is_never_shown_as_it_ended(clock):
     class Painted(Walk):
+        def step(self, action):
+            self.canvas[7] = 9 * bool(self.steps)
+            return super().step(action)
+
         def render(self):
             return frame(int(self.canvas[7]))
 
@@ -139,7 +145,7 @@ def test_a_large_array_that_a_step_changes_is_never_shown_as_it_ended(clock):
     env.unwrapped.canvas = canvas = np.zeros(200_000)
     for _ in range(2):
         canvas[7] = 0
-        walk(env, fault=lambda: canvas.__setitem__(7, 9), at=2)
+        walk(env)
     assert [(trace.episode, cells(trace)) for trace in traces] == [(1, [0, 0, 9, 9])]
 
 

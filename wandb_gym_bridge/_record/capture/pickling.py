@@ -92,8 +92,8 @@ def _reduce_pygame(value: Any) -> Any:
     if kind is pygame.Surface and value is pygame.display.get_surface():
         return pygame.display.set_mode, (value.get_size(),)
     if kind is pygame.Surface:
-        pixels = pygame.image.tostring(value, "RGBA")
-        return pygame.image.fromstring, (pixels, value.get_size(), "RGBA")
+        pixels = pygame.image.tobytes(value, "RGBA")
+        return pygame.image.frombytes, (pixels, value.get_size(), "RGBA")
     if kind.__name__ == "Clock":
         return operator.methodcaller("Clock"), (pygame.time,)
     if kind.__name__ == "Font" and hasattr(value, "get_height"):  # its file is not known

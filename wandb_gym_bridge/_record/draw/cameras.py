@@ -80,6 +80,7 @@ def _framing(scene: Scene, camera: Any) -> Camera:
 
     views = (judge(camera.azimuth + 45 * turns) for turns in (0, 1, -1, 2, -2, 3, -3, 4))
     _, camera.azimuth, camera.distance = min(views, key=lambda view: view[0])
+    model.vis.map.znear = min(model.vis.map.znear, camera.distance / 20 / model.stat.extent)
     return (
         _panning(model, camera, lambda: _points(data)[chosen].mean(0))
         if is_followed

@@ -50,8 +50,8 @@ def _replay(trace: Trace) -> Iterator[Draw]:
 def _restore(trace: Trace, warnings: list[str]) -> Iterator[Draw]:
     held = pickling.fetch(trace, trace.setup["held"])
     env = held[-1]
-    now = places.sources([held[number] for number in trace.setup["classes"]])
-    if edited := [name for name, then in trace.setup["sources"].items() if now.get(name) != then]:
+    now = places.sources([held[number] for number in trace.setup["classes"]]).items()
+    if edited := [name for name, code in now if trace.setup["sources"].get(name, code) != code]:
         warnings.append(
             f"{', '.join(edited)} has been edited since that episode of {trace.name} ran, "
             "and its video is drawn by the new code."

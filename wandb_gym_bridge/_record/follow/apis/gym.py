@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import inspect
 from typing import Any
 
 from .gymnasium import SIMULATORS, Gymnasium
@@ -13,9 +13,10 @@ class Gym(Gymnasium):
     known = tuple(f"gym.envs.{each}" for each in SIMULATORS)
 
     def render(self, env: Any, mode: str) -> Any:
-        if not sys.modules["gym"].__version__.startswith("0.25"):
+        """0.25 hides `render` in a closure, and under a `render_mode` gives old frames."""
+        hidden = inspect.getclosurevars(type(env).render).nonlocals.get("render_func")
+        if not hidden or "mode" not in inspect.signature(hidden).parameters:
             return super().render(env, mode)
-        # It hides the signature of `render`, and with a `render_mode` gives a list of old frames.
         vars(env)["render_mode"] = None
         return env.render(mode=mode)
 

@@ -1,0 +1,373 @@
+"""Envs of other libraries, and of none."""
+
+import importlib
+import random
+import re
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import wandb_gym_bridge
+from tests.support.video import decode, frame
+from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._record.follow import patches
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
+
+from .envs import Grid, assert_alike, attempt, by_key, last_picture, shown, traced
+
+pytestmark = pytest.mark.filterwarnings("ignore")  # the libraries' own
+
+
+class Plain:
+    def reset(self):
+        self.steps = 0
+        return 0
+
+    def step(self, action):
+        self.steps += 1
+        return self.steps, float(action), self.steps == 4
+
+    def render(self):
+        return frame(self.steps)
+
+
+def dm_suite():
+    suite = importlib.import_module("dm_control.suite")
+    return suite.load("cheetah", "run", task_kwargs={"time_limit": 0.3, "random": 0})
+
+
+def dm_composer():
+    from dm_control import composer, manipulation
+
+    env = manipulation.load("reach_site_features", seed=0)
+    return composer.Environment(env.task, time_limit=0.3, random_state=0)
+
+
+def lift():
+    options = {"has_offscreen_renderer": False, "use_camera_obs": False, "reward_shaping": True}
+    robosuite = importlib.import_module("robosuite")
+    return robosuite.make("Lift", robots="Panda", horizon=6, hard_reset=False, **options)
+
+
+def wrapped_lift():
+    return importlib.import_module("robosuite.wrappers").GymWrapper(lift())
+
+
+def safety(converted=False, **options):
+    library = importlib.import_module("safety_gymnasium")
+    env = library.make("SafetyPointGoal1-v0", max_episode_steps=30, **options)
+    env.reset(seed=0)
+    return library.wrappers.SafetyGymnasium2Gymnasium(env) if converted else env
+
+
+def seeded(env):
+    env.seed(0) if hasattr(env, "seed") else env.reset(seed=0)
+    return env
+
+
+def old_cartpole(shimmed=False):
+    env = seeded(importlib.import_module("gym").make("CartPole-v1"))
+    return importlib.import_module("shimmy").GymV26CompatibilityV0(env=env) if shimmed else env
+
+
+def old_subclass():
+    return type("Old", (Plain, importlib.import_module("gym").Env), {})()
+
+
+def spread(api):
+    module = importlib.import_module("mpe2.simple_spread_v4")
+    return seeded(getattr(module, api)(max_cycles=8, continuous_actions=True))
+
+
+def play_single(make_action):
+    def play_episode(env, generator, is_broken):
+        env.reset()
+        rewards, is_over = [], False
+        while not is_over:
+            action = make_action(env, generator)
+            if is_broken and len(rewards) == 2:
+                return rewards, None
+            result = env.step(action)
+            if hasattr(result, "step_type"):
+                result = result.observation, result.reward, result.last()
+            rewards.append(result[1])
+            is_over = any(each is True or each is np.True_ for each in result[2:5])
+        return rewards, result[0]
+
+    return play_episode
+
+
+def play_parallel(env, generator, is_broken):
+    env.reset()
+    rewards = []
+    while env.agents and not (is_broken and len(rewards) == 2):
+        result = env.step({agent: generator.random(5, np.float32) for agent in env.agents})
+        rewards.append(sum(result[1].values()))
+    return rewards, result[0]
+
+
+def play_turns(env, generator, is_broken):
+    env.reset()
+    rewards = []
+    for turn, _ in enumerate(env.agent_iter(6 if is_broken else 99)):
+        observation, _, terminated, truncated, _ = env.last()
+        env.step(None if terminated or truncated else generator.random(5, np.float32))
+        rewards += [sum(env.rewards.values())] * (turn % 3 == 2 and not truncated)
+    return rewards, observation
+
+
+discrete = play_single(lambda _, generator: int(generator.integers(2)))
+spec = play_single(lambda env, generator: generator.uniform(-1, 1, env.action_spec().shape))
+arm = play_single(lambda _, generator: generator.uniform(-1, 1, 7))
+point = play_single(lambda _, generator: generator.uniform(0, 1, 2))
+
+
+def case(name, make, play_episode, *needs, id=None):
+    return pytest.param(name, make, play_episode, marks=pytest.mark.needs(*needs), id=id or name)
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "play_episode"),
+    [
+        case("Plain", lambda: wandb_gym_bridge.follow(Plain()), discrete, "numpy"),
+        case("cheetah-run", dm_suite, spec, "dm-control"),
+        case("Reach", dm_composer, spec, "dm-control"),
+        case("Lift", lift, arm, "robosuite"),
+        case("Lift", wrapped_lift, arm, "robosuite", id="GymWrapper"),
+        case("SafetyPointGoal1-v0", safety, point, "safety-gymnasium"),
+        case("SafetyPointGoal1-v0", lambda: safety(True), point, "safety-gymnasium", id="five"),
+        case("simple_spread_v4", lambda: spread("parallel_env"), play_parallel, "mpe2"),
+        case("simple_spread_v4", lambda: spread("env"), play_turns, "mpe2", id="AEC"),
+        case("Old", old_subclass, discrete, "gym"),
+        case("CartPole-v1", old_cartpole, discrete, "gym>=0.23", "pygame"),
+        case(
+            "CartPole-v1", lambda: old_cartpole(True), discrete, "gym>=0.26", "shimmy", id="shimmy"
+        ),
+    ],
+)
+def test_training_is_unchanged_and_the_timeline_a_failure_and_render_all_work(
+    runs, name, make, play_episode
+):
+    def train():
+        random.seed(0)
+        np.random.seed(0)
+        env, generator = make(), np.random.default_rng(0)
+        episodes = [play_episode(env, generator, is_broken) for is_broken in (False, True)]
+        return episodes, random.random(), np.random.random(), env
+
+    *bare, _ = train()
+    wandb_gym_bridge.configure(record=True, record_envs="Old")
+    run = runs.init()
+    *followed, _env = train()
+    try:
+        raise ValueError("the policy's")
+    except ValueError:
+        stored = runs.finish(run)
+    np.testing.assert_equal(followed, bare)
+    rewards = followed[0][0][0]
+    uploads = {upload.key: upload for upload in stored.videos}
+    assert len(stored.videos) == len(uploads) == 2
+    steps = len(rewards)
+    assert uploads["videos"].caption.startswith(
+        f"{name}, episode 0, env step {steps}, {steps} steps"
+    )
+    assert float(uploads["videos"].caption.rpartition("return ")[2]) == pytest.approx(
+        sum(rewards), 1e-5
+    )
+    assert "2 steps, then ValueError" in uploads["videos/failure"].caption
+    done = CliRunner().invoke(main, ["render", run.id, "--first", "--no-strip", "--height", "120"])
+    assert done.exit_code == 0, done.output
+    (video,) = Path("episodes").glob(f"{name}_step_{steps}_return_*.mp4")
+    first, *_, last = decode(video.read_bytes())[1]
+    assert len(first) == 120
+    assert np.abs(first.astype(int) - last).max() > 20
+
+
+def followed_episode(env, step, steps=5):
+    patches.attach(env, traces := KeptTraces())
+    env.reset()
+    for _ in range(steps):
+        step(env)
+    return traces
+
+
+def plain(model):
+    model.light_castshadow[:] = model.mat_reflectance[:] = model.vis.quality.offsamples = 0
+
+
+@pytest.mark.needs("dm-control>=1.0.35")
+@pytest.mark.parametrize("task", [("cheetah", "run"), ("quadruped", "escape")])
+def test_dm_controls_picture_is_its_first_cameras_without_rays(task):
+    env = importlib.import_module("dm_control.suite").load(*task)
+    plain(env.physics.model)
+    traces = followed_episode(env, lambda env: env.step(np.ones(env.action_spec().shape) / 2))
+    own = env.physics.render(360, 480, camera_id=0).copy()
+    env.physics.free()
+    patches._forget(id(env))
+    assert_alike(last_picture(traces[0]), own)
+
+
+@pytest.mark.needs("robosuite")
+def test_robosuites_picture_is_its_frontview_and_it_tells_success():
+    robosuite = importlib.import_module("robosuite")
+    env = robosuite.make("Lift", robots="Panda", use_camera_obs=False, hard_reset=False, horizon=4)
+    plain(env.sim.model._model)
+
+    def step(env):
+        env.sim.data.set_joint_qpos(
+            env.cube.joints[0], [0, 0, 0.83 + 0.3 * (env.timestep == 1), 1, 0, 0, 0]
+        )
+        env.step(np.zeros(7))
+
+    traces = followed_episode(env, step, steps=4)
+    own = env.sim.render(480, 360, camera_name="frontview")[::-1]
+    env.close()
+    assert traces[0].outcome == "succeeded at step 2"
+    assert_alike(last_picture(traces[0]), own)
+
+
+@pytest.mark.needs("safety-gymnasium")
+def test_safety_gymnasiums_picture_has_its_hazards_and_its_caption_the_cost():
+    env, costs = safety(render_mode="rgb_array", camera_name="fixedfar"), []
+    task = env.unwrapped.task
+    task.render_conf.lidar_markers = False  # as docs/record.md says, we do not draw them
+
+    def step(env):
+        plain(task.model)
+        task.model.body("hazard0").pos[:2] = task.agent.pos[:2] + 2 * (len(costs) > 1)
+        costs.append(env.step(np.zeros(2))[2])
+
+    traces = followed_episode(env, step)
+    own = env.render()
+    env.close()
+    assert traces[0].note == f"cost {sum(costs):g}" != "cost 0"
+    assert_alike(last_picture(traces[0]), own)
+
+
+@pytest.mark.needs("pettingzoo>=1.24", "pygame-ce")
+def test_a_zero_sum_game_is_ranked_by_its_first_player(runs):
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    env = importlib.import_module("pettingzoo.classic.tictactoe.tictactoe").env(screen_height=200)
+    for moves in ([0, 3, 1, 4, 8, 5], [0, 3, 1, 4, 2], [0, 3, 1, 4, 8, 5]):
+        env.reset()
+        for move in [*moves, None, None]:
+            env.step(move)
+    ends = by_key(runs.finish(run).videos, lambda each: re.search(r"\d steps.*", each.caption)[0])
+    assert ends["videos/best"] == ["5 steps, player_1: 1, player_2: -1, return 0"]
+    assert ends["videos/worst"] == ["6 steps, player_1: -1, player_2: 1, return 0"]
+
+
+@pytest.mark.needs("pettingzoo>=1.24")
+def test_a_parallel_env_of_ones_own_once_it_is_named(runs, said):
+    class Pair(importlib.import_module("pettingzoo").ParallelEnv):
+        def reset(self, seed=None, options=None):
+            self.agents, self.steps = list("abcdefg"), 0
+            return {}, {}
+
+        def step(self, actions):
+            self.steps += 1
+            agents, self.agents = self.agents, self.agents[:2] * (self.steps < 3)
+            ended = {agent: agent not in self.agents for agent in agents}
+            return {}, dict.fromkeys(agents, 1), ended, {}, {}
+
+        def render(self):
+            return frame(self.steps)
+
+    wandb_gym_bridge.configure(record=True)
+    run, env = runs.init(), Pair()
+    for _ in range(2):
+        env.reset()
+        while env.agents:
+            env.step({})
+        wandb_gym_bridge.configure(record_envs="Pair")
+    (upload,) = runs.finish(run).videos
+    assert "configure(record_envs='Pair')" in said.one_warning()
+    assert upload.caption.endswith("3 steps, a: 3, b: 3, c: 1, d: 1, e: 1, f: 1, ..., return 11")
+    assert shown(upload.data) == [0, 1, 2, 3]
+
+
+@pytest.mark.needs("mpe2", "supersuit")
+def test_through_supersuit_each_copys_episode_is_counted_once(runs):
+    import supersuit
+
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    env = supersuit.pettingzoo_env_to_vec_env_v1(
+        supersuit.frame_stack_v1(spread("parallel_env"), 2)
+    )
+    env = supersuit.concat_vec_envs_v1(env, 2, num_cpus=0, base_class="gymnasium")
+    env.reset()
+    rewards = sum(env.step(np.full((6, 5), 0.5, np.float32))[1] for _ in range(8))
+    captions = by_key(runs.finish(run).videos, lambda upload: upload.caption)
+    assert "env step 16, 8 steps" in captions["videos"][1]
+    assert "last of 2 with" in captions["videos"][1]
+    best = float(captions["videos/best"][0].rpartition("return ")[2])
+    assert best == pytest.approx(rewards.reshape(2, 3).sum(1).max(), 1e-4)
+
+
+@pytest.mark.once
+def test_an_env_with_no_base_class_is_told_of_follow_which_needs_three_methods(runs, said):
+    wandb_gym_bridge.configure(record=True)
+    run = runs.init()
+    discrete(Plain(), np.random.default_rng(0), False)
+    assert not runs.finish(run).videos
+    assert "call wandb_gym_bridge.follow(env)" in said.lines[-1]
+    with pytest.raises(TypeError, match="no method step or render"):
+        wandb_gym_bridge.follow(type("Half", (), {"reset": print})())
+
+
+@pytest.mark.once
+def test_follow_without_record_and_a_batched_library_are_named_in_the_last_line(
+    runs, said, monkeypatch
+):
+    run = runs.init()
+    wandb_gym_bridge.follow(Plain())
+    runs.finish(run)
+    assert "follow(env) makes videos only under record" in said.lines[-1]
+    monkeypatch.setitem(sys.modules, "brax", types.ModuleType("brax"))
+    wandb_gym_bridge.configure(record=True)
+    runs.finish(runs.init())
+    assert re.search("batched envs of brax.*log_poses", said.lines[-1])
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        lambda done: (0, 3.0, done, {}),
+        lambda done: (0, [1, 2], [done, True], {}),
+        lambda done: (0, [1.0, 2.0], done, False, {}),
+        lambda done: (0, {"a": 1, "b": 2}, {"__all__": done}, {"__all__": False}, {}),
+    ],
+)
+def test_a_gymnasium_env_whose_results_have_an_older_or_a_multi_agent_form(result):
+    class Odd(Grid):
+        def reset(self):
+            super().reset()
+            return 0
+
+        def step(self, action):
+            return result(super().step(action)[2])
+
+    env, traces = traced(type("Grid", (Odd,), {})())
+    env.reset()
+    for _ in range(5):
+        env.step(0)
+    assert [(t.ending, t.episode_return) for t in traces] == [("whole", 15)]
+    assert attempt(traces[0]).note == "5 steps"
+
+
+@pytest.mark.once
+def test_nothing_is_imported_in_order_to_be_patched():
+    code = """import sys, wandb_gym_bridge
+wandb_gym_bridge.configure(record=True)
+from wandb_gym_bridge._record.follow import apis, patches
+for file in apis.BASES.values():
+    apis.named(file)
+print({path.partition(".")[0] for path in apis.BASES} & sys.modules.keys())"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
