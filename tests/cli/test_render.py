@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import signal
-import subprocess
 import zipfile
 from pathlib import Path
 from urllib.parse import unquote
@@ -69,7 +68,16 @@ def test_by_default_the_latest_runs_ends_extremes_failures_and_a_few_between(tra
     train([2, 3, 3, -4, 3, 3, None, 3, 9, 3, 3, 3, 3, 3, 3, 5])
     _, *command = shlex.split(said.lines[-1].split("`")[1])
     assert command == ["render", "abc"]
-    steps_and_returns = [(100, 6), (400, -12), (600, 9), (700, 2), (900, 27), (1000, 9), (1300, 9), (1600, 15)]
+    steps_and_returns = [
+        (100, 6),
+        (400, -12),
+        (600, 9),
+        (700, 2),
+        (900, 27),
+        (1000, 9),
+        (1300, 9),
+        (1600, 15),
+    ]
     names = [f"Walk-v0_step_{step}_return_{score}.mp4" for step, score in steps_and_returns]
     assert videos(render()) == names
     assert shown(Path("episodes", names[0]).read_bytes()) == [0, 1, 2, 3]
@@ -79,8 +87,13 @@ def test_choices_by_step_over_the_jobs_of_a_resumed_run_and_several_runs(train):
     train([5, 1, 4]).rename("wandb/offline-run-20200101_000000-abc")
     train([3, 0, 2], first_step=400)
     other = train([7, 8], "other")
-    assert videos(render("abc", "--worst", "--step", "150:450")) == ["Walk-v0_step_200_return_3.mp4"]
-    assert videos(render("abc", "--first", "--last")) == ["Walk-v0_step_100_return_15.mp4", "Walk-v0_step_600_return_6.mp4"]
+    assert videos(render("abc", "--worst", "--step", "150:450")) == [
+        "Walk-v0_step_200_return_3.mp4"
+    ]
+    assert videos(render("abc", "--first", "--last")) == [
+        "Walk-v0_step_100_return_15.mp4",
+        "Walk-v0_step_600_return_6.mp4",
+    ]
     said = render("abc", other, "--step", "480")
     assert videos(said) == ["Walk-v0_step_500_return_0.mp4", "Walk-v0_step_200_return_24.mp4"]
     assert re.findall(r"(\d+) steps away", said) == ["20", "280"]
@@ -154,12 +167,18 @@ def test_a_damaged_a_newer_and_another_users_file_are_named_and_skipped(train):
     assert videos(said) == ["Walk-v0_step_400_return_12.mp4"]
 
 
-@pytest.mark.needs("pygame-ce", "gymnasium>=1.1")
-def test_a_folder_in_format_1_opens():
+@pytest.mark.needs("numpy>=2")
+@pytest.mark.parametrize(
+    ("env", "name", "frames"),
+    [
+        ("Walk-v0", "Walk-v0_step_5_return_6.mp4", [0, 1, 2]),  # actions
+        ("Grid", "Grid_step_10_return_5.mp4", [18, 0, 6, 20, 5, 17]),  # snapshots
+    ],
+)
+def test_a_folder_in_format_1_opens(env, name, frames):
     shutil.copytree(Path(__file__).with_name("kept_v1"), "kept")
-    assert videos(render("kept", "--best")) == ["CartPole-v1_step_61_return_26.mp4"]
-    (name,) = videos(render("kept", "--env", "Grid", "--last"))
-    assert len(shown(Path("episodes", name).read_bytes())) == 6
+    assert videos(render("kept", "--env", env, "--best")) == [name]
+    assert shown(Path("episodes", name).read_bytes()) == frames
 
 
 def test_what_a_killed_job_had_seen_can_be_rendered(scripts):
@@ -182,7 +201,7 @@ const all = selector => [...document.querySelectorAll(selector)];
 all("circle:not(.rendered)")[0].dispatchEvent(new Event("click"));
 all("circle.rendered").at(-1).dispatchEvent(new Event("click"));
 Promise.all(all("video").map(video => new Promise(done => {
-  Object.assign(video, {loop: false, onended: () => done(video.videoWidth), onerror: () => done(0)});
+  Object.assign(video, {loop: false, onended: () => done(video.videoWidth), onerror: done});
   video.scrollIntoView();
   setInterval(() => video.ended || video.play(), 100);
 }))).then(widths => console.log("RESULT" + encodeURIComponent(JSON.stringify({

@@ -12,6 +12,7 @@ import pytest
 import wandb_gym_bridge
 from wandb_gym_bridge import configure
 
+from ..support.scripts import wait_until
 from .envs import Grid, by_key, play, returns, walk
 
 
@@ -59,7 +60,9 @@ def test_a_second_run_has_its_own_numbers_and_its_own_reason(runs, said):
     runs.finish(first)
     second = runs.init()
     walk(env)
-    assert captions(runs.finish(second)) == {"videos": ["Walk-v0, episode 0, env step 3, 3 steps, return 3"]}
+    assert captions(runs.finish(second)) == {
+        "videos": ["Walk-v0, episode 0, env step 3, 3 steps, return 3"]
+    }
     runs.finish(runs.init())
     assert "record saw no env" in said.lines[-1]
 
@@ -121,10 +124,12 @@ def test_a_caption_has_the_step_of_the_row_that_logged_its_return(runs, run, kin
     envs.close()
     uploads = runs.finish(run).videos
     assert len(uploads) == 4
-    assert {re.search(r"training step (\d+).*return (.*)", u.caption).groups() for u in uploads} <= rows
+    assert {
+        re.search(r"training step (\d+).*return (.*)", u.caption).groups() for u in uploads
+    } <= rows
 
 
-def test_evaluation_has_its_own_keys_and_ranking(runs, run):
+def test_a_scripts_test_episodes_have_their_own_keys_and_ranking(runs, run):
     def evaluate():
         for pay in (50, 70):
             walk(gym.make("Walk-v0"), pay)
@@ -139,9 +144,19 @@ def test_evaluation_has_its_own_keys_and_ranking(runs, run):
     }
 
 
+def test_a_script_that_does_all_its_work_in_such_a_function_keeps_the_plain_keys(runs, run):
+    def evaluate():
+        walk(env := gym.make("Walk-v0"))
+        wait_until(lambda: list(Path(run.dir).rglob("*.mp4")))
+        walk(env)
+
+    evaluate()
+    assert captions(runs.finish(run)).keys() == {"videos", "videos/best", "videos/worst"}
+
+
 @pytest.mark.once
 @pytest.mark.needs("stable-baselines3", "pygame-ce")
-def test_sb3s_evaluation_is_apart(runs, run):
+def test_sb3s_test_episodes_are_apart(runs, run):
     from stable_baselines3 import PPO
     from stable_baselines3.common.callbacks import EvalCallback
     from stable_baselines3.common.monitor import Monitor

@@ -264,9 +264,11 @@ def test_a_goal_that_is_reached_and_then_left():
     ("function", "is_evaluation"),
     [("evaluate_policy", True), ("runEval", True), ("do_evaluation", True), ("retrieval", False)],
 )
-def test_an_episode_is_evaluation_by_its_functions_name_once_the_env_has_trained(function, is_evaluation):
+def test_a_functions_name_gives_the_phase_once_the_env_has_trained(function, is_evaluation):
     env, traces = traced()
-    inside = types.FunctionType(walk.__code__.replace(co_name=function), globals(), None, walk.__defaults__)
+    inside = types.FunctionType(
+        walk.__code__.replace(co_name=function), globals(), None, walk.__defaults__
+    )
     for play_one in (inside, walk, inside):
         play_one(env)
     assert [trace.is_evaluation for trace in traces] == [False, False, is_evaluation]

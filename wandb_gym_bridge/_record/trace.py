@@ -63,7 +63,7 @@ class Episode:
     time: float = 0.0
     clock: int = 0
     env_steps: int = 0  # taken in its process
-    envs: int = 1  # that took turns to step there
+    envs: int = 1  # there, which may all step before the script logs
     env_step: int | None = None  # in all of the job's processes
     global_step: int | None = None
     pid: int = 0

@@ -116,8 +116,6 @@ class EpisodeSelector:
 
     def _read(self) -> None:
         for path, slice_ in self.kept.arrivals():
-            if not slice_.is_evaluation:
-                phase.note_training(slice_.name)
             for episode in list(slice_.episodes):
                 self._place(episode)
                 episode.is_first = episode.is_first and self._begin_timeline(episode)
@@ -131,6 +129,8 @@ class EpisodeSelector:
     def _place(self, episode: Episode) -> None:
         progress, is_local = process_state.of(Progress), episode.pid == os.getpid()
         counted = episode.env_steps if is_local else progress.env_steps_at(episode.clock)
+        if not is_local:
+            phase.note_training(episode.name)
         if not is_local and counted is not None:
             episode.env_steps, episode.envs = counted, 1
         if counted is None or is_local:

@@ -23,6 +23,10 @@ from ..trace import Trace
 
 SLICE_SECONDS = 3.0
 SEAL_SHARE, SEAL_BURST_SECONDS = 0.002, 0.25  # for episodes that are merely the latest
+_NOT_IN_RAY = (
+    "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
+    "else give those envs a recorder such as RecordVideo."
+)
 
 Seal = Callable[[], bool]  # completes a trace, while its env still stands as it ended
 
@@ -63,7 +67,7 @@ class SliceWriter:
 
     def flush(self) -> None:
         """What cannot be written now, as on a full disk, is tried again by the next call."""
-        with self._writing, guarded("keep episodes in", self._target.episodes):
+        with self._writing, guarded("keep episodes in", self._target.episodes) as attempt:
             for key in list(self._slices):
                 if slice_ := self._slices.pop(key, None):
                     try:
@@ -71,6 +75,8 @@ class SliceWriter:
                     except OSError:
                         self._add((key[0], 0), slice_)
                         raise
+        if attempt.failed:
+            status.note(status.Fact.REPLAY, "Its episodes could not be written, as was warned.")
 
     def close(self) -> None:
         self.is_open = False
@@ -140,8 +146,8 @@ def _stamp(trace: Trace) -> None:
 
 def _own_folders() -> list[str]:
     """Where the script's own modules and files may lie."""
-    installed = sys.prefix, sys.base_prefix
-    return [os.path.abspath(each) for each in (".", *sys.path) if not each.startswith(installed)]
+    own = (each for each in (".", *sys.path) if not each.startswith((sys.prefix, sys.base_prefix)))
+    return list(dict.fromkeys(map(os.path.abspath, own)))
 
 
 class _Writers(dict[str, SliceWriter]):
@@ -175,10 +181,8 @@ class RunSink:
         if (target := routing.target_for(self._origin)) is None:
             return None
         if getattr(routing.parent(), "is_remote", False):
-            warn(
-                "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
-                "else give those envs a recorder such as RecordVideo."
-            )
+            warn(_NOT_IN_RAY)
+            status.note(status.Fact.REPLAY, _NOT_IN_RAY)
             return None
         writers = process_state.of(_Writers)
         for folder in [folder for folder, each in writers.copy().items() if not each.is_open]:

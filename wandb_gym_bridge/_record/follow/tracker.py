@@ -180,7 +180,7 @@ class EpisodeTracker:
             ending, self._last_cut = "whole" if trace.success or is_limit else "cut", trace.steps
         trace.ending = ending
         trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
-        trace.envs = max(1, math.ceil((trace.env_steps - self._began) / max(1, trace.steps)))
+        trace.envs = max(1, len(process_state.of(Trackers)))
         self.api.describe(trace)
         if ending == "failure" or (ending == "unfinished" and job_end.crash()):
             self._show_the_end(trace, self._capture)
@@ -206,7 +206,7 @@ class EpisodeTracker:
             self._index = self._counts[self.name]
             self._counts[self.name] += 1
         self._progress = process_state.of(Progress)
-        self._began = trace.env_steps = self._progress.env_steps
+        trace.env_steps = self._progress.env_steps
         trace.is_evaluation = phase.is_evaluation(self.name)
         self._counted = int(not trace.is_evaluation)
         while self._capture is None:
