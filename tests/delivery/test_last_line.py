@@ -11,6 +11,7 @@ from wandb_gym_bridge._transport.status import Fact
 
 from ..support.clips import deliver
 from ..support.envs import Tiny, play, record, recorded
+from ..support.scripts import bridge_lines
 from ..support.video import frame
 from ..support.workers import make_vector, step
 
@@ -136,8 +137,8 @@ def test_a_second_run_numbers_its_videos_afresh(runs):
         assert runs.finish(run).names == ["video-0.mp4"]
 
 
-def test_record_says_that_a_disabled_run_gets_no_videos(runs, said):
-    wandb_gym_bridge.configure(record=True)
-    runs.init(mode="disabled")
-    assert 'mode="offline"' in said.one_warning()
-    assert said.lines == []
+def test_record_says_that_a_disabled_run_gets_no_videos(scripts):
+    script = scripts.write('wandb.init(mode="disabled")', header="import wandb\n")
+    command = ("-m", "wandb_gym_bridge", "run", "--record", script)
+    done = scripts.python(*command, warnings=['is disabled.*mode="offline"'])
+    assert len(bridge_lines(done.stderr)) == 1
