@@ -70,7 +70,7 @@ def test_ppo_on_a_class_in_the_script(scripts):
     """
     scripts.finish(launch(scripts, code))
     (upload,) = scripts.stored.videos
-    assert upload.caption == "Mine, episode 0, training step 4, 5 steps, return 5"
+    assert upload.caption == "Mine, episode 0, training step 5, 5 steps, return 5"
     assert len(shown(upload.data)) == 6
 
 

@@ -44,7 +44,11 @@ def _column(run: KeptRun, out: OutFolder) -> dict[str, Any]:
         command += ["--phase", "eval"] * is_evaluation
         command += ["--out", str(out.folder)] * (out.folder != Path("episodes"))
         own = [each for each in run.slices if each.series == (env, is_evaluation) and each.episodes]
-        episodes = sorted((e for each in own for e in each.episodes), key=lambda e: e.step)
+        # One that the job's end interrupted would look like a dip.
+        episodes = [
+            e for s in own for e in s.episodes if e.ending != "unfinished" or e.id in videos
+        ]
+        episodes.sort(key=lambda each: each.step)
         curves.append({
             "title": env + ", evaluation" * is_evaluation,
             "command": shlex.join([*command, "--step"]),

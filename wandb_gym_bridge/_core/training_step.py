@@ -43,6 +43,11 @@ class Progress(process_state.PerRun):
         """Else the step is known only at the moments when it is logged."""
         return self.told is not None or self.model is not _no_model
 
+    @property
+    def uncounted(self) -> int:
+        """While its envs step. SB3 counts a step only once they all have."""
+        return int(getattr(self.model(), "n_envs", 0)) if self.told is None else 0
+
     def current(self) -> int | None:
         if self.told is not None:
             return self.told

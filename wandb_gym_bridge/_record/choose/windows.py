@@ -145,6 +145,7 @@ class EpisodeSelector:
             self._estimate(episode, progress)
         elif not is_local:
             episode.global_step = progress.at(episode.clock, episode.env_step)
+            slicing.count_last_step(episode, progress)
 
     def _estimate(self, episode: Episode, progress: Progress) -> None:
         episode.global_step = progress.on_curve(episode.env_steps, episode.envs)

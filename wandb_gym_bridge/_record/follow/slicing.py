@@ -19,7 +19,7 @@ from ..._transport import routing, status
 from ..._transport.routing import Target
 from .. import slice as slices
 from ..slice import Series, Slice
-from ..trace import Trace
+from ..trace import Episode, Trace
 
 SLICE_SECONDS = 3.0
 SEAL_SHARE, SEAL_BURST_SECONDS = 0.002, 0.25  # for episodes that are merely the latest
@@ -142,6 +142,12 @@ def _stamp(trace: Trace) -> None:
         progress = process_state.of(Progress)
         is_exact = progress.is_exact
         trace.global_step = progress.current() if is_exact else progress.on_curve(trace.env_steps)
+        count_last_step(trace, progress)
+
+
+def count_last_step(episode: Episode, progress: Progress) -> None:
+    if episode.global_step is not None and episode.ending == "whole" and not episode.is_evaluation:
+        episode.global_step += progress.uncounted
 
 
 def _own_folders() -> list[str]:
