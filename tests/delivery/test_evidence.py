@@ -52,7 +52,7 @@ def test_an_offline_next_job_logs_the_clip_again(scripts, runs, said):
     run.log({"b": 1})
     runs.finish(run)
     assert said.lines == [
-        f"1 video delivered (videos: 1). The run is offline, so they are in {folder}"
+        f"1 video delivered (videos: 1). The run is offline, so its videos are in {folder}"
     ]
     assert len(os.listdir(folder)) == 1
 

@@ -15,6 +15,7 @@ from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._media import ffmpeg, probe
 from wandb_gym_bridge._sources.watch import Watcher
 
+from ..support.browser import console_line
 from ..support.envs import Tiny, record
 from ..support.video import PLAYABLE, frame, is_playable, mp4
 
@@ -109,14 +110,7 @@ def play_in_chromium(videos):
         Path(f"{number}.mp4").write_bytes(data)
     names = [f"{number}.mp4" for number in range(len(videos))]
     Path("player.html").write_text(PLAYER.replace("NAMES", repr(names)))
-    options = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    options += " disable-component-update disable-sync enable-logging=stderr user-data-dir=profile"
-    options += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = [shutil.which("chromium"), *(f"--{option}" for option in options.split())]
-    page = Path("player.html").absolute().as_uri()
-    with subprocess.Popen([*command, page], stderr=subprocess.PIPE, text=True) as browser:
-        line = next(line for line in browser.stderr if '"played' in line)
-        browser.terminate()
+    line = console_line("player.html", "played")
     return [f" {name}=true" in line for name in names]
 
 

@@ -31,7 +31,7 @@ def test_the_winners_of_all_episodes_are_rendered_on_the_drivers_node(runs, run,
     for upload in stored.videos:
         assert upload.name == "iteration-1.mp4"
         assert re.search(
-            rf"env step 3\d\d, {scores[upload.key]:g} steps, worker 1,", upload.caption
+            rf"of worker 1, env step 3\d\d, {scores[upload.key]:g} steps,", upload.caption
         )
         # At half of 50 frames a second, and for at least a second.
         assert len(upload.shades) == max(25, scores[upload.key] // 2 + 1)

@@ -110,7 +110,10 @@ def test_workers_with_an_env_of_the_scripts_own(scripts, method):
                     env.step(np.array(pays, np.float32)[:, None])
     """
     scripts.finish(launch(scripts, code))
-    ends = {each.key: each.caption.partition("steps, ")[2] for each in scripts.stored.videos}
+    ends = {
+        each.key: re.sub(r".*episode \d of|, env step.* steps", "", each.caption).strip()
+        for each in scripts.stored.videos
+    }
     assert len(scripts.stored.videos) == 4
     assert ends["videos/best"] == "worker 1, return 21"
     assert ends["videos/worst"] == "worker 2, return 3"
@@ -132,3 +135,32 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
     done = scripts.finish(job, warnings=["1 episode not yet rendered"])
     assert (done.stdout, scripts.stored.exit_code) == ("the next line\n", 0)
     assert scripts.stored.metrics == [(0, {"loss": 1})]
+
+
+@once
+def test_workers_that_are_killed_in_their_first_episode_hand_it_over(scripts):
+    code = """
+        wandb.init()
+        env = gym.vector.AsyncVectorEnv([lambda: gym.make("Walk-v0")] * 2, context="fork")
+        env.reset()
+        env.step(np.ones((2, 1), np.float32))
+        env.close(terminate=True)
+    """
+    scripts.finish(launch(scripts, code))
+    assert [shown(upload.data) for upload in scripts.stored.videos] == [[0, 1]]
+
+
+@once
+def test_a_crash_that_closes_its_workers_on_the_way_out_is_filmed(scripts):
+    code = """
+        wandb.init()
+        env = gym.vector.AsyncVectorEnv([lambda: gym.make("Walk-v0")] * 2, context="fork")
+        try:
+            env.reset()
+            env.step(np.ones((2, 1), np.float32))
+            raise ValueError("the policy's")
+        finally:
+            env.close()
+    """
+    scripts.finish(launch(scripts, code), status=1)
+    assert "then ValueError" in scripts.stored.videos[0].caption

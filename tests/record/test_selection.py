@@ -139,6 +139,7 @@ def test_after_a_full_disk_it_recovers(said, monkeypatch):
 def test_no_trace_is_read_that_another_user_could_have_written(said, monkeypatch, fault):
     job = Job()
     job.play(1.0)
+    job.workers[0].flush()
     folder = job.folder
     assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in (folder, *job.files)} == {0}
     if fault == "owner":

@@ -171,8 +171,8 @@ def test_sb3s_test_episodes_are_apart(runs, run):
 @pytest.mark.once
 def test_two_envs_episodes_of_one_number_are_told_apart(runs, run):
     envs = [gym.make("Walk-v0") for _ in range(2)]
-    for env, pay in zip(envs, (1, 2), strict=True):
+    for env, pay in zip(envs * 2, (2, 2, 1, 3), strict=True):
         walk(env, pay)
     found = captions(runs.finish(run))
-    assert found["videos/best"][0].startswith("Walk-v0, episode 0 of env 1,")
-    assert found["videos/worst"][0].startswith("Walk-v0, episode 0 of env 0,")
+    assert found["videos/best"][0].startswith("Walk-v0, episode 1 of env 1,")
+    assert found["videos/worst"][0].startswith("Walk-v0, episode 1 of env 0,")

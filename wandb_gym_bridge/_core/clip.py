@@ -22,6 +22,10 @@ def new_id() -> str:
     return os.urandom(12).hex()  # never from `random`, whose state is the script's
 
 
+def words_in(name: str) -> set[str]:
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
 class Origin(NamedTuple):
     """When and where a recorder, a worker or a run was made. It decides who belongs to whom."""
 

@@ -10,7 +10,7 @@ OUTCOMES = {True: "succeeded", False: "did not succeed", None: ""}  # as caption
 
 def success_of(info: Any) -> bool | None:
     """From `is_success`, `success` or `solved`: a bool, a number, or an array of one. Else None."""
-    if not isinstance(info, Mapping):
+    if not isinstance(info, (dict, Mapping)):
         return None
     value = info.get("is_success", info.get("success", info.get("solved")))
     if value is None or isinstance(value, bool):

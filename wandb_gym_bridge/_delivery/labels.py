@@ -9,13 +9,12 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from .._core import settings
-from .._core.clip import Clip
+from .._core.clip import Clip, words_in
 from .._transport.outbox import Entry
 from .._wandb import internals
 
 MAX_KEY_BYTES = 120  # the key becomes part of a file name
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _LEGACY_MONITOR = re.compile(r"(?<=.)video\.\d+(?=\.)")
 # Windows forbids the first seven, and wandb 0.19 takes brackets for a glob.
 _UNSAFE = re.compile(r'[\\:*?"<>|\[\]\x00-\x1f]')
@@ -58,8 +57,8 @@ def ranked(key: str, rank: str) -> str:
 def is_evaluation(clip: Clip) -> bool:
     if clip.evaluation is not None:
         return clip.evaluation
-    words = _WORD.findall(f"{folder_of(clip)} {clip.prefix} {_given_name(clip)}")
-    return any(word.lower() in ("eval", "evaluation") for word in words)
+    words = words_in(f"{folder_of(clip)} {clip.prefix} {_given_name(clip)}")
+    return bool(words & {"eval", "evaluation"})
 
 
 def _given_name(clip: Clip) -> str:
@@ -95,7 +94,12 @@ def safe_key(key: str) -> str:
 
 def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
     parts = [PurePath(clip.path).name]
-    if clip.episode is not None:
+    indices = {"rank": clip.process_rank, "worker": clip.worker, "env": clip.env_index}
+    places = [f"{name} {index}" for name, index in indices.items() if index is not None]
+    if clip.episode is not None and clip.source == "elsewhere":  # it has no file's name to go by
+        parts.append(" of ".join([f"episode {clip.episode}", *reversed(places)]))
+        places = []
+    elif clip.episode is not None:
         parts.append(f"episode {clip.episode}")
     elif clip.first_step is not None and clip.last_step is not None:
         parts.append(f"steps {clip.first_step}-{clip.last_step}")
@@ -110,8 +114,7 @@ def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
         parts.append("cut short")
     if clip.note:
         parts.append(clip.note)
-    places = {"rank": clip.process_rank, "worker": clip.worker, "env": clip.env_index}
-    parts += [f"{name} {index}" for name, index in places.items() if index is not None]
+    parts += places
     if with_folder and clip.worker is None and clip.env_index is None:
         parts.append(f"folder {folder_of(clip)}")
     if clip.episode_return is not None:

@@ -40,10 +40,10 @@ def summarize(
         sentences.append(how_to_send(run))
     elif not (count or counts.missed.total()):
         sentences.append(_why_none(facts, started))
-    if count and folder:
-        sentences.append(f"The run is offline, so they are in {folder}")
     if Fact.KEPT in facts:
         sentences.append(facts[Fact.KEPT])
+    if count and folder:
+        sentences.append(f"The run is offline, so its videos are in {folder}")
     return " ".join(sentences)
 
 

@@ -71,13 +71,11 @@ class Slice:
             sum(successes) if successes else None,
             self.episodes + other.episodes,
         )
-        both.thin()
+        if self.episodes and other.episodes:
+            failures = [each for each in both.episodes if each.ending == "failure"][:MAX_FAILURES]
+            wanted = {*both.winners().values(), *failures, both.under_way()}
+            both.episodes = [each for each in both.episodes if each.is_first or each in wanted]
         return both
-
-    def thin(self) -> None:
-        failures = [each for each in self.episodes if each.ending == "failure"][:MAX_FAILURES]
-        wanted = {*self.winners().values(), *failures, self.under_way()}
-        self.episodes = [each for each in self.episodes if each.is_first or each in wanted]
 
 
 def write(path: Path, slice_: Slice) -> None:

@@ -172,9 +172,6 @@ class RunnerRecorder:
             trace.worker = self._index
             self._extremes.add(trace.merit, (trace.merit, trace))
 
-    def flush(self) -> None:
-        """Its episodes wait until the driver asks."""
-
     def _pack(self, score: Score, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
         if isinstance(episode, Trace):
             return RenderJob(episode.packed(), episode.pieces)

@@ -7,6 +7,7 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
+from enum import Enum
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -36,14 +37,17 @@ def attributes_of(cls: type) -> list[str]:
     return [
         name
         for name, value in list(vars(cls).items())
-        if not name.startswith("__") and name not in _BOOKKEEPING
+        if not name.startswith("__") and name not in _BOOKKEEPING and not issubclass(cls, Enum)
         if is_data(value) or getattr(value, "__module__", None) == "__main__" != cls.__module__
     ]
 
 
 @functools.lru_cache(maxsize=256)
-def search(cls: type, env_class: type) -> tuple[list[type], list[tuple[Place, str]]]:
-    """The classes and the globals that the code of `cls` can reach, among the env's own code."""
+def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[tuple[Place, str]]]:
+    """The classes and the globals that the code of `cls` can reach, among the env's own code.
+
+    `_globals` is the size of its module, so that a global which is first set later is found.
+    """
     libraries = {base.__module__.partition(".")[0] for base in _env_classes(env_class)}
     classes: list[type] = []
     names: dict[tuple[int, str], tuple[Place, str]] = {}

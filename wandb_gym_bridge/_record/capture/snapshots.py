@@ -6,6 +6,7 @@ large is only referred to. It is stored once, if the episode is kept and it has 
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import Counter
 from typing import Any
@@ -28,7 +29,7 @@ _SCALARS = frozenset(
     {int, float, bool, str, type(None), np.int64, np.float64, np.float32, np.bool_}
 )
 _PLAIN = _SCALARS | {tuple, list, dict, set, bytes}
-_STEADY = ("spec", "action_space", "observation_space", "_np_random")
+_STEADY = ("spec", "metadata", "action_space", "observation_space", "_np_random")
 _ATTRIBUTE_BYTES = 64
 
 Key = str | tuple[int, str]  # an attribute of the env, or a held place's number and a name there
@@ -98,7 +99,7 @@ class Snapshots(Capture):
                 )
                 return False
         self._store(trace)
-        trace.versions = versions(*modules_of(self._held[0]))
+        trace.versions = versions(*modules_of(self._env_class))
         return True
 
     def release(self) -> None:
@@ -124,10 +125,11 @@ class Snapshots(Capture):
         self._is_taken, self._env_id = True, id(env)
         self._env_class: type = type(env)
         self._least = self._budget.changing_bytes[self._name] + 1
-        self._hold(type(env))
         for name in _STEADY:
-            if type(value := vars(env).get(name)) not in _SCALARS:
-                self._hold(value)
+            for owner in (env, *type(env).__mro__):
+                if type(value := vars(owner).get(name)) not in _SCALARS and places.is_data(value):
+                    self._hold(value)
+        self._hold(type(env))
         for value in list(vars(env).values()):
             self._hold_if_large(value, pickling.LARGE_BYTES)
         trace.steps_per_second = self.api.steps_per_second(env)
@@ -198,7 +200,8 @@ class Snapshots(Capture):
         if is_checked:
             self._digests[number] = self._digest(value)
         if isinstance(value, type):
-            classes, names = places.search(value, self._env_class)
+            size = len(vars(sys.modules.get(value.__module__, sys)))
+            classes, names = places.search(value, self._env_class, size)
             for cls in (cls for cls in classes if cls not in self._classes):
                 self._classes.append(cls)
                 self._hold(cls)

@@ -74,7 +74,7 @@ class KeptEpisodes:
         for stretch in self._all() if changed else ():
             for episode in stretch.slice.episodes:
                 if newer := by_id.get(episode.id):
-                    for name in ("global_step", "ending", "cause", "is_first"):
+                    for name in ("global_step", "ending", "cause"):
                         setattr(episode, name, getattr(newer, name))
                     stretch.is_saved = False
 

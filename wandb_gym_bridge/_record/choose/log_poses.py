@@ -31,8 +31,7 @@ def log_poses(
     camera: str | int | None,
 ) -> None:
     """`arrays` are named as in `MjData`, and None stands for the model's own values."""
-    if key is not None and not (isinstance(key, str) and key.strip()):
-        raise ValueError(f"key must be text, not {key!r}")
+    settings.KEY.check("key", key)
     if isinstance(fps, bool) or not (hasattr(fps, "__float__") and 0 < float(fps) <= 10_000):
         raise ValueError(f"fps must be a number over 0 and up to 10000, not {fps!r}")
     score = None if episode_return is None else float(episode_return)

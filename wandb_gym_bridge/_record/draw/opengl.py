@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import glob
 import os
@@ -10,7 +11,7 @@ import sys
 
 CURE = (
     "Install OSMesa (Debian, Ubuntu: apt install libosmesa6). Without root, run "
-    "`conda install -c conda-forge mesalib libegl` and activate that environment. "
+    "`conda install -c conda-forge mesalib libegl libgl` and activate that environment. "
     "On a GPU node, set MUJOCO_GL=egl."
 )
 _TRIAL = """
@@ -31,6 +32,8 @@ def set_up() -> str:
         command = [sys.executable, "-c", _TRIAL, *sys.path]
         trial = subprocess.run(command, env={**os.environ, **variables}, capture_output=True)
         if trial.returncode == 0:
+            for library in filter(None, variables.pop("LD_PRELOAD", "").split(":")):
+                ctypes.CDLL(library)
             os.environ.update(variables)
             return ""
     error = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
@@ -47,8 +50,8 @@ def _candidates() -> list[dict[str, str]]:
         for vendor in glob.glob(f"{glob.escape(root)}/share/glvnd/egl_vendor.d/*mesa*.json"):
             software = {"__EGL_VENDOR_LIBRARY_FILENAMES": vendor, "LIBGL_ALWAYS_SOFTWARE": "1"}
             software["MUJOCO_EGL_DEVICE_ID"] = "0"  # the user's number is that of a GPU
-            if root != "/usr":
-                software["LD_LIBRARY_PATH"] = f"{root}/lib"
+            if root != "/usr":  # only conda's own Python would look there
+                software["LD_PRELOAD"] = f"{root}/lib/libEGL.so.1:{root}/lib/libGL.so.1"
             found.append({"MUJOCO_GL": "egl", "PYOPENGL_PLATFORM": "egl", **software})
     if os.environ.get("MUJOCO_GL") or os.environ.get("DISPLAY"):
         found.append({})  # the user's own way, though it may be the GPU

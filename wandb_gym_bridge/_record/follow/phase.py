@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import re
 import sys
 from types import FrameType
 
 from ..._core import process_state
-
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+from ..._core.clip import words_in
 
 
 class _Trained(set[str], process_state.PerRun):
@@ -32,6 +30,4 @@ def is_evaluation(name: str) -> bool:
 
 @functools.lru_cache(maxsize=4096)
 def _says_evaluation(function: str) -> bool:
-    return any(
-        each.lower() in ("eval", "evaluate", "evaluation") for each in _WORD.findall(function)
-    )
+    return bool(words_in(function) & {"eval", "evaluate", "evaluation"})

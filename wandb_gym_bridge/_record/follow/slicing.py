@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import sys
@@ -9,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
 from ..._core import process_state, settings
 from ..._core.budgets import TimeShare
@@ -36,13 +38,13 @@ class SliceWriter:
 
     def __init__(self, target: Target) -> None:
         self.is_open = True
-        self.window_steps = settings.current().record_every_steps
+        self._every = settings.current().record_every_steps
         self._target, self._id = target, new_id()
         self._slices: dict[tuple[Series, int], Slice] = {}  # by series and window
         self._begun: set[Series] = set()
         self._sealing = TimeShare(SEAL_SHARE, SEAL_BURST_SECONDS)
         self._writing = threading.RLock()
-        self._stopped = threading.Event()
+        self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", origin_in(target), self.close)
         status.opened(self._id, pending)
         threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
@@ -53,9 +55,8 @@ class SliceWriter:
         if trace.ending == "whole":
             new.count, new.total_return = 1, trace.score
             new.successes = None if trace.success is None else int(trace.merit[0] > 0)
-        step = trace.env_steps if trace.global_step is None else trace.global_step
-        is_cut = self.window_steps and not routing.parent()  # a worker knows no step
-        key = new.series, (step - 1) // self.window_steps if is_cut else 0  # type: ignore[operator]
+        step, every = trace.global_step or trace.env_steps, self._every
+        key = new.series, (step - 1) // every if every and not routing.parent() else 0
         if trace.states and self._wants(trace, self._slices.get(key)) and self._seal(seal):
             new.episodes.append(trace)
             if trace.ending in ("whole", "cut") and new.series not in self._begun:
@@ -63,7 +64,7 @@ class SliceWriter:
                 self._begun.add(new.series)
         self._add(key, new)
         if trace.is_first or trace.ending == "failure":
-            self.flush()
+            self._woken.put(None)
 
     def flush(self) -> None:
         """What cannot be written now, as on a full disk, is tried again by the next call."""
@@ -80,15 +81,16 @@ class SliceWriter:
 
     def close(self) -> None:
         self.is_open = False
-        self._stopped.set()
+        self._woken.put(None)
         self.flush()
         status.closed(self._id)
 
     def _work(self) -> None:
-        chosen = settings.current()
-        while not self._stopped.wait(max(0.1, min(SLICE_SECONDS, chosen.record_every))):
+        while self.is_open:
+            self._every = (chosen := settings.current()).record_every_steps
+            with contextlib.suppress(Empty):
+                self._woken.get(timeout=max(0.1, min(SLICE_SECONDS, chosen.record_every)))
             self.flush()
-            self.window_steps = (chosen := settings.current()).record_every_steps
 
     def _wants(self, trace: Trace, slice_: Slice | None) -> bool:
         """Sealing may hash a large model, so only an episode that stands out always gets it."""
@@ -165,6 +167,11 @@ def flush(target: Target) -> None:
         writer.flush()
 
 
+def close_all() -> None:
+    for writer in list(process_state.of(_Writers).values()):
+        writer.close()
+
+
 class RunSink:
     """Takes one env's traces to its run."""
 
@@ -178,10 +185,6 @@ class RunSink:
             self._writer = self._find()
         if self._writer:
             self._writer.offer(trace, seal)
-
-    def flush(self) -> None:
-        if self._writer:
-            self._writer.flush()
 
     def _find(self) -> SliceWriter | None:
         if (target := routing.target_for(self._origin)) is None:
@@ -204,6 +207,3 @@ class KeptTraces(list[Trace]):
     def offer(self, trace: Trace, seal: Seal) -> None:
         if trace.states and seal():
             self.append(trace)
-
-    def flush(self) -> None:
-        pass

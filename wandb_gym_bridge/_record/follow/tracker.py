@@ -19,7 +19,7 @@ from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain
 from ..observations import as_float, checksum, copy_of, fault_in, total
 from ..trace import USE_A_RECORDER, Ending, Trace
-from . import apis, phase
+from . import apis, phase, slicing
 from .apis.generic import Step
 from .slicing import Seal
 
@@ -31,8 +31,6 @@ _STEP_BYTES = 160  # a reward, and a state without its data
 class Sink(Protocol):
     def offer(self, trace: Trace, seal: Seal, /) -> None:
         """Called as an episode ends. To keep one that has states, call `seal` at once."""
-
-    def flush(self) -> None: ...
 
 
 class Trackers(dict[int, "EpisodeTracker"]):
@@ -195,7 +193,8 @@ class EpisodeTracker:
     def _end_with_run(self) -> None:
         opened, self._id = self._id, None
         self.stop()
-        self.sink.flush()
+        if not any(each._id for each in list(process_state.of(Trackers).values())):
+            slicing.close_all()
         status.closed(opened or "")  # only now, as the run's process waits for this
 
     def _begin(self, env: Any, trace: Trace) -> None:

@@ -6,7 +6,6 @@ import copy
 import functools
 import inspect
 import sys
-from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
@@ -158,9 +157,9 @@ class Api:
 
 def _is_set(flag: Any) -> bool:
     """One flag, or one for each agent."""
-    if isinstance(flag, Mapping):
+    if isinstance(flag, dict):
         return bool(flag.get("__all__", flag and all(flag.values())))
-    return bool(np.all(flag))
+    return flag if type(flag) is bool else bool(np.all(flag))
 
 
 API = Api
