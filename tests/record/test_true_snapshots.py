@@ -30,6 +30,7 @@ PLACES = {
     "class_list": ("self.walls[0] = n", "self.walls[0]"),
     "class_deleted": ("Base.door = n\n        if n % 2: del Base.door", "getattr(self, 'door', 1)"),
     "parts_class": ("Part.colour = n", "self.part.colour"),
+    "enum": ("self.kind = list(Kind)[n % 2]", "self.kind.value"),
     "global": ("globals()['MAZE'] = n", "MAZE"),
     "global_array": ("CELLS[0] = n", "CELLS[0]"),
     "helpers_global": ("STATE['n'] = n", "helper()"),
@@ -37,12 +38,15 @@ PLACES = {
     "large_global": ("LARGE[5] = n if self.steps == 0 else LARGE[5]", "LARGE[5]"),
 }
 ENVS = """
-import random, gymnasium as gym, numpy as np, options
+import enum, random, gymnasium as gym, numpy as np, options
 
 MAZE, CELLS, STATE, LARGE = random.randrange(25), np.zeros(3), {}, np.zeros(200_000)
 
 def helper():
     return STATE["n"]
+
+class Kind(enum.Enum):
+    WALL, DOOR = 3, 4
 
 class Part:
     def __init__(self):

@@ -71,7 +71,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduced
         elif hasattr(kind, "__del__"):  # its copy would lack that thing, or might close it
             raise TypeError(f"a {kind.__name__} holds something outside Python")
-        elif _loads_badly(kind):
+        elif not isinstance(value, type) and _loads_badly(kind):
             return object.__new__, (kind,), vars(value), None, None, _set_attributes
         return super().reducer_override(value)
 

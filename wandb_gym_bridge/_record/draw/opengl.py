@@ -36,7 +36,8 @@ def set_up() -> str:
                 ctypes.CDLL(library)
             os.environ.update(variables)
             return ""
-    error = trial.stderr.decode(errors="replace").strip().rpartition("\n")[2][:300]
+    error = trial.stderr.decode(errors="replace").partition("Exception ignored")[0]
+    error = error.strip().rpartition("\n")[2][:300]
     if "No module named" in error:
         return f"MuJoCo cannot be imported ({error})."
     return f"No OpenGL library works here (the last one gave {error}). {CURE}"
