@@ -1,7 +1,5 @@
 """Import this before `wandb.init(monitor_gym=True)`, and your agent's videos reach the run."""
 
-from __future__ import annotations
-
 import operator
 import os
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar

@@ -1,7 +1,5 @@
 """The doctor's checks. Run as a program, it appends a line of JSON for each to a file."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import importlib.util

@@ -1,7 +1,5 @@
 """`doctor`: says what is installed, and tries each recorder."""
 
-from __future__ import annotations
-
 import dataclasses
 import json
 import os

@@ -1,7 +1,5 @@
 """Finds a run's kept episodes, over all of its jobs."""
 
-from __future__ import annotations
-
 import os
 import re
 from dataclasses import dataclass, field

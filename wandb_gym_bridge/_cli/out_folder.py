@@ -1,7 +1,5 @@
 """The folder that `render` writes to. A record there tells its own files from anyone else's."""
 
-from __future__ import annotations
-
 import hashlib
 import itertools
 import json

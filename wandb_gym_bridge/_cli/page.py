@@ -1,7 +1,5 @@
 """The page beside the videos. This gives it the data, and page.html draws them."""
 
-from __future__ import annotations
-
 import contextlib
 import json
 import shlex

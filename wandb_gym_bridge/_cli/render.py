@@ -1,7 +1,5 @@
 """`render`: makes videos of kept episodes, and a page that shows them on the curve."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -1,7 +1,5 @@
 """The doctor's trial of `record` on one env, and its sheet of views."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import re

@@ -1,7 +1,5 @@
 """Limits on what we spend: uploads per run, and time."""
 
-from __future__ import annotations
-
 import math
 import time
 

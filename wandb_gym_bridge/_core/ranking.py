@@ -1,7 +1,5 @@
 """The best and the worst of a series. Pure, and never holds more than two."""
 
-from __future__ import annotations
-
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")

@@ -1,7 +1,5 @@
 """Whether an episode reached its goal, where the env says so."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

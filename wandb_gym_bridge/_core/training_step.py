@@ -1,7 +1,5 @@
 """How far training has come, where that is truly known."""
 
-from __future__ import annotations
-
 import bisect
 import weakref
 from collections.abc import Callable

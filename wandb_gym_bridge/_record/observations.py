@@ -1,7 +1,5 @@
 """Quick checks on observations and actions of any shape."""
 
-from __future__ import annotations
-
 import copy
 import math
 import zlib

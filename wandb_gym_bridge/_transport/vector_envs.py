@@ -1,7 +1,5 @@
 """What `SubprocVecEnv` and `AsyncVectorEnv` know beyond any process: order, steps and ends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any

@@ -1,7 +1,5 @@
 """The callback. RLlib makes one for the algorithm, and one for each env runner."""
 
-from __future__ import annotations
-
 import dataclasses
 import functools
 import os

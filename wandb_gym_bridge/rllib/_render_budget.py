@@ -1,7 +1,5 @@
 """How long a runner may render in one `sample()`, whose steps RLlib drops if it returns late."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Gets a sub-env's picture, wherever that sub-env lives, without ever ending its process."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import gymnasium as gym

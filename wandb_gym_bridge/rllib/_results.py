@@ -1,7 +1,5 @@
 """Under Tune a logging actor owns the run, so videos go to it in the trial's results."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .._core import settings

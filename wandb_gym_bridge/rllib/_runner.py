@@ -1,7 +1,5 @@
 """What an env runner does. Nothing here may raise: RLlib would restart the runner."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import tempfile

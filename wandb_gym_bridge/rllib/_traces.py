@@ -1,7 +1,5 @@
 """Keeps traces of a runner's sub-envs, so that the driver can render their episodes."""
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 

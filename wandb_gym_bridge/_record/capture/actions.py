@@ -1,7 +1,5 @@
 """Keeps how an episode began, and its actions. A second env replays them, and is checked."""
 
-from __future__ import annotations
-
 import functools
 import pickle
 from typing import Any

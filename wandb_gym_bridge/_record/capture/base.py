@@ -1,7 +1,5 @@
 """What the tracker asks of a capture."""
 
-from __future__ import annotations
-
 import abc
 import functools
 import sys

@@ -1,7 +1,5 @@
 """Decides how an env's episodes are captured, if at all."""
 
-from __future__ import annotations
-
 import fnmatch
 import functools
 from typing import Any

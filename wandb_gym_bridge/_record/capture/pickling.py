@@ -1,7 +1,5 @@
 """Pickles an env's objects, with the script's code. The pickles name none of our modules."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import io

@@ -1,7 +1,5 @@
 """Finds where an env can keep state beside its attributes: in its classes, and in globals."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 import sys

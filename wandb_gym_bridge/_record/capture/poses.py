@@ -1,7 +1,5 @@
 """Keeps an episode's whole MuJoCo model, and its pose at each step. No env code runs again."""
 
-from __future__ import annotations
-
 import functools
 import re
 import sys

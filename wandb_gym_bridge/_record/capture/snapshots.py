@@ -4,8 +4,6 @@ That is its attributes, those of its classes, and the globals that its code name
 large is only referred to. It is stored once, if the episode is kept and it has not changed.
 """
 
-from __future__ import annotations
-
 import sys
 import time
 from collections import Counter

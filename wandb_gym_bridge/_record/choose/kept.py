@@ -1,7 +1,5 @@
 """A job's kept episodes. Past a limit it merges neighbours, so the stretches grow evenly."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import itertools

@@ -1,7 +1,5 @@
 """`log_poses`: a rollout that the script hands over, as from MJX. Imports numpy and MuJoCo."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import os

@@ -1,7 +1,5 @@
 """Has episodes rendered by one process at a time, on the CPU that training leaves."""
 
-from __future__ import annotations
-
 import dataclasses
 import tempfile
 import time

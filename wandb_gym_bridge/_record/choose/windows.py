@@ -1,7 +1,5 @@
 """Merges the slices of every process into windows, and chooses what each window shows."""
 
-from __future__ import annotations
-
 import os
 import re
 import time

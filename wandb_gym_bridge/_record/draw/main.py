@@ -1,7 +1,5 @@
 """The render process's program: render each job, and write what came of it as JSON."""
 
-from __future__ import annotations
-
 import contextlib
 import importlib
 import json

@@ -1,7 +1,5 @@
 """Finds a way for MuJoCo to render that needs no display and no GPU memory."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import glob

@@ -1,7 +1,5 @@
 """Gets a picture out of an env's `render`: its image, window, figure or text."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import io

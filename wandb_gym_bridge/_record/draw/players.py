@@ -1,7 +1,5 @@
 """The other half of each capture: from a trace, a function that draws each of its states."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

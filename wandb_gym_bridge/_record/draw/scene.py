@@ -1,7 +1,5 @@
 """Draws poses, with MuJoCo alone. Import it only once OpenGL is set up."""
 
-from __future__ import annotations
-
 import functools
 import gc
 import tempfile

@@ -1,7 +1,5 @@
 """The strip under the picture: what the video shows, then the rewards and a cursor."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Writes a video: of a trace, in the simulator's own time, or of other videos side by side."""
 
-from __future__ import annotations
-
 import math
 import zlib
 from collections.abc import Sequence

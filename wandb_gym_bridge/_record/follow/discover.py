@@ -1,7 +1,5 @@
 """Has every env class watched while `record` is on, however its envs come to be made."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from types import ModuleType

@@ -5,8 +5,6 @@ attribute: it pickles and prints as before. cloudpickle copies a script's class 
 it, so each patch only calls a function of this module, which is pickled by name.
 """
 
-from __future__ import annotations
-
 import inspect
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Tells evaluation from training, by the names of the functions that step the env."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from types import FrameType

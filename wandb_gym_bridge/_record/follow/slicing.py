@@ -1,7 +1,5 @@
 """Gathers a process's episodes into slices, writes those every few seconds, and forgets them."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import os

@@ -1,7 +1,5 @@
 """Follows one env's episodes: their steps, returns and endings, and what a capture keeps."""
 
-from __future__ import annotations
-
 import functools
 import math
 import sys

@@ -1,7 +1,5 @@
 """ale-py. The emulator has a generator of its own, and a reset does not clear all of its memory."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Follows the batched CartPole that `make_vec` gives by default, which has no env per cart."""
 
-from __future__ import annotations
-
 import functools
 import sys
 import weakref

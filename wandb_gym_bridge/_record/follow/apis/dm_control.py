@@ -1,7 +1,5 @@
 """dm_control's suite and composer."""
 
-from __future__ import annotations
-
 import sys
 import weakref
 from types import ModuleType

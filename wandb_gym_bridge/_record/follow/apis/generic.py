@@ -1,7 +1,5 @@
 """Any object with `reset`, `step` and `render`. Each library's file changes what differs there."""
 
-from __future__ import annotations
-
 import copy
 import functools
 import inspect

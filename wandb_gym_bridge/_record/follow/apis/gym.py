@@ -1,7 +1,5 @@
 """gym 0.21 to 0.26."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

@@ -1,7 +1,5 @@
 """gymnasium, with its own simulators and MiniGrid's."""
 
-from __future__ import annotations
-
 import functools
 import pkgutil
 from typing import Any, ClassVar

@@ -1,7 +1,5 @@
 """highway-env."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .gymnasium import Gymnasium

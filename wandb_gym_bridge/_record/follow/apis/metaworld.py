@@ -1,7 +1,5 @@
 """Meta-World, where all tasks have one id."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

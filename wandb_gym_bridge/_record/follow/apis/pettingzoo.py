@@ -1,7 +1,5 @@
 """PettingZoo and MPE2. The return is the sum over the agents."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections import defaultdict

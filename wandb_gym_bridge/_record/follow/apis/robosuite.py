@@ -1,7 +1,5 @@
 """robosuite, and what is built on it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Gymnasium-Robotics' arms and hands, which show their goals and touches only inside `render`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .gymnasium import Gymnasium

@@ -1,7 +1,5 @@
 """Safety-Gymnasium, whose steps have a cost as their third value."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ...trace import Trace
