@@ -48,3 +48,5 @@ with tempfile.TemporaryDirectory() as folder:
         videos_from(textwrap.dedent(notebook) + NO_RECORDER, sys.executable),
     ):
         assert found[0] == "videos" and len(found) > 1, found
+    subprocess.run(["wandb-gym-bridge", "render", "--best"], check=True)
+    assert "CartPole-v1_step_" in Path("episodes/index.html").read_text()

@@ -43,7 +43,7 @@ jobs:
             3.10
             3.13
             3.11
-      - run: sudo apt-get update -q && sudo apt-get install -qy libosmesa6 swig
+      - run: sudo apt-get update -q && sudo apt-get install -qy libegl1 libglu1-mesa libosmesa6 swig
       - run: pip install tox tox-uv
       - run: tox run -e "$ROW"
         env:

@@ -144,7 +144,7 @@ def case(name, make, play_episode, *needs, id=None):
         case("simple_spread_v4", lambda: spread("parallel_env"), play_parallel, "mpe2"),
         case("simple_spread_v4", lambda: spread("env"), play_turns, "mpe2", id="AEC"),
         case("Old", old_subclass, discrete, "gym"),
-        case("CartPole-v1", old_cartpole, discrete, "gym>=0.23", "pygame"),
+        case("CartPole-v1", old_cartpole, discrete, "gym"),
         case(
             "CartPole-v1", lambda: old_cartpole(True), discrete, "gym>=0.26", "shimmy", id="shimmy"
         ),

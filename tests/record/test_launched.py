@@ -138,6 +138,18 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
 
 
 @once
+def test_a_handler_that_exits_shortens_the_last_wait(scripts):
+    code = """
+        import signal, sys
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        wandb.init()
+        walk(gym.make("Walk-v0"), steps=2)
+        signal.raise_signal(signal.SIGTERM)
+    """
+    assert "for at most 10 s" in launch(scripts, code).communicate()[1]
+
+
+@once
 def test_workers_that_are_killed_in_their_first_episode_hand_it_over(scripts):
     code = """
         wandb.init()

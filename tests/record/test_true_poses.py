@@ -3,6 +3,7 @@
 import copy
 import gc
 import re
+import sys
 import tracemalloc
 import zlib
 from pathlib import Path
@@ -225,9 +226,10 @@ def test_a_camera_object_of_the_envs_wins():
     """As OGBench's mazes have."""
     env, traces = traced(Room())
     env.custom_camera = env.mujoco.MjvCamera()
+    episode(env)
     env.custom_camera.distance, env.custom_camera.elevation = 5, -90
     episode(env)
-    assert_alike(ours(traces[0], None), env.own_picture(env.custom_camera))
+    assert_alike(ours(traces[1], None), env.own_picture(env.custom_camera))
 
 
 def test_with_no_camera_what_moves_and_its_target_are_framed_and_no_wall_hides_them():
@@ -267,6 +269,13 @@ def test_many_envs_hold_one_copy_of_a_large_model():
     tracemalloc.stop()
     assert all(len(traces) == 1 for _, traces in followed)
     assert peak < 3 * env.model.tex_data.nbytes
+
+
+def test_a_large_model_is_let_go_when_its_episode_ends():
+    env, _ = traced(Room(XML.replace('width="8" height="8"', 'width="1500" height="1500"')))
+    holders = sys.getrefcount(env.physics)
+    episode(env)
+    assert sys.getrefcount(env.physics) == holders
 
 
 def test_a_model_of_another_release_of_mujoco_is_named():

@@ -25,7 +25,7 @@ class OutFolder:
                 for key, (name, digest) in written.items()
                 if (folder / name).is_file() and files.sha256(folder / name) == digest
             }
-        except (FileNotFoundError, ValueError):
+        except (FileNotFoundError, ValueError, TypeError, AttributeError):
             self.runs, self._written = [], {}
 
     def has(self, episode: Episode, look: Look) -> bool:

@@ -14,7 +14,7 @@ from .handlers import is_in_handler
 class LastExit:
     """Python tells exit handlers no exit code. One that `sys.exit` was not given counts as 0."""
 
-    is_early = False
+    is_early = is_by_signal = False
 
 
 def hook() -> None:
@@ -42,6 +42,11 @@ def is_early() -> bool:
     return error is not None or (exited_early and _is_at_exit())
 
 
+def is_by_signal() -> bool:
+    """Whether a handler is ending the job, itself or through `sys.exit`."""
+    return is_in_handler() or process_state.of(LastExit).is_by_signal
+
+
 def _ending_exception() -> BaseException | None:
     """The one that went uncaught, or that is passing through a `finally`, `with` or `except`."""
     error = sys.exc_info()[1]
@@ -59,7 +64,9 @@ def _is_control_flow(error: BaseException | None) -> bool:
 
 def _exiting(code: object = None) -> None:
     if threading.current_thread() is threading.main_thread():
-        process_state.of(LastExit).is_early = code not in (None, 0) or is_in_handler()
+        last = process_state.of(LastExit)
+        last.is_by_signal = is_in_handler()
+        last.is_early = code not in (None, 0) or last.is_by_signal
 
 
 def _is_at_exit() -> bool:

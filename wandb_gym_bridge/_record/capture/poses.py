@@ -4,6 +4,7 @@ import functools
 import re
 import sys
 import types
+import weakref
 from collections import deque
 from typing import Any
 
@@ -128,7 +129,7 @@ class Poses(Capture):
         # Some envs compile a new model at each reset.
         if known != [(id(_follow(env, path)[-1]), looks) for path in self._paths]:
             self._rivals = [_Simulation(env, path, looks) for path in self._paths]
-            self._adopt(env, self._rivals[0])
+            self._env, self._view = weakref.ref(env), _view_of(env, self._paths[0])
             _hint_at_own_render(type(env))
         for each in self._rivals:
             each.begin()
@@ -137,7 +138,7 @@ class Poses(Capture):
         return True
 
     def before_step(self, trace: Trace) -> None:
-        qpos = self._simulation.qpos.tobytes()
+        qpos = self._rivals[0].qpos.tobytes()
         is_moved = not trace.states[-1][0].startswith(qpos)
         if is_moved and any(state[0].startswith(qpos) for state in trace.states):
             raise NoCapture(
@@ -147,14 +148,14 @@ class Poses(Capture):
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
         if self._trace and self._trace.states:
-            self._after_first_step(env, self._trace)
-        (pose, looks), size = self._simulation.state()
+            self._after_first_step(self._trace)
+        (pose, looks), size = self._rivals[0].state()
         if self._has_marks:
             return (pose, looks, self.api.marks(env, observation)), size + 2000
         return (pose, looks, None), size
 
     def seal(self, trace: Trace) -> bool:
-        simulation = self._simulation
+        simulation = self._rivals[0]
         if changed := simulation.changed():
             why = f"{trace.name} changed its model's {changed[0]} after an episode's first step"
             if sum(getattr(simulation.model, name).nbytes for name in changed) > MAX_LOOKS_BYTES:
@@ -166,10 +167,15 @@ class Poses(Capture):
                 process_state.of(_Changing)[trace.name] = (*simulation.looks, *changed)
             explain(f"{why}, so that episode could not be shown as it was.")
             return False
-        store_model(trace, simulation.model, self._view, POSE, simulation.looks)
+        view = _view_of(env, simulation.path) if (env := self._env()) else self._view
+        store_model(trace, simulation.model, view, POSE, simulation.looks)
         return True
 
-    def _after_first_step(self, env: Any, trace: Trace) -> None:
+    def release(self) -> None:
+        if self._rivals[0].model.nbuffer > MAX_LOOKS_BYTES:  # the env may be about to replace it
+            self._rivals = []
+
+    def _after_first_step(self, trace: Trace) -> None:
         def has_moved(each: _Simulation) -> tuple[bool, bool, bool]:
             is_usual = each.path[-1].strip("_") in ("data", "mj_data")
             is_elsewhere = not each.first[0].startswith(each.qpos.tobytes())
@@ -178,18 +184,18 @@ class Poses(Capture):
         if len(self._rivals) > 1:  # the others are for inverse kinematics, or the like
             self._rivals = [max(self._rivals, key=has_moved)]
             self._paths = [self._rivals[0].path]
-            self._adopt(env, self._rivals[0])
-            trace.states[0] = *self._simulation.first, trace.states[0][2]
-        if (seconds := self._simulation.data.time - self._simulation.began) > 0:
+            trace.states[0] = *self._rivals[0].first, trace.states[0][2]
+        if (seconds := self._rivals[0].data.time - self._rivals[0].began) > 0:
             trace.steps_per_second = round(1 / seconds, 6)
         self._trace = None
 
-    def _adopt(self, env: Any, simulation: _Simulation) -> None:
-        """An env that holds another, as a maze holds its ant, has the last word on the view."""
-        self._simulation, self._view = simulation, View()
-        held = [*vars(env).values(), *_follow(env, simulation.path)[:0:-1]]
-        for owner in [*(each for each in held if apis.file_for(type(each)) != "generic"), env]:
-            self._view.update(apis.api_for(type(owner)).view(owner))
+
+def _view_of(env: Any, path: Path) -> View:
+    """An env that holds another, as a maze holds its ant, has the last word."""
+    view, held = View(), [*vars(env).values(), *_follow(env, path)[:0:-1]]
+    for owner in [*(each for each in held if apis.file_for(type(each)) != "generic"), env]:
+        view.update(apis.api_for(type(owner)).view(owner))
+    return view
 
 
 def _follow(env: Any, path: Path) -> list[Any]:

@@ -6,10 +6,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ..._core import guard, settings
+from ..._core import guard, job_end, settings
 from ..._core.budgets import TimeShare
 from ..._core.clip import Clip
-from ..._core.handlers import is_in_handler
 from ..._transport.status import LOST
 from ..trace import Look
 from .render_process import RenderJob, RenderProcess
@@ -89,7 +88,7 @@ class RenderQueue:
 
     def finish(self, afterwards: Callable[[], None] = lambda: None) -> None:
         """Render what is left, then what `afterwards` adds, for a limited time."""
-        seconds = min(WAIT_SECONDS, SIGNAL_WAIT_SECONDS) if is_in_handler() else WAIT_SECONDS
+        seconds = SIGNAL_WAIT_SECONDS if job_end.is_by_signal() else WAIT_SECONDS
         deadline = time.monotonic() + seconds
         try:
             self._collect()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import os
 import re
 import sys
 import time
@@ -23,6 +24,8 @@ _COLOURS = ("#444", "#d44", "#3a3", "#ca2", "#47d", "#b4b", "#3aa", "#ddd")  # a
 def prepare() -> None:
     """For a render process, where nobody watches: no `render` needs to wait."""
     time.sleep = _nothing
+    if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+        os.environ["PYGLET_HEADLESS"] = "True"  # with which gym 0.21 draws
     wrapt.register_post_import_hook(_prepare_pygame, "pygame")
     wrapt.register_post_import_hook(_prepare_pyplot, "matplotlib.pyplot")
 

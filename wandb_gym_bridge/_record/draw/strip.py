@@ -24,9 +24,9 @@ class Strip:
         self._first_step = trace.first_step
         self._rewards = np.array(trace.rewards or [0.0]) + 0.0  # not -0
         self._returns = np.cumsum([trace.earlier_return, *self._rewards])
-        # Under a large picture it is drawn small and enlarged, so that its text is still read.
-        self._scale = max(1, width / _MAX_WIDTH)
-        self._width = round(width / self._scale)
+        # It is scaled to fit a large or a small picture, so that its text keeps in proportion.
+        self._width = min(max(width, MIN_WIDTH), _MAX_WIDTH)
+        self._scale = width / self._width
         self._font = ImageFont.load_default(13)
         self._title = self._write(title)
         self._ahead, self._played = self._plot(_AHEAD), self._plot(_PLAYED)

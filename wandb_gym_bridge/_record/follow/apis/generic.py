@@ -145,7 +145,7 @@ class Api:
         """Those to try, best first."""
         metadata = getattr(env, "metadata", None) or {}
         declared = metadata.get("render_modes") or metadata.get("render.modes") or ()
-        return [mode for mode in _MODES if mode in declared] or list(_MODES)
+        return sorted(_MODES, key=lambda mode: mode not in declared)
 
     def render(self, env: Any, mode: str) -> Any:
         vars(env)["render_mode"] = mode
