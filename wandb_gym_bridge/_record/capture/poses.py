@@ -19,7 +19,7 @@ from .base import Capture, NoCapture, explain, versions
 # Of the data, at each step. Meta-World shows a goal by writing over a site's computed position.
 POSE = ("qpos", "mocap_pos", "mocap_quat", "site_xpos")
 # Of the model, at each step. Any other array joins these once an episode is seen to change it.
-_LOOKS = (
+LOOKS = (
     *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "geom_matid"),
     *("site_quat", "site_size", "site_rgba", "mat_rgba", "tendon_rgba"),
     *("light_pos", "light_dir", "light_diffuse", "cam_pos", "cam_quat"),
@@ -78,7 +78,7 @@ class _Simulation:
 
     def __init__(self, env: Any, path: Path, looks: Path) -> None:
         self.path, self.looks, self.data = path, looks, _follow(env, path)[-1]
-        self.model = getattr(self.data, "model", None)
+        self.model: Any = getattr(self.data, "model", None)
         if self.model is None:  # in older releases of MuJoCo
             models = find(env, "MjModel")
             nearest = max(models, key=lambda each: each[:-1] == path[:-1])
@@ -124,7 +124,7 @@ class Poses(Capture):
         self._has_marks = type(api).marks is not Api.marks
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        looks = process_state.of(_Changing).get(trace.name, _LOOKS)
+        looks = process_state.of(_Changing).get(trace.name, LOOKS)
         known = [(id(each.data), each.looks) for each in self._rivals]
         # Some envs compile a new model at each reset.
         if known != [(id(_follow(env, path)[-1]), looks) for path in self._paths]:

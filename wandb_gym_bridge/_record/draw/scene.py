@@ -10,13 +10,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
+from ..capture.poses import LOOKS
 from ..follow import apis
 from ..follow.apis.generic import View
 from ..trace import Draw, Look, Trace, Undrawable
 from . import cameras
 
 _WIDTH, _HEIGHT = 480, 360
-_UPLOADS = {"tex": "Texture", "hfield": "HField", "mesh": "Mesh"}  # of which OpenGL has a copy
 
 
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
@@ -28,7 +28,7 @@ def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
             raise Undrawable(problem)
         warnings.append(f"{problem} Its videos show the default view.")
     chosen = [cameras.choose(scene, name or scene.view.get("camera")) for name in names]
-    scene.make_renderer(look)
+    scene.set_quality(look)
 
     def draw(state: Any) -> Any:
         scene.place(state)
@@ -65,11 +65,8 @@ class Scene:
         pose, looks, marks = state
         for name, content, before in zip(self._setup["looks"], looks, self._looks, strict=True):
             _fill(self.model, [name], content)
-            kind = name.partition("_")[0]
-            if self._renderer and kind in _UPLOADS and content != before:
-                for number in range(getattr(self.model, f"n{kind}")):
-                    upload = getattr(mujoco, f"mjr_upload{_UPLOADS[kind]}")
-                    upload(self.model, self._renderer._mjr_context, number)
+            if content != before and name not in LOOKS:
+                self._renderer = None  # it has copies of textures, meshes and the like
         self._looks = looks
         _fill(self.data, self._setup["pose"], pose)
         mujoco.mj_forward(self.model, self.data)
@@ -77,7 +74,7 @@ class Scene:
         if marks:
             self._api.place_marks(mujoco, self.model, self.data, marks)
 
-    def make_renderer(self, look: Look) -> None:
+    def set_quality(self, look: Look) -> None:
         model, (width, height) = self.model, self.size
         if look.height:
             width, height = round(width * look.height / height), look.height
@@ -85,10 +82,12 @@ class Scene:
         model.vis.quality.offsamples = 4 * look.is_unhurried
         if not look.is_unhurried:  # without a GPU, these are nine tenths of a frame's cost
             model.light_castshadow[:] = model.mat_reflectance[:] = 0
-        gc.collect()  # an earlier video's OpenGL context, freed later, would take this one with it
-        self._renderer = mujoco.Renderer(model, height, width)
 
     def picture(self, camera: Any) -> Any:
+        if self._renderer is None:
+            gc.collect()  # an earlier OpenGL context, freed later, would take this one with it
+            size = self.model.vis.global_
+            self._renderer = mujoco.Renderer(self.model, size.offheight, size.offwidth)
         self._renderer.update_scene(self.data, camera, self.options)
         return self._renderer.render()
 
