@@ -97,7 +97,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("env_ids", nargs="*", default=["Hopper-v5", "CartPole-v1", "Grid"])
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=20)
+    parser.add_argument("--seconds", type=float, default=25)
     parser.add_argument("--train", type=json.loads, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.train:

@@ -18,6 +18,7 @@ from PIL import Image
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.choose import render_thread
 from wandb_gym_bridge._record.follow import slicing
 from wandb_gym_bridge._transport import routing
@@ -46,6 +47,7 @@ def videos(output):
 def train(runs, monkeypatch):
     """A job of one episode for each pay, 100 steps apart. It renders nothing itself."""
     monkeypatch.setattr(render_thread.RenderQueue, "add", lambda *_: None)
+    monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)  # or a busy machine would leave some out
     wandb_gym_bridge.configure(record=True, record_envs="*")
 
     def train(pays, run_id="abc", first_step=100, name="Walk-v0", **options):

@@ -306,7 +306,7 @@ def test_through_supersuit_each_copys_episode_is_counted_once(runs):
     rewards = sum(env.step(np.full((6, 5), 0.5, np.float32))[1] for _ in range(8))
     captions = by_key(runs.finish(run).videos, lambda upload: upload.caption)
     assert "env step 16, 8 steps" in captions["videos"][1]
-    assert "last of 2 with" in captions["videos"][1]
+    assert "one of 2 with" in captions["videos"][1]
     best = float(captions["videos/best"][0].rpartition("return ")[2])
     assert best == pytest.approx(rewards.reshape(2, 3).sum(1).max(), 1e-4)
 

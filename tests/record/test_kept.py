@@ -28,7 +28,7 @@ def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers
     mocker.patch.object(kept, "MAX_FILES", 40)
     now, week = [0.0], 7 * 24 * 3600
     mocker.patch.object(slicing, "time", wraps=time).time = lambda: now[0]
-    slicing.time.perf_counter = time.perf_counter  # a mock would remember its calls
+    slicing.time.thread_time = time.thread_time  # a mock would remember its calls
     job, generator, scores, usage = Job(workers), random.Random(0), [], []
     tracemalloc.start()
     for number in range(rounds):

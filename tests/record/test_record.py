@@ -43,7 +43,7 @@ def test_captions_and_frames_and_the_scripts_own_rows(runs, recording):
     assert by_key(stored.videos, lambda upload: upload.caption) == {
         "videos": [
             "Walk-v0, episode 1, env step 6, 3 steps, return 6",
-            "Walk-v0, episode 4, env step 17, 4 steps, last of 4 with mean return 5.75, return 4",
+            "Walk-v0, episode 4, env step 17, 4 steps, one of 4 with mean return 5.75, return 4",
         ],
         "videos/best": ["Walk-v0, episode 2, env step 11, 5 steps, return 15"],
         "videos/worst": ["Walk-v0, episode 3, env step 13, 2 steps, return -2"],
@@ -205,7 +205,7 @@ def test_two_env_ids_and_success(runs, recording):
     assert ends == {
         "videos": [
             "succeeded, return 3",
-            "did not succeed, last of 2 with mean return 15 and 50% success, return 27",
+            "did not succeed, one of 2 with mean return 15 and 50% success, return 27",
         ],
         "videos/best": ["succeeded, return 3"],
         "videos/worst": ["did not succeed, return 27"],

@@ -166,7 +166,7 @@ def test_a_timeline_caption_describes_all_of_its_window():
         job.play(float(number), worker=number % 3, success=number > 6)
     job.play(100.0, ending="cut")
     job.poll()
-    assert job.chosen[1][1].note == "last of 10 with mean return 4.5 and 30% success"
+    assert job.chosen[1][1].note == "one of 10 with mean return 4.5 and 30% success"
 
 
 def test_windows_end_by_the_step_however_fast_the_steps_come():
@@ -190,3 +190,12 @@ def test_an_estimated_step_is_corrected_on_disk_once_a_later_one_is_logged():
     job.selector.correct_steps()
     job.poll()
     assert [episode.global_step for episode in job.kept()] == [50_040]
+
+
+def test_where_sealing_is_costly_only_the_episodes_that_stand_out_get_it():
+    job = Job(workers=1)
+    job.workers[0]._sealing.spend(2e6)
+    for score in (5.0, 9.0, 6.0, 1.0, 7.0):
+        job.play(score)
+    assert job.poll() == [(None, 5), (None, 1), ("best", 9), ("worst", 1)]
+    assert job.chosen[1][1].note == "one of 5 with mean return 5.6"

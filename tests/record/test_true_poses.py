@@ -275,7 +275,8 @@ def test_a_large_model_is_let_go_when_its_episode_ends():
     env, _ = traced(Room(XML.replace('width="8" height="8"', 'width="1500" height="1500"')))
     holders = sys.getrefcount(env.physics)
     episode(env)
-    assert sys.getrefcount(env.physics) == holders
+    now = sys.getrefcount(env.physics)
+    assert now == holders
 
 
 def test_a_model_of_another_release_of_mujoco_is_named():

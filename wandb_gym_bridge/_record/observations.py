@@ -81,6 +81,4 @@ def as_float(reward: Any) -> float:
 
 def copy_of(action: Any) -> Any:
     """The script or the env may write into the original."""
-    if type(action) in NUMBERS:
-        return action
     return action.copy() if type(action) is np.ndarray else copy.deepcopy(action)

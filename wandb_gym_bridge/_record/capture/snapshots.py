@@ -58,15 +58,15 @@ class Snapshots(Capture):
         budget.taken[trace.name] += 1
         trace.share = budget.taken[trace.name] / budget.seen[trace.name]
         budget.spend(budget.usual)
-        began, self._paid = time.perf_counter(), budget.usual
+        began, self._paid = time.thread_time(), budget.usual
         self._survey(env, trace)
-        self._spent = time.perf_counter() - began
+        self._spent = time.thread_time() - began
         return True
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
-        began = time.perf_counter()
+        began = time.thread_time()
         kept = self._snapshot(env)
-        self._spent += time.perf_counter() - began
+        self._spent += time.thread_time() - began
         if self._spent > self._paid:
             self._budget.spend(self._spent - self._paid + 0.001)
             self._paid = self._spent + 0.001

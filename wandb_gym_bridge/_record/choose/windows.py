@@ -217,7 +217,7 @@ def _describe(window: Slice) -> str:
     """One episode is a noisy sample of these."""
     if window.count < 2:
         return ""
-    text = f"last of {window.count} with mean return {window.total_return / window.count:.4g}"
+    text = f"one of {window.count} with mean return {window.total_return / window.count:.4g}"
     if window.successes is not None:
         text += f" and {window.successes / window.count:.0%} success"
     return text

@@ -89,7 +89,8 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
     tracker = process_state.of(Trackers).get(id(env))
     is_on = settings.is_on("record")
     if tracker and not is_on and isinstance(tracker.sink, RunSink):
-        return _forget(id(env))  # type: ignore[func-returns-value]
+        _forget(id(env))
+        return None
     if tracker or not (is_on and patching.active and _is_env(env)):
         return tracker
     # An env that resets while it is being made has no id yet.

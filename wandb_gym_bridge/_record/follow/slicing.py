@@ -22,7 +22,7 @@ from ..slice import Series, Slice
 from ..trace import Episode, Trace
 
 SLICE_SECONDS = 3.0
-SEAL_SHARE, SEAL_BURST_SECONDS = 0.002, 0.25  # for episodes that are merely the latest
+SEAL_SHARE, SEAL_BURST_SECONDS = 0.001, 0.1  # for episodes that are merely the latest
 _NOT_IN_RAY = (
     "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
     "else give those envs a recorder such as RecordVideo."
@@ -101,9 +101,9 @@ class SliceWriter:
         return trace.ending != "unfinished" and not min(merits) <= trace.merit <= max(merits)
 
     def _seal(self, seal: Seal) -> bool:
-        began = time.perf_counter()
+        began = time.thread_time()
         is_sealed = seal()
-        self._sealing.spend(time.perf_counter() - began)
+        self._sealing.spend(time.thread_time() - began)
         return is_sealed
 
     def _add(self, key: tuple[Series, int], slice_: Slice) -> None:

@@ -8,14 +8,17 @@ from collections import Counter
 from math import isfinite
 from typing import Any, Protocol
 
+import numpy as np
+
 from ..._core import job_end, process_state, settings
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
+from ..._core.success import success_of
 from ..._core.training_step import Progress
 from ..._transport import status
 from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain
-from ..observations import as_float, checksum, copy_of, fault_in, total
+from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total
 from ..trace import USE_A_RECORDER, Ending, Trace
 from . import apis, phase, slicing
 from .apis.generic import Step
@@ -95,15 +98,19 @@ class EpisodeTracker:
             self._begin(env, trace)
         elif self._room > 0:
             self._capture.before_step(trace)
-        is_sound = type(action) is int or isfinite(total(action))
-        return copy_of(action) if self._replays else None, "" if is_sound else fault_in(action)
+        if type(action) in NUMBERS:
+            return action, ""
+        fault = "" if isfinite(total(action)) else fault_in(action)
+        return copy_of(action) if self._replays else None, fault
 
     def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> Step | None:
         if (step := self.api.read_step(env, action, result)) is None:
-            return self.fail(f"{fault} in the action") if fault else None  # type: ignore[func-returns-value]
+            if fault:
+                self.fail(f"{fault} in the action")
+            return None
         observation, reward, _, _, info = step
         if type(reward) is not float:
-            reward = as_float(reward)
+            reward = float(reward) if type(reward) is np.float64 else as_float(reward)
         self._progress.env_steps = trace.env_steps = self._progress.env_steps + self._counted
         if fault or not isfinite(reward + total(observation)):
             faults = {
@@ -117,7 +124,7 @@ class EpisodeTracker:
         trace.steps += 1
         trace.episode_return += reward  # type: ignore[operator]
         self._last = step
-        if info and trace.success_step is None and self.api.success(env, info):
+        if info and trace.success_step is None and success_of(info):
             trace.success_step = trace.steps
         if self._room > 0:
             self._keep(env, trace, action, observation, reward)
@@ -164,7 +171,7 @@ class EpisodeTracker:
         if trace is None or self._capture is None:
             return
         observation, _, terminated, truncated, info = self._last
-        trace.success = self.api.success(self._env(), info)
+        trace.success = success_of(info)
         trace.moved = checksum(observation, sampled=True) != self._first_check
         if ending != "failure" and (terminated or truncated):
             ending, trace.cause = "whole", "terminated" if terminated else "truncated"

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
 
-from ...._core.success import success_of
 from ...observations import checksum
 from ...trace import Trace
 
@@ -61,9 +60,6 @@ class Api:
             return observation, reward, _is_set(done), _is_set(rest[0]), info
         is_limit = isinstance(info, dict) and bool(info.get("TimeLimit.truncated"))
         return observation, reward, _is_set(done) and not is_limit, is_limit, info
-
-    def success(self, env: Any, info: Any) -> bool | None:
-        return success_of(info)
 
     def goes_on(self, env: Any) -> bool:
         """Whether the episode does, though a wrapper has just terminated it."""
