@@ -1,6 +1,7 @@
 """Envs of other libraries, and of none."""
 
 import importlib
+import inspect
 import random
 import re
 import subprocess
@@ -315,7 +316,8 @@ def test_through_supersuit_each_copys_episode_is_counted_once(runs):
 def test_an_env_with_no_base_class_is_told_of_follow_which_needs_three_methods(runs, said):
     wandb_gym_bridge.configure(record=True)
     run = runs.init()
-    discrete(Plain(), np.random.default_rng(0), False)
+    methods = {name: inspect.unwrap(getattr(Plain, name)) for name in ("reset", "step", "render")}
+    discrete(type("Unseen", (), methods)(), np.random.default_rng(0), False)
     assert not runs.finish(run).videos
     assert "call wandb_gym_bridge.follow(env)" in said.lines[-1]
     with pytest.raises(TypeError, match="no method step or render"):

@@ -150,6 +150,23 @@ def test_a_handler_that_exits_shortens_the_last_wait(scripts):
 
 
 @once
+def test_an_env_that_was_followed_before_a_fork_is_followed_in_the_worker(scripts):
+    code = """
+        import multiprocessing, wandb_gym_bridge
+        from tests.record.test_apis import Plain, discrete
+
+        env = wandb_gym_bridge.follow(Plain())
+        wandb.init()
+        arguments = env, np.random.default_rng(0), False
+        worker = multiprocessing.get_context("fork").Process(target=discrete, args=arguments)
+        worker.start()
+        worker.join()
+    """
+    scripts.finish(launch(scripts, code))
+    assert [shown(upload.data) for upload in scripts.stored.videos] == [[0, 1, 2, 3, 4]]
+
+
+@once
 def test_workers_that_are_killed_in_their_first_episode_hand_it_over(scripts):
     code = """
         wandb.init()

@@ -153,6 +153,20 @@ def test_a_large_array_that_a_step_changes_is_never_shown_as_it_ended(clock):
     assert [(trace.episode, cells(trace)) for trace in traces] == [(1, [0, 0, 9, 9])]
 
 
+def test_a_large_array_that_each_step_makes_anew_takes_bounded_memory():
+    class Camera(Walk):
+        def step(self, action):
+            self.image = np.full(200_000, float(self.steps))
+            return super().step(action)
+
+    env, _ = traced(EnvSpec("Walk-v1", Camera, disable_env_checker=True))
+    tracemalloc.start()
+    walk(env, length=100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+
+
 TABLE = None
 
 

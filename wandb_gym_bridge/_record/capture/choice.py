@@ -4,7 +4,7 @@ import fnmatch
 import functools
 from typing import Any
 
-from ..._core import process_state, settings
+from ..._core import settings
 from ..follow import apis
 from ..follow.apis.generic import Api
 from . import poses
@@ -12,9 +12,8 @@ from .actions import Actions, WithActions
 from .base import Capture, NoCapture
 from .snapshots import Snapshots
 
-
-class Named(set[type]):
-    """The classes of the envs that `follow` was given."""
+# `follow` sets it on an env's class, and so it reaches workers with the class.
+FOLLOWED = "__is_followed__"
 
 
 class NotNamed(NoCapture):
@@ -52,7 +51,7 @@ def captures_for(
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
     patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
-    if not (is_named or module.startswith(api.known) or type(env) in process_state.of(Named)):
+    if not (is_named or module.startswith(api.known) or hasattr(type(env), FOLLOWED)):
         raise NotNamed(
             f"{name} has no videos, as record runs an unknown env's code in a second process only "
             f"if you name it. If that is harmless, add --record-envs {name!r}, "

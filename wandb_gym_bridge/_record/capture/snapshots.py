@@ -15,11 +15,12 @@ import xxhash
 from ..._core import process_state, settings
 from ..._core.budgets import TimeShare
 from ..._core.guard import is_ours, retried_later
+from ..slice import Series
 from ..trace import Trace
 from . import pickling, places
 from .base import Capture, NoCapture, explain, modules_of, versions
 
-SHARE = 0.015  # of the wall time, which leaves room under 3% for the rest of `record`
+SHARE = 0.015  # of the wall time
 BURST_SECONDS = 0.1
 MAX_SECONDS = 1.0  # beyond the share, for one episode. Then the rest of it is given up
 _LARGE_SHARED_BYTES = 16_000  # a global or a class attribute is seldom changed by a step
@@ -33,15 +34,15 @@ _ATTRIBUTE_BYTES = 64
 Key = str | tuple[int, str]  # an attribute of the env, or a held place's number and a name there
 
 
-class _Budget(TimeShare):
+class _Budget(TimeShare, process_state.PerRun):
     """For all the envs of a process. An episode is paid for as it begins, so that it can end."""
 
     def __init__(self) -> None:
         super().__init__(SHARE, BURST_SECONDS)
         self.usual = BURST_SECONDS / 8  # for one episode
-        self.seen: Counter[str] = Counter()  # by name, as the next two
-        self.taken: Counter[str] = Counter()
-        self.changing_bytes: Counter[str] = Counter()  # the largest thing that a step has changed
+        self.seen: Counter[Series] = Counter()
+        self.taken: Counter[Series] = Counter()
+        self.changing_bytes: Counter[str] = Counter()  # by name, the most that a step has changed
 
 
 class Snapshots(Capture):
@@ -52,11 +53,11 @@ class Snapshots(Capture):
 
     def begin(self, env: Any, trace: Trace) -> bool:
         self._name, self._budget = trace.name, (budget := process_state.of(_Budget))
-        budget.seen[trace.name] += 1
-        if budget.taken[trace.name] and not budget.is_due():
+        budget.seen[series := (trace.name, trace.is_evaluation)] += 1
+        if budget.taken[series] and not budget.is_due():
             return False
-        budget.taken[trace.name] += 1
-        trace.share = budget.taken[trace.name] / budget.seen[trace.name]
+        budget.taken[series] += 1
+        trace.share = budget.taken[series] / budget.seen[series]
         budget.spend(budget.usual)
         began, self._paid = time.thread_time(), budget.usual
         self._survey(env, trace)
@@ -71,7 +72,7 @@ class Snapshots(Capture):
             self._budget.spend(self._spent - self._paid + 0.001)
             self._paid = self._spent + 0.001
             if observation is not None and min(self._spent, self._budget.debt()) > MAX_SECONDS:
-                sizes = {name: self._size(value) for name, value in self._state(env).items()}
+                sizes = {key: self._size(v, self._refer) for key, v in self._state(env).items()}
                 settings.hint(
                     f"The videos of {self._name} may show only the start of an episode, as copying "
                     f"its state at each step takes too long. Its largest part is "
@@ -177,18 +178,20 @@ class Snapshots(Capture):
             return number
         if id(value) == self._env_id:
             return "env"
-        if kind is np.ndarray:
-            is_large = value.nbytes >= max(pickling.LARGE_BYTES, self._least)
-            return self._hold(value, is_checked=True) if is_large else None
         if isinstance(value, type):
             is_common = value.__module__.partition(".")[0] in ("builtins", "numpy")
             return None if is_common else self._hold(value)  # cloudpickle is slow over a class
-        if kind.__module__.startswith("matplotlib."):  # only `render` changes a figure
-            return self._hold(value)
-        if kind.__name__ == "Surface" and kind.__module__.startswith("pygame"):
-            is_large = 4 * value.get_width() * value.get_height() + 1000 >= self._least
-            return self._hold(value, is_checked=True) if is_large else None
-        return None
+        is_figure = kind.__module__.startswith("matplotlib.")  # which only `render` changes
+        return self._hold(value) if is_figure else None
+
+    def _refer_to_large(self, value: Any) -> Any:
+        """Only as an episode begins. What a step makes is copied, and counts against its room."""
+        kind, size = type(value), 0
+        if kind is np.ndarray and value.nbytes >= pickling.LARGE_BYTES:
+            size = value.nbytes
+        elif kind.__name__ == "Surface" and kind.__module__.startswith("pygame"):
+            size = 4 * value.get_width() * value.get_height()
+        return self._hold(value, is_checked=True) if size >= self._least else self._refer(value)
 
     def _hold(self, value: Any, is_checked: bool = False) -> int:
         if (number := self._numbers.get(id(value))) is not None:
@@ -222,19 +225,19 @@ class Snapshots(Capture):
         """Returns whether it pickles."""
         if type(value) in _SCALARS:
             return True
-        size = self._size(value)
+        size = self._size(value, self._refer_to_large)
         if size >= max(least, self._least):
             self._hold(value, is_checked=True)
         return size >= 0
 
-    def _size(self, value: Any) -> int:
+    def _size(self, value: Any, refer: pickling.Refer) -> int:
         """What copying it at a step takes, or -1 if it does not pickle."""
-        if self._refer(value) is not None:
+        if refer(value) is not None:
             return 0
         if type(value) is np.ndarray:
             return value.nbytes
         with retried_later():
-            return len(pickling.dump(value, self._refer))
+            return len(pickling.dump(value, refer))
         return -1
 
     def _digest(self, value: Any) -> tuple[int, int]:
@@ -249,7 +252,7 @@ class Snapshots(Capture):
         try:
             return pickling.dump(values, self._refer)
         except Exception as error:
-            key = next((key for key, value in values.items() if self._size(value) < 0), "")
+            key = next((key for key, v in values.items() if self._size(v, self._refer) < 0), "")
             raise self._refusal(f"its attribute `{_label(key)}`", error) from error
 
     def _store(self, trace: Trace) -> None:

@@ -143,7 +143,7 @@ class KeptEpisodes:
     def _save(self, stretch: _Stretch) -> None:
         data = {}
         for path in stretch.paths:
-            with contextlib.suppress(FileNotFoundError):  # the user has made room
+            with contextlib.suppress(FileNotFoundError, ValueError):  # it was removed, or damaged
                 data.update({each.id: each.data for each in slices.read(path).episodes})
         found = [each for each in stretch.slice.episodes if each.id in data]
         episodes = [dataclasses.replace(each, data=data[each.id]) for each in found]

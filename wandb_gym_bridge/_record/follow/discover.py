@@ -54,7 +54,7 @@ def follow(env: Any) -> None:
     with guarded(_ACTION):
         from ..capture import choice
 
-        process_state.of(choice.Named).add(type(env))
+        patching.replace(type(env), choice.FOLLOWED, True)
         _watch(type(env))
         if not settings.is_on("record"):
             cure = "Call configure(record=True), or use `wandb-gym-bridge run --record`."

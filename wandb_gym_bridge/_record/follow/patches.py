@@ -81,7 +81,7 @@ def _closing(env: Any, *_args: Any, **_kwargs: Any) -> None:
 
 def _is_env(value: Any) -> bool:
     cls = type(value)
-    has_api = apis.file_for(cls) != "generic" or cls in process_state.of(choice.Named)
+    has_api = apis.file_for(cls) != "generic" or hasattr(cls, choice.FOLLOWED)
     return has_api and apis.api_for(cls).role(cls) == "env"
 
 
