@@ -16,8 +16,10 @@ from click.testing import CliRunner
 import wandb_gym_bridge
 from tests.support.video import decode, frame
 from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.tracker import Trackers
 
 from .envs import Grid, assert_alike, attempt, by_key, last_picture, shown, traced
 
@@ -132,7 +134,7 @@ def case(name, make, play_episode, *needs, id=None):
     return pytest.param(name, make, play_episode, marks=pytest.mark.needs(*needs), id=id or name)
 
 
-@pytest.mark.parametrize(
+libraries = pytest.mark.parametrize(
     ("name", "make", "play_episode"),
     [
         case("Plain", lambda: wandb_gym_bridge.follow(Plain()), discrete, "numpy"),
@@ -151,6 +153,28 @@ def case(name, make, play_episode, *needs, id=None):
         ),
     ],
 )
+
+
+def first_episode(number):
+    """For a new process, in which `record` is on before the library is imported."""
+    _, make, play_episode = libraries.args[1][number].values
+    env = make()
+    play_episode(env, np.random.default_rng(0), True)
+    print([each.name for each in process_state.of(Trackers).values() if each.trace])
+
+
+@libraries
+def test_under_the_launcher_the_library_is_hooked_as_it_is_imported(
+    scripts, name, make, play_episode
+):
+    number = [each.values[1] for each in libraries.args[1]].index(make)
+    script = scripts.write(f"import tests.record.test_apis as t; t.first_episode({number})", "")
+    launcher = "-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "Old"
+    said = scripts.python(*launcher, script, warnings=["never called wandb.init"]).stdout
+    assert f"['{name}']" in said
+
+
+@libraries
 def test_training_is_unchanged_and_the_timeline_a_failure_and_render_all_work(
     runs, name, make, play_episode
 ):

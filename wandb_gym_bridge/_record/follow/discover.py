@@ -31,6 +31,7 @@ def hook() -> None:
         module, _, name = path.rpartition(".")
         patching.when_imported(module, _base_hook(name))
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
+    patching.when_imported("dm_control.suite", _hook_suite)
 
 
 def watch_classes() -> None:
@@ -103,6 +104,12 @@ def _base_hook(name: str) -> Any:
             patching.wrap(wrapper, "__init__", made)
 
     return hook_base
+
+
+def _hook_suite(module: ModuleType) -> None:
+    from .apis import dm_control
+
+    dm_control.hook_suite(module)
 
 
 def _hook_batch(module: ModuleType) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...._core import patching, process_state
 from ...._core.patching import Function
-from .generic import Api, Role, Step, View
+from .generic import Api, Step, View
 
 
 class _Names(weakref.WeakKeyDictionary[Any, str]):
@@ -15,10 +15,6 @@ class _Names(weakref.WeakKeyDictionary[Any, str]):
 
 
 class DmControl(Api):
-    def role(self, cls: type) -> Role:
-        patching.when_imported("dm_control.suite", _hook_suite)
-        return "env"
-
     def name(self, env: Any, spec: Any) -> str:
         return process_state.of(_Names).get(env) or type(env.task).__name__
 
@@ -37,7 +33,7 @@ class DmControl(Api):
         return view
 
 
-def _hook_suite(suite: ModuleType) -> None:
+def hook_suite(suite: ModuleType) -> None:
     def wrap(original: Function) -> Function:
         def build_environment(domain_name: str, task_name: str, *args: Any, **kwargs: Any) -> Any:
             env = original(domain_name, task_name, *args, **kwargs)
