@@ -153,7 +153,7 @@ def test_a_handler_that_exits_shortens_the_last_wait(scripts):
 def test_an_env_that_was_followed_before_a_fork_is_followed_in_the_worker(scripts):
     code = """
         import multiprocessing, wandb_gym_bridge
-        from tests.record.test_apis import Plain, discrete
+        from tests.record.libraries import Plain, discrete
 
         env = wandb_gym_bridge.follow(Plain())
         wandb.init()

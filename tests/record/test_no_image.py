@@ -1,0 +1,81 @@
+"""Envs whose `render` gives no image."""
+
+import pytest
+
+from tests.support.video import decode
+from wandb_gym_bridge._record.choose.render_process import render_now
+from wandb_gym_bridge._record.trace import Look
+
+from .envs import Grid, job_for, play, shown, traced
+
+
+class Window(Grid):
+    def __init__(self):
+        import pygame
+
+        super().__init__()
+        pygame.init()
+        self.screen, self.clock = pygame.display.set_mode((32, 32)), pygame.time.Clock()
+        self.font, self.tile = pygame.font.Font(None, 12), pygame.Surface((16, 16))
+        self.tile.fill((10, 10, 10))
+
+    def render(self):
+        import time
+
+        import pygame
+
+        if self.render_mode == "human":
+            self.screen.fill([10 * self.path[-1]] * 3)
+            self.screen.blit(self.tile, (0, 0), special_flags=pygame.BLEND_ADD)
+            self.screen.blit(self.font.render("go", True, "red"), (16, 16))
+            pygame.display.flip()
+            self.clock.tick(0.001)
+            time.sleep(1000)
+
+
+class Figure(Grid):
+    fig = None
+
+    def render(self):
+        from matplotlib import pyplot
+
+        if self.fig is None:
+            self.fig = pyplot.figure(figsize=(1, 1))
+        assert self.fig.number == 1
+        self.fig.set_facecolor([(self.path[-1] + 1) * 10 / 255] * 3)
+        pyplot.pause(1000)
+
+
+class NewFigures(Grid):
+    def render(self):
+        from matplotlib import pyplot
+
+        assert not pyplot.get_fignums()
+        pyplot.figure(figsize=(1, 1), facecolor=[(self.path[-1] + 1) * 10 / 255] * 3)
+        pyplot.show()
+
+
+def video_of(cls):
+    env, traces = traced(type("Grid", (cls,), {})())
+    play(env)
+    (job,) = render_now([job_for(traces[0])], Look(has_strip=False))
+    assert not job.rendered.warning
+    return env, job.video
+
+
+@pytest.mark.needs("pygame-ce", "matplotlib")
+@pytest.mark.parametrize("cls", [Window, Figure, NewFigures])
+def test_a_window_or_a_figure_is_filmed_without_its_waits(cls):
+    env, video = video_of(cls)
+    assert shown(video) == [cell + 1 for cell in env.path]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("way", [print, str])
+def test_text_is_drawn_in_a_grid_with_its_colours(way):
+    def render(self):
+        return way("i" * self.path[-1] + "\x1b[41mW\x1b[0m" + "m" * (24 - self.path[-1]))
+
+    env, video = video_of(type("Text", (Grid,), {"render": render}))
+    reds = [each[..., 0].astype(int) - each[..., 1] > 100 for each in decode(video)[1][:6]]
+    assert [round(red.nonzero()[1].mean() / 20 - 1.5) for red in reds] == env.path
