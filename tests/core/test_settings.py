@@ -80,4 +80,5 @@ def test_a_misspelt_variable_names_the_nearest(scripts):
 
 @pytest.mark.parametrize("name", wandb_gym_bridge.__all__)
 def test_type_hints_can_be_read(name):
-    assert typing.get_type_hints(getattr(wandb_gym_bridge, name))["return"] is type(None)
+    hints = typing.get_type_hints(getattr(wandb_gym_bridge, name))
+    assert hints["return"] is (hints["env"] if name == "follow" else type(None))
