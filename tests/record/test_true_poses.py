@@ -145,10 +145,15 @@ def changes(model):
         )
 
 
-@pytest.mark.parametrize("when", ["at_reset", "from_wrapper"])
-def test_whichever_array_changes_the_picture_is_that_episodes(when, request):
+@pytest.fixture
+def frozen_heap():
     gc.freeze()  # or each picture's collection would look at all that the tests have imported
-    request.addfinalizer(gc.unfreeze)
+    yield
+    gc.unfreeze()
+
+
+@pytest.mark.parametrize("when", ["at_reset", "from_wrapper"])
+def test_whichever_array_changes_the_picture_is_that_episodes(when, frozen_heap):
     env, traces = traced(Room())
     episode(env)
     plain, seen = env.own_picture(), set()
@@ -164,13 +169,43 @@ def test_whichever_array_changes_the_picture_is_that_episodes(when, request):
     assert np.array_equal(ours(traces[0]), plain)
 
 
+def test_a_change_that_lasts_one_step_is_shown_at_that_step(frozen_heap):
+    env, traces = traced(Room())
+    env.reset()
+    env.step(0)
+    plain, seen = env.own_picture(), set()
+    for name, change in changes(env.model):
+        if name.startswith(("tex_", "mesh_", "hfield_")):  # docs/captures.md has their limit
+            continue
+        before = getattr(env.model, name).copy()
+        env.reset()
+        change(env.model)
+        env.step(0)
+        own = env.own_picture()
+        getattr(env.model, name)[:] = before
+        env.step(0)
+        env.step(0)
+        if not np.array_equal(own, plain):
+            seen.add(name)
+            last = env.own_picture()
+            draw = list(drawings(traces[-1], cameras="front", height=90))
+            assert np.array_equal([draw[3](), draw[1]()], [last, own]), name
+    assert {"light_active", "cam_fovy", "site_pos", *WHOLE_NUMBERS} < seen
+
+
+def test_a_small_change_to_a_large_terrain_is_not_shown_before_it_was_made():
+    env, traces = traced(Room(XML.replace('nrow="4" ncol="4"', 'nrow="200" ncol="200"')))
+    episode(env, in_step=lambda model: model.hfield_data.__setitem__(20_100, 1))
+    assert not traces
+
+
 @pytest.mark.parametrize("name", ["mat_texid", "tex_data", "hfield_data", "geom_rgba"])
 def test_a_change_in_mid_episode_is_shown_from_its_step_or_not_at_all(name):
     env, traces = traced(Room())
     before, change = getattr(env.model, name).copy(), dict(changes(env.model))[name]
     for _ in range(2):
         episode(env, lambda model: np.copyto(getattr(model, name), before), in_step=change)
-    assert [trace.episode for trace in traces] == ([0, 1] if name == "geom_rgba" else [1])
+    assert [trace.episode for trace in traces] == ([1] if "data" in name else [0, 1])
     last = env.own_picture()
     env.reset(options={"change": lambda model: np.copyto(getattr(model, name), before)})
     first = env.own_picture()
@@ -188,7 +223,8 @@ def test_a_script_that_changes_the_model_before_a_reset_does_not_change_the_last
         shown.append(env.own_picture())
         change(env.model)
     env.reset()
-    assert [np.array_equal(ours(trace), shown[trace.episode]) for trace in traces] == [True]
+    assert [trace.episode for trace in traces] == [0, 2]
+    assert all(np.array_equal(ours(trace), shown[trace.episode]) for trace in traces)
 
 
 @pytest.mark.parametrize("copies", [False, True])

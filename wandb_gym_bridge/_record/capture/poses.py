@@ -9,6 +9,7 @@ from collections import deque
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from ..._core import process_state, settings
 from ..follow import apis
@@ -18,19 +19,15 @@ from .base import Capture, NoCapture, explain, versions
 
 # Of the data, at each step. Meta-World shows a goal by writing over a site's computed position.
 POSE = ("qpos", "mocap_pos", "mocap_quat", "site_xpos")
-# Of the model, at each step. Any other array joins these once an episode is seen to change it.
-LOOKS = (
-    *("body_pos", "body_quat", "geom_pos", "geom_quat", "geom_size", "geom_rgba", "geom_matid"),
-    *("site_quat", "site_size", "site_rgba", "mat_rgba", "tendon_rgba"),
-    *("light_pos", "light_dir", "light_diffuse", "cam_pos", "cam_quat"),
-)
+# The model's arrays are kept at each step too. Its assets are large, so they are only compared as
+# an episode begins and ends, until an episode is seen to change them.
+ASSETS = ("flex", "hfield", "mesh", "skin", "tex")
 # No picture of a given pose depends on these, so a step may change them.
 _UNSEEN = re.compile(
-    r"(_|[A-Z]_|map|name|actuator|dof|eq|key|numeric|pair|sensor|tree|bvh|oct)|site_pos|"
+    r"(_|[A-Z]_|map|name|actuator|dof|eq|key|numeric|pair|sensor|tree|bvh|oct)|"
     r".*(friction|sol|mass|inertia|invweight|stiffness|damping|contype|conaffinity|range|margin)"
 )
 MAX_LOOKS_BYTES = 4_000_000
-_SAMPLES = 509  # of a large array, to tell whether it has changed
 _SPARE_BYTES = 1 << 16
 _MAX_DEPTH, _MAX_OBJECTS = 5, 2000
 _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType)
@@ -39,7 +36,7 @@ Path = tuple[str, ...]  # attributes, from an env
 
 
 class _Changing(dict[str, tuple[str, ...]]):
-    """By env name, the arrays to keep at each step."""
+    """By env name, the assets to keep at each step."""
 
 
 def find(env: Any, class_name: str = "MjData") -> list[Path]:
@@ -76,8 +73,8 @@ def store_model(trace: Trace, model: Any, view: View, pose: Path, looks: Path = 
 class _Simulation:
     """One of an env's `MjData`, with its model."""
 
-    def __init__(self, env: Any, path: Path, looks: Path) -> None:
-        self.path, self.looks, self.data = path, looks, _follow(env, path)[-1]
+    def __init__(self, env: Any, path: Path, changing: Path) -> None:
+        self.path, self.changing, self.data = path, changing, _follow(env, path)[-1]
         self.model: Any = getattr(self.data, "model", None)
         if self.model is None:  # in older releases of MuJoCo
             models = find(env, "MjModel")
@@ -85,30 +82,26 @@ class _Simulation:
             self.model = _follow(env, nearest)[-1]
         self.qpos = self.data.qpos
         self._pose = [memoryview(a) for name in POSE if (a := getattr(self.data, name)).size]
-        self._looks = [getattr(self.model, name) for name in looks]
-        self._views = [memoryview(array) for array in self._looks if array.size]
-        self._joined, self._each = b"", tuple(b"" for _ in looks)
-        arrays = {name: getattr(self.model, name) for name in _seen_arrays()}
-        self._others = {
-            name: array.ravel()[:: array.size // _SAMPLES | 1] if array.nbytes > 1 << 16 else array
-            for name, array in arrays.items()
-            if name not in looks and isinstance(array, np.ndarray) and array.size
-        }
+        members = ((name, getattr(self.model, name)) for name in _seen_members())
+        arrays = {name: memoryview(a) for name, a in members if type(a) is np.ndarray and a.size}
+        self.looks = tuple(n for n in arrays if n in changing or not n.startswith(ASSETS))
+        self._looks, self._assets = [arrays.pop(name) for name in self.looks], arrays
+        self._joined, self._each = b"", (b"",) * len(self.looks)
 
     def begin(self) -> None:
         self.began, self.first = self.data.time, self.state()[0]
-        self._before = list(map(np.ndarray.tobytes, self._others.values()))
+        self._before = list(map(xxhash.xxh3_64_intdigest, self._assets.values()))
 
     def changed(self) -> list[str]:
-        """The arrays that are not kept at each step, and are not as they were at the first."""
-        pairs = zip(self._others.items(), self._before, strict=True)
-        return [name for (name, array), before in pairs if array.tobytes() != before]
+        """The assets that are not kept at each step, and are not as they were at the first."""
+        pairs = zip(self._assets.items(), self._before, strict=True)
+        return [name for (name, data), before in pairs if xxhash.xxh3_64_intdigest(data) != before]
 
     def state(self) -> tuple[tuple[bytes, tuple[bytes, ...]], int]:
-        pose, joined = b"".join(self._pose), b"".join(self._views)
+        pose, joined = b"".join(self._pose), b"".join(self._looks)
         size = len(pose)
         if joined != self._joined:  # arrays that are as before are shared with the state before
-            pairs = list(zip(map(np.ndarray.tobytes, self._looks), self._each, strict=True))
+            pairs = list(zip(map(bytes, self._looks), self._each, strict=True))
             self._joined, self._each = joined, tuple(b if a == b else a for a, b in pairs)
             size += sum(len(a) for a, b in pairs if a != b) + 8 * len(pairs)
         return (pose, self._each), size
@@ -124,11 +117,11 @@ class Poses(Capture):
         self._has_marks = type(api).marks is not Api.marks
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        looks = process_state.of(_Changing).get(trace.name, LOOKS)
-        known = [(id(each.data), each.looks) for each in self._rivals]
+        changing = process_state.of(_Changing).get(trace.name, ())
+        known = [(id(each.data), each.changing) for each in self._rivals]
         # Some envs compile a new model at each reset.
-        if known != [(id(_follow(env, path)[-1]), looks) for path in self._paths]:
-            self._rivals = [_Simulation(env, path, looks) for path in self._paths]
+        if known != [(id(_follow(env, path)[-1]), changing) for path in self._paths]:
+            self._rivals = [_Simulation(env, path, changing) for path in self._paths]
             self._env, self._view = weakref.ref(env), _view_of(env, self._paths[0])
             _hint_at_own_render(type(env))
         for each in self._rivals:
@@ -164,7 +157,7 @@ class Poses(Capture):
                     "step. Change it after the env's own reset."
                 )
             else:
-                process_state.of(_Changing)[trace.name] = (*simulation.looks, *changed)
+                process_state.of(_Changing)[trace.name] = (*simulation.changing, *changed)
             explain(f"{why}, so that episode could not be shown as it was.")
             return False
         view = _view_of(env, simulation.path) if (env := self._env()) else self._view
@@ -206,7 +199,7 @@ def _follow(env: Any, path: Path) -> list[Any]:
 
 
 @functools.cache
-def _seen_arrays() -> list[str]:
+def _seen_members() -> list[str]:
     members = vars(sys.modules["mujoco"].MjModel).items()
     return [name for name, each in members if type(each) is property and not _UNSEEN.match(name)]
 

@@ -10,7 +10,7 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ..capture.poses import LOOKS
+from ..capture.poses import ASSETS
 from ..follow import apis
 from ..follow.apis.generic import View
 from ..trace import Draw, Look, Trace, Undrawable
@@ -65,8 +65,8 @@ class Scene:
         pose, looks, marks = state
         for name, content, before in zip(self._setup["looks"], looks, self._looks, strict=True):
             _fill(self.model, [name], content)
-            if content != before and name not in LOOKS:
-                self._renderer = None  # it has copies of textures, meshes and the like
+            if content != before and name.startswith(ASSETS):
+                self._renderer = None  # it has copies of them
         self._looks = looks
         _fill(self.data, self._setup["pose"], pose)
         mujoco.mj_forward(self.model, self.data)
