@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
+from tests.support.video import frame
 from wandb_gym_bridge._record import observations
 from wandb_gym_bridge._record.capture import choice
 from wandb_gym_bridge._record.follow import patches, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 
-from .envs import Walk, play, traced, walk
+from .envs import Walk, drawings, play, traced, walk
 
 
 def test_the_env_and_every_generator_behave_as_without_us():
@@ -208,6 +209,25 @@ def test_a_subclass_that_calls_a_patched_parent_is_followed_once():
     env, traces = traced(spec)
     walk(env, steps=2)
     assert [list(trace.rewards) for trace in traces] == [[1, 1]]
+
+
+@pytest.mark.parametrize("script_resets", [False, True])
+def test_an_env_that_resets_itself_has_every_episode_and_no_frame_of_the_next(script_resets):
+    class Again(Walk):
+        def step(self, action):
+            result = super().step(action)
+            if result[2]:
+                self.reset(options={"length": self.steps + 1})
+            return result
+
+    env, traces = traced(gym.envs.registration.EnvSpec("Walk-v1", Again, disable_env_checker=True))
+    env.reset()
+    for _ in range(3 + 4 + 5):
+        if env.step(np.ones(1))[2] and script_resets:
+            env.reset(options=env.unwrapped.options)
+    found = [(each.episode, each.ending, each.episode_return, each.env_steps) for each in traces]
+    assert found == [(0, "whole", 3, 3), (1, "whole", 4, 7), (2, "whole", 5, 12)]
+    assert np.array_equal([draw() for draw in drawings(traces[1])], list(map(frame, range(4))))
 
 
 def test_only_known_or_named_simulators_get_a_capture():

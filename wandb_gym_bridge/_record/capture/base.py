@@ -17,7 +17,7 @@ class NoCapture(Exception):
 class Capture(abc.ABC):
     """For one env. If a method raises, the tracker turns to that env's next capture.
 
-    Each has a counterpart of the same name in `draw/players.py`.
+    `draw/players.py` has the other half of each.
     """
 
     name: ClassVar[str]

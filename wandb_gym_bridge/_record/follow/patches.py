@@ -113,6 +113,8 @@ def _reset(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
             tracker = _tracker_at_reset(env)
         elif _thread.inside is not env:
             _forget(id(env))  # or its episodes would be counted twice
+        elif (own := process_state.of(Trackers).get(id(env))) and own.trace:
+            own.resetting_step = own.trace.steps + 1
     if tracker is None or not tracker.before_reset(env, args, kwargs):
         return original(env, *args, **kwargs)
     try:

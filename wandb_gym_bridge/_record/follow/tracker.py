@@ -90,6 +90,7 @@ class EpisodeTracker:
         self._first_check = checksum(observation, sampled=True)
         self._last: Step = observation, 0.0, False, False, None
         self._capture: Capture | None = None
+        self.resetting_step = -1  # the latest in which the env has called its own `reset`
         self.trace = Trace(self.name, self._episodes, api=self._file)
 
     def before_step(self, env: Any, trace: Trace, action: Any) -> tuple[Any, str]:
@@ -126,6 +127,10 @@ class EpisodeTracker:
         self._last = step
         if info and trace.success_step is None and success_of(info):
             trace.success_step = trace.steps
+        if self.resetting_step == trace.steps and (step[2] or step[3]):
+            if self.before_reset(env, (), {}):  # the state is the next episode's already
+                self.was_reset(env, (observation, {}))
+            return None
         if self._room > 0:
             self._keep(env, trace, action, observation, reward)
         return step
