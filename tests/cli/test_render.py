@@ -92,6 +92,7 @@ def test_choices_by_step_over_the_jobs_of_a_resumed_run_and_several_runs(train):
     assert videos(render("abc", "--worst", "--step", "150:450")) == [
         "Walk-v0_step_200_return_3.mp4"
     ]
+    assert videos(render("abc", "--worst", "--step", "2.5e2:")) == ["Walk-v0_step_500_return_0.mp4"]
     assert videos(render("abc", "--first", "--last")) == [
         "Walk-v0_step_100_return_15.mp4",
         "Walk-v0_step_600_return_6.mp4",

@@ -56,7 +56,7 @@ def open_run(name: str | None) -> KeptRun:
         run.read_job(folder.absolute())
     if run.folders:
         return run
-    problem = f"There is no run {name or 'at all'} in {root.absolute()}, which WANDB_DIR sets."
+    problem = f"There is no run {name or 'at all'} in {root.absolute()}. Give its folder."
     if folders:
         problem = f"Run {run.name} has no kept episodes. That takes --record, and a followed env."
     others = list(dict.fromkeys(run_id for run_id, folder in jobs[::-1] if folder.is_dir()))[:10]

@@ -16,17 +16,15 @@ from .kept_runs import KeptRun, open_run
 from .out_folder import OutFolder
 
 _BETWEEN = 4  # episodes that are chosen by default, between the first and the last
+_STEP = r"(\d+(\.\d+)?e\d|\d+)"
 _PHASES = ("train", "eval")
 
 
-def _steps(_context: object, _option: object, text: str | None) -> list[float]:
-    if text is None:
-        return [0, float("inf")]
-    if not re.fullmatch(r"\d+|\d*:\d*", text := re.sub("[_, ]", "", text)):
-        raise click.BadParameter("give one step, or a range such as 45000:50000")
-    return [
-        float(each or limit) for each, limit in zip(text.split(":"), ("0", "inf"), strict=False)
-    ]
+def _steps(_context: object, _option: object, text: str) -> list[float]:
+    if not re.fullmatch(f"{_STEP}|{_STEP}?:{_STEP}?", text := re.sub("[_, ]", "", text)):
+        raise click.BadParameter("give one step, or a range such as 45000:50000 or 1e6:")
+    ends = zip(text.split(":"), ("0", "inf"), strict=False)
+    return [float(each or limit) for each, limit in ends]
 
 
 @click.command()
@@ -36,7 +34,7 @@ def _steps(_context: object, _option: object, text: str | None) -> list[float]:
 @click.option("--best", is_flag=True, help="The best episode.")
 @click.option("--worst", is_flag=True, help="The worst episode.")
 @click.option("--failures", is_flag=True, help="Those that ended in a NaN or an error.")
-@click.option("--step", "steps", metavar="N|A:B", callback=_steps, help="The nearest, or a range.")
+@click.option("--step", default=":", metavar="N|A:B", callback=_steps, help="Nearest, or a range.")
 @click.option("--env", metavar="NAME", help="By default, the run's first env.")
 @click.option("--phase", type=click.Choice(_PHASES), help="By default, train.")
 @click.option("--list", "is_listing", is_flag=True, help="List the episodes, and render none.")
@@ -46,13 +44,13 @@ def _steps(_context: object, _option: object, text: str | None) -> list[float]:
 @click.option("--no-strip", is_flag=True, help="Leave out the strip under the picture.")
 @click.option("--gif", is_flag=True, help="Also write each video as a GIF.")
 @click.option("--out", type=click.Path(file_okay=False), default="episodes", show_default=True)
-def render(names: tuple[str, ...], steps: list[float], is_listing: bool, **given: Any) -> None:
+def render(names: tuple[str, ...], is_listing: bool, **given: Any) -> None:
     """Render episodes that `run --record` kept. RUN is an id or a folder; by default, the latest.
 
     With no choice, it takes the first, the last, the best, the worst, the failures and a few
     between. Rendering runs code from the run's folder, as loading a checkpoint does.
     """
-    runs = [open_run(name) for name in dict.fromkeys(names or [None])]
+    runs, steps = [open_run(name) for name in dict.fromkeys(names or [None])], given["step"]
     roles = [role for role in ("first", "last", "best", "worst", "failures") if given[role]]
     if roles and len(steps) == 1:
         raise click.UsageError(f"With --{roles[0]}, give --step a range, such as 45000:50000.")

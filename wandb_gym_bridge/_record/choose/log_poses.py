@@ -30,8 +30,7 @@ def log_poses(
 ) -> None:
     """`arrays` are named as in `MjData`, and None stands for the model's own values."""
     settings.KEY.check("key", key)
-    if isinstance(fps, bool) or not (hasattr(fps, "__float__") and 0 < float(fps) <= 10_000):
-        raise ValueError(f"fps must be a number over 0 and up to 10000, not {fps!r}")
+    settings.frame_rate(10_000).check("fps", np.asarray(fps).tolist())  # it may be JAX's
     score = None if episode_return is None else float(episode_return)
     model = _as_model(model)
     cameras = [model.camera(number).name for number in range(model.ncam)]
