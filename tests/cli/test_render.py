@@ -199,6 +199,45 @@ def test_what_a_killed_job_had_seen_can_be_rendered(scripts):
     assert videos(render(scripts.run_id, "--best")) == ["Walk-v0_step_6_return_27.mp4"]
 
 
+OWN_ENV = """
+from tests.record.envs import Walk, frame
+from . import style
+
+class Own(Walk):
+    def __init__(self):
+        super().__init__()
+        self.lock = __import__("threading").Lock() if IS_REPLAYED else None
+
+    def render(self):
+        return frame(style.shade(self.steps))
+"""
+
+
+@pytest.mark.parametrize("is_replayed", [False, True], ids=["snapshots", "actions"])
+def test_each_run_is_drawn_by_the_code_that_it_ran_though_that_is_gone(scripts, is_replayed):
+    code = """
+        import pathlib
+        gym.register("Walk-v7", "own.env:Own", disable_env_checker=True)
+        wandb.init(mode="offline", id=sys.argv[1])
+        walk(env := gym.make("Walk-v7"))
+        pathlib.Path("own/style.py").write_text("def shade(: half typed")
+        walk(env, 2)
+    """
+    for run_id, shade in (("first", "step"), ("second", "9 - step")):
+        Path("own").mkdir(exist_ok=True)
+        Path("own/__init__.py").touch()
+        Path("own/env.py").write_text(OWN_ENV.replace("IS_REPLAYED", str(is_replayed)))
+        Path("own/style.py").write_text(f"def shade(step): return {shade}")
+        job = launch(scripts, code.replace("sys.argv[1]", repr(run_id)))
+        assert "WARNING" not in job.communicate()[1]
+    shutil.rmtree("own")
+    found = videos(render("first", "second", "--best"))
+    assert [shown(Path("episodes", name).read_bytes()) for name in found] == [
+        [0, 1, 2, 3],
+        [9, 8, 7, 6],
+    ]
+
+
 PROBE = """<script>
 const all = selector => [...document.querySelectorAll(selector)];
 all("circle:not(.rendered)")[0].dispatchEvent(new Event("click"));

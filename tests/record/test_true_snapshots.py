@@ -235,10 +235,3 @@ def test_wandbs_config_is_named_and_the_cure_works(run, said):
         play(env)
         assert len(traces) == episodes
     assert re.search(r"`config` does not pickle .*dict\(wandb.config\)", said.one_warning())
-
-
-def test_an_edited_module_is_named():
-    env, traces = traced()
-    walk(env)
-    traces[0].setup["sources"]["tests.record.envs"] = "as it was"
-    assert "tests.record.envs has been edited since" in attempt(traces[0]).warning

@@ -73,6 +73,7 @@ class Episode:
     # What rendering it takes.
     versions: dict[str, str] = field(default_factory=dict)  # by module
     folders: list[str] = field(default_factory=list)  # the working one, then those to import from
+    sources: list[str] = field(default_factory=list)  # the pieces that hold the user's modules
     piece_names: list[str] = field(default_factory=list)
     data: bytes = field(default=b"", repr=False)  # the rest of its trace, pickled and compressed
 

@@ -9,8 +9,8 @@ import numpy as np
 from ..follow.apis.generic import Api
 from ..observations import NUMBERS
 from ..trace import Trace
-from . import pickling
-from .base import Capture, modules_of, versions
+from . import modules, pickling
+from .base import Capture
 
 _ARRAY_BYTES = 128  # an array without its data
 
@@ -27,7 +27,8 @@ class Actions(Capture):
     def begin(self, env: Any, trace: Trace) -> bool:
         if not self._rate:
             pickling.dump(self._maker)  # so that one which does not pickle is known at once
-            self._rate, self._modules = self.api.steps_per_second(env), modules_of(type(env))
+            modules.store(Trace(trace.name), type(env))  # before its files can be edited
+            self._rate, self._class = self.api.steps_per_second(env), type(env)
         trace.setup, trace.steps_per_second = self.api.after_reset(env, trace.setup), self._rate
         return True
 
@@ -40,7 +41,7 @@ class Actions(Capture):
 
     def seal(self, trace: Trace) -> bool:
         trace.setup = {"start": trace.setup, "maker": pickling.store(trace, self._maker)}
-        trace.versions = versions(*self._modules)
+        modules.store(trace, self._class)
         return True
 
 

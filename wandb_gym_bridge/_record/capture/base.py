@@ -1,8 +1,6 @@
 """What the tracker asks of a capture."""
 
 import abc
-import functools
-import sys
 from typing import Any, ClassVar
 
 from ..._transport import status
@@ -52,16 +50,3 @@ class Capture(abc.ABC):
 def explain(why: str) -> None:
     """For the run's last line, should it have no video."""
     status.note(status.Fact.REPLAY, why)
-
-
-@functools.cache
-def versions(*modules: str) -> dict[str, str]:
-    found = {"python": f"{sys.version_info.major}.{sys.version_info.minor}"}
-    for name in sorted({"numpy", *(module.partition(".")[0] for module in modules)}):
-        version = vars(sys.modules.get(name, sys)).get("__version__")
-        found.update({name: version} if isinstance(version, str) else {})
-    return found
-
-
-def modules_of(cls: type) -> list[str]:
-    return [base.__module__ for base in cls.__mro__]

@@ -2,20 +2,15 @@
 
 import functools
 import inspect
-import sys
-import sysconfig
 from collections.abc import Iterator
 from enum import Enum
-from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-import xxhash
-
 from ..follow import apis
+from .modules import is_users
 
 NEVER_RUN_AGAIN = ("__init__", "reset", "step", "close")  # of the env itself
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib")})
 _BOOKKEEPING = ("_abc_impl", "_is_protocol")
 
 Place = Any  # a class, a module, or a function, which stands for its globals
@@ -55,7 +50,7 @@ def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[
     def is_own(value: Any) -> bool:
         module = value.__name__ if isinstance(value, ModuleType) else str(value.__module__)
         is_base = isinstance(value, type) and apis.path_of(value) in apis.BASES
-        return not is_base and (module.partition(".")[0] in libraries or _is_users(module))
+        return not is_base and (module.partition(".")[0] in libraries or is_users(module))
 
     def look_up(place: Place, wanted: set[str]) -> None:
         for name in sorted(wanted & contents(place).keys()):
@@ -84,18 +79,6 @@ def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[
     return classes, list(names.values())
 
 
-def sources(classes: list[type]) -> dict[str, str]:
-    """A hash of each of the user's modules that the render process will import afresh."""
-    modules = {cls.__module__ for cls in classes} - {"__main__", "__mp_main__"}
-    return {module: _hash_of(module) for module in modules if _is_users(module)}
-
-
-@functools.cache  # as it is the code that was imported which counts
-def _hash_of(module: str) -> str:
-    path = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    return xxhash.xxh3_64_hexdigest(path.read_bytes()) if path.is_file() else ""
-
-
 def _env_classes(env_class: type) -> list[type]:
     """Without the bases that its library and Python give it."""
     bases = {
@@ -106,14 +89,6 @@ def _env_classes(env_class: type) -> list[type]:
     }
     helpers = ("builtins", "abc", "typing", "gymnasium.utils", "gym.utils")
     return [c for c in env_class.__mro__ if c not in bases and not c.__module__.startswith(helpers)]
-
-
-def _is_users(module: str) -> bool:
-    if module.partition(".")[0] == __name__.partition(".")[0]:
-        return False
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    is_installed = not file or file.startswith(_INSTALLED) or "-packages" in file
-    return module in ("__main__", "__mp_main__") or not is_installed
 
 
 def _function_of(member: Any) -> Any:

@@ -15,7 +15,8 @@ from ..._core import process_state, settings
 from ..follow import apis
 from ..follow.apis.generic import Api, View
 from ..trace import Trace
-from .base import Capture, NoCapture, explain, versions
+from .base import Capture, NoCapture, explain
+from .modules import versions
 
 # Of the data, at each step. Meta-World shows a goal by writing over a site's computed position.
 POSE = ("qpos", "mocap_pos", "mocap_quat", "site_xpos")
@@ -67,7 +68,7 @@ def store_model(trace: Trace, model: Any, view: View, pose: Path, looks: Path = 
     saved = saved[: len(saved) - len(tail) + len(tail.rstrip(b"\xa5"))]
     trace.setup = {"model": trace.store(saved), "view": view, "pose": pose, "looks": looks}
     trace.setup["cameras"] = [model.camera(n).name or str(n) for n in range(model.ncam)]
-    trace.versions = versions("mujoco")
+    trace.versions = versions(["mujoco"])
 
 
 class _Simulation:

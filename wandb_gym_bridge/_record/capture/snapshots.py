@@ -17,8 +17,8 @@ from ..._core.budgets import TimeShare
 from ..._core.guard import is_ours, retried_later
 from ..slice import Series
 from ..trace import Trace
-from . import pickling, places
-from .base import Capture, NoCapture, explain, modules_of, versions
+from . import modules, pickling, places
+from .base import Capture, NoCapture, explain
 
 SHARE = 0.015  # of the wall time
 BURST_SECONDS = 0.1
@@ -98,7 +98,6 @@ class Snapshots(Capture):
                 )
                 return False
         self._store(trace)
-        trace.versions = versions(*modules_of(self._env_class))
         return True
 
     def release(self) -> None:
@@ -270,8 +269,8 @@ class Snapshots(Capture):
             "classes": [self._numbers[id(cls)] for cls in self._classes],
             "shared": list(self._shared),
             "left": self._left,
-            "sources": places.sources(self._classes),
         }
+        modules.store(trace, self._env_class)
 
     def _refusal(self, part: str, error: Exception) -> Exception:
         if not is_ours(error):

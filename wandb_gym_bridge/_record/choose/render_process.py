@@ -71,12 +71,17 @@ class RenderJob:
         return cls(episode, {}, parts=[(job.video, job.rendered or Rendered()) for job in jobs])
 
     @property
+    def env(self) -> tuple[str, ...]:
+        """A process sets up OpenGL once, and imports the user's modules once."""
+        return self.episode.name, *self.episode.sources
+
+    @property
     def is_lost(self) -> bool:
         return self.rendered is not None and not self.video
 
 
 class RenderProcess:
-    """Renders `jobs` in their order. They must be of one env, as a process sets up OpenGL once."""
+    """Renders `jobs` in their order. They must have the same `env`."""
 
     def __init__(self, jobs: Sequence[RenderJob], look: Look, scratch: str, idle: bool) -> None:
         self.jobs, self.idle = list(jobs), idle  # those that are left
@@ -161,8 +166,8 @@ class RenderProcess:
 
 def render_now(jobs: Sequence[RenderJob], look: Look, processes: int = 1) -> Iterator[RenderJob]:
     """For a command, where no training needs the cores. Gives each job when it is over."""
-    names = dict.fromkeys(job.episode.name for job in jobs)
-    by_env = [[job for job in jobs if job.episode.name == name] for name in names]
+    envs = dict.fromkeys(job.env for job in jobs)
+    by_env = [[job for job in jobs if job.env == env] for env in envs]
     batches = [each[n::processes] for each in by_env for n in range(min(processes, len(each)))]
     running: list[RenderProcess] = []
     with tempfile.TemporaryDirectory() as scratch:

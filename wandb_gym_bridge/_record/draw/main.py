@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..._core import files
 from .. import slice as slices
+from ..capture import modules
 from ..choose.render_process import Rendered, RenderJob
 from ..trace import USE_A_RECORDER, Differed, Episode, Look, Trace, Undrawable
 from . import opengl, pictures
@@ -49,6 +50,8 @@ def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
         pieces = job.pieces
         if isinstance(pieces, Path):
             pieces = slices.read_pieces(pieces, episode.piece_names)
+        if episode.sources:
+            modules.restore(b"".join(pieces[name] for name in episode.sources))
         trace = Trace.unpacked(episode, pieces)
     except Exception as error:
         cause = f"its files cannot be read ({type(error).__name__}: {error})"

@@ -23,7 +23,7 @@ def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
         from . import scene
 
         return scene.play(trace, look, warnings)
-    return _replay(trace) if trace.capture == "actions" else _restore(trace, warnings)
+    return _replay(trace) if trace.capture == "actions" else _restore(trace)
 
 
 def _replay(trace: Trace) -> Iterator[Draw]:
@@ -45,15 +45,9 @@ def _replay(trace: Trace) -> Iterator[Draw]:
         yield draw
 
 
-def _restore(trace: Trace, warnings: list[str]) -> Iterator[Draw]:
+def _restore(trace: Trace) -> Iterator[Draw]:
     held = pickling.fetch(trace, trace.setup["held"])
     env = held[-1]
-    now = places.sources([held[number] for number in trace.setup["classes"]]).items()
-    if edited := [name for name, code in now if trace.setup["sources"].get(name, code) != code]:
-        warnings.append(
-            f"{', '.join(edited)} has been edited since that episode of {trace.name} ran, "
-            "and its video is drawn by the new code."
-        )
     pictures = Pictures(apis.named(trace.api), env)
     # Class attributes that importing has made, and that the episode may have been without.
     made = [(n, name) for n in trace.setup["classes"] for name in places.attributes_of(held[n])]
