@@ -91,9 +91,13 @@ def test_options(runs, run, build):
 
 
 def test_a_runner_that_is_not_chosen_renders_nothing(runs, run, said, build):
-    train(build(configured(functools.partial(VideoCallback, env_runner_indices=[1]))), run, 1)
+    algorithm = build(configured(functools.partial(VideoCallback, env_runner_indices=[1])))
+    train(algorithm, run, 1)
     assert (runs.finish(run).videos, take_lines(Path("renders"))) == ([], [])
     assert "every_n_iterations and indices" in said.lines[0]
+    train(algorithm, second := runs.init(monitor_gym=True), 1)
+    runs.finish(second)
+    assert "every_n_iterations and indices" in said.lines[1]
 
 
 def test_an_episode_longer_than_an_iteration_still_shows(runs, run, build):

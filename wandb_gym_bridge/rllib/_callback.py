@@ -125,6 +125,7 @@ class VideoCallback(RLlibCallback):
                 self._ask(env_runner_group, on=True, only=env_runner_indices)
 
     def on_train_result(self, *, algorithm: Any, result: dict[str, Any], **_: Any) -> None:
+        status.note(Fact.RLLIB_CALLBACK)  # the algorithm may have outlived its first run
         with guarded(_ACTION):
             # If no episode ended, go on: episodes longer than an iteration must show too.
             if not (self._recording and _is_enabled()) or self._collect(algorithm, False):
