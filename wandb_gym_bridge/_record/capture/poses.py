@@ -55,7 +55,8 @@ def find(env: Any, class_name: str = "MjData") -> list[Path]:
                 found.append((*path, name))
             elif type(value).__dictoffset__ and not issubclass(type(value), _NOT_SEARCHED):
                 seen.add(id(value))
-                pending += [(value, (*path, name))] * (len(path) + 1 < _MAX_DEPTH)
+                if len(path) + 1 < _MAX_DEPTH:
+                    pending.append((value, (*path, name)))
     return found
 
 
@@ -84,7 +85,7 @@ class _Simulation:
         self.qpos = self.data.qpos
         self._pose = [memoryview(a) for name in POSE if (a := getattr(self.data, name)).size]
         members = ((name, getattr(self.model, name)) for name in _seen_members())
-        arrays = {name: memoryview(a) for name, a in members if type(a) is np.ndarray and a.size}
+        arrays = {name: a.data for name, a in members if type(a) is np.ndarray and a.size}
         self.looks = tuple(n for n in arrays if n in changing or not n.startswith(ASSETS))
         self._looks, self._assets = [arrays.pop(name) for name in self.looks], arrays
         self._joined, self._each = b"", (b"",) * len(self.looks)
@@ -195,7 +196,7 @@ def _view_of(env: Any, path: Path) -> View:
 def _follow(env: Any, path: Path) -> list[Any]:
     owners = [env]
     for name in path:
-        owners.append(vars(owners[-1])[name])
+        owners.append(getattr(owners[-1], "__dict__", {}).get(name))  # None once it is freed
     return owners
 
 
