@@ -14,7 +14,7 @@ from typing import Any
 from ..._core import process_state
 from ..trace import Trace
 
-_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "platstdlib")})
+_INSTALLED = *map(sysconfig.get_path, ("stdlib", "platstdlib")), str(Path(__file__).parents[2])
 
 
 class _Read(dict[str, tuple[ModuleSpec, bytes]]):
@@ -35,8 +35,6 @@ class _Sources(process_state.PerRun):
 
 
 def is_users(module: str) -> bool:
-    if module.partition(".")[0] == __name__.partition(".")[0]:
-        return False
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_installed = not file or file.startswith(_INSTALLED) or "-packages" in file
     return module in ("__main__", "__mp_main__") or not is_installed
