@@ -34,11 +34,9 @@ class KeptRun:
         step = next((each.global_step for each in episodes if each.global_step is not None), None)
         earlier, env_step = max((each.env_step or 0 for each in self.folders), default=0), 0
         for episode in episodes:
-            episode.global_step = step = (
-                step if episode.global_step is None else episode.global_step
-            )
+            step = step if episode.global_step is None else episode.global_step
             env_step = episode.env_step or max(env_step, episode.env_steps)
-            episode.env_step = earlier + env_step
+            episode.global_step, episode.env_step = step, earlier + env_step
         self.slices += found
         self.folders.update(dict.fromkeys(episodes, folder))
 
@@ -60,4 +58,5 @@ def open_run(name: str | None) -> KeptRun:
     if folders:
         problem = f"Run {run.name} has no kept episodes. That takes --record, and a followed env."
     others = list(dict.fromkeys(run_id for run_id, folder in jobs[::-1] if folder.is_dir()))[:10]
-    raise click.ClickException(problem + f" These have some: {', '.join(others)}." * bool(others))
+    problem += f" These have some: {', '.join(others)}." if others else ""
+    raise click.ClickException(problem)

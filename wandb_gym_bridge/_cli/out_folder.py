@@ -32,13 +32,10 @@ class OutFolder:
         return _key(episode, look) in self._written
 
     def add(self, episode: Episode, look: Look, video: bytes) -> None:
-        env = (
-            re.sub(r"[^\w.-]+", "_", episode.name).strip("._")[:80]
-            + "_eval" * episode.is_evaluation
-        )
-        self.write(
-            _key(episode, look), f"{env}_step_{episode.step}_return_{episode.score:.6g}.mp4", video
-        )
+        env = re.sub(r"[^\w.-]+", "_", episode.name).strip("._")[:80]
+        phase = "_eval" if episode.is_evaluation else ""
+        name = f"{env}{phase}_step_{episode.step}_return_{episode.score:.6g}.mp4"
+        self.write(_key(episode, look), name, video)
 
     def video(self, episode: Episode, look: Look, as_gif: bool) -> Path:
         path = self.folder / self._written[key := _key(episode, look)][0]

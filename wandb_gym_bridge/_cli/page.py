@@ -39,18 +39,17 @@ def _column(run: KeptRun, out: OutFolder) -> dict[str, Any]:
     shown = ((each.name, each.is_evaluation) for each in run.folders if each.id in videos)
     for env, is_evaluation in dict.fromkeys(shown):
         command = ["wandb-gym-bridge", "render", run.name, "--env", env]
-        command += ["--phase", "eval"] * is_evaluation
-        command += ["--out", str(out.folder)] * (out.folder != Path("episodes"))
+        command += ["--phase", "eval"] if is_evaluation else []
+        command += [] if out.folder == Path("episodes") else ["--out", str(out.folder)]
         own = [each for each in run.slices if each.series == (env, is_evaluation) and each.episodes]
         # One that the job's end interrupted would look like a dip.
-        episodes = [
-            e for s in own for e in s.episodes if e.ending != "unfinished" or e.id in videos
-        ]
-        episodes.sort(key=lambda each: each.step)
-        curves.append({
-            "title": env + ", evaluation" * is_evaluation,
+        episodes = sorted((e for each in own for e in each.episodes), key=lambda e: e.step)
+        episodes = [each for each in episodes if each.ending != "unfinished" or each.id in videos]
+        curve = {
+            "title": f"{env}, evaluation" if is_evaluation else env,
             "command": shlex.join([*command, "--step"]),
             "stretches": [[[e.step for e in s.episodes], s.count, s.total_return] for s in own],
             "episodes": [[e.step, e.score, details(e), videos.get(e.id)] for e in episodes],
-        })  # fmt: skip
+        }
+        curves.append(curve)
     return {"name": Path(run.name).name, "curves": curves}

@@ -70,12 +70,8 @@ def render(names: tuple[str, ...], is_listing: bool, **given: Any) -> None:
     try:
         out = OutFolder(Path(given["out"]))
         problems = _render([job for job in jobs if not out.has(job.episode, look)], look, out)
-        paths = [
-            out.video(job.episode, look, given["gif"])
-            for job in jobs
-            if job.episode not in problems
-        ]
-        if paths:
+        rendered = [job.episode for job in jobs if job.episode not in problems]
+        if paths := [out.video(episode, look, given["gif"]) for episode in rendered]:
             click.echo("\n".join(map(str, [*paths, page.write(runs, out)])))
     except OSError as error:
         raise click.ClickException(f"Could not write to {given['out']}: {error}.") from None

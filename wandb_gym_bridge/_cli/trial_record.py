@@ -41,26 +41,19 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
     if not traces:
         raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
     trace = traces[0]
-    cameras = (
-        trace.setup["cameras"][:_MAX_CAMERAS] if with_sheet and trace.capture == "poses" else []
-    )
-    looks = {
-        f"camera {name}" if name else "record's default view": name for name in [None, *cameras]
+    names = trace.setup["cameras"] if with_sheet and trace.capture == "poses" else []
+    cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
+    jobs = {
+        label: RenderJob(trace.packed(), trace.pieces, Look(camera, has_strip=False))
+        for label, camera in cameras.items()
     }
-    jobs = [
-        RenderJob(trace.packed(), trace.pieces, Look(x, has_strip=False)) for x in looks.values()
-    ]
-    first, *_ = render_now(jobs, Look())
+    first, *_ = render_now(list(jobs.values()), Look())
     if first.rendered and first.rendered.warning:
         raise RuntimeError(first.rendered.warning)
     result = f"renders. It is captured as {_CAPTURES[trace.capture]}"
     if not with_sheet:
         return result
-    views = {
-        label: _last_frame(job.video, scratch)
-        for label, job in zip(looks, jobs, strict=True)
-        if job.video
-    }
+    views = {label: _last_frame(job.video, scratch) for label, job in jobs.items() if job.video}
     if may_draw or trace.capture != "poses":
         with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
             own = FrameConverter(env_id)(tracker.api.render(env.unwrapped, "rgb_array"))

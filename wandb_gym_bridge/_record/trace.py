@@ -13,6 +13,7 @@ import cloudpickle
 import xxhash
 
 from .._core import process_state
+from .._core.success import OUTCOMES
 
 USE_A_RECORDER = "To get its videos, wrap it in a recorder such as RecordVideo."
 PIECE_BYTES = 1 << 20
@@ -98,7 +99,7 @@ class Episode:
     @property
     def outcome(self) -> str:
         if self.success or self.success_step is None:
-            return {True: "succeeded", False: "did not succeed", None: ""}[self.success]
+            return OUTCOMES[self.success]
         return f"succeeded at step {self.success_step}"
 
     @property

@@ -27,10 +27,9 @@ def attach(env: Any, index: int, sink: Sink) -> str:
     """From the sub-env's next reset. Returns why not, if it cannot be done."""
     if not hasattr(env, "envs") or isinstance(env.envs[index].unwrapped, MultiAgentEnv):
         return "replay=True needs sync sub-envs with one agent each."
+    spec = process_state.of(_Specs).get(env.envs[index].unwrapped)
     try:
-        patches.attach(
-            env.envs[index], sink, process_state.of(_Specs).get(env.envs[index].unwrapped)
-        )
+        patches.attach(env.envs[index], sink, spec)
     except NoCapture as why:
         return str(why)
     return ""

@@ -14,6 +14,7 @@ from .snapshots import Snapshots
 
 # `follow` sets it on an env's class, and so it reaches workers with the class.
 FOLLOWED = "__is_followed__"
+_ABSTRACT = ("Env", "AECEnv", "ParallelEnv")  # whose `render` only raises
 
 
 class NotNamed(NoCapture):
@@ -45,9 +46,7 @@ def captures_for(
             "If it writes videos itself, name their folder with --watch."
         )
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
-    if drawer is None or (
-        drawer.__name__ in ("Env", "AECEnv", "ParallelEnv") and apis.path_of(drawer) in apis.BASES
-    ):
+    if drawer is None or (drawer.__name__ in _ABSTRACT and apis.path_of(drawer) in apis.BASES):
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
     patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)

@@ -55,9 +55,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is Blank:
             return object.__new__, (value.cls,)
         if kind is FunctionType:
-            if value.__globals__.get("__name__", "").startswith(_PACKAGE) and "__wrapped__" in vars(
-                value
-            ):
+            is_ours = value.__globals__.get("__name__", "").startswith(_PACKAGE)
+            if is_ours and "__wrapped__" in vars(value):
                 return operator.getitem, ((value.__wrapped__,), 0)  # without our patch
         elif library == "numpy":
             return NotImplemented

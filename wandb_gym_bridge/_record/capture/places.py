@@ -81,12 +81,8 @@ def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[
 
 def _env_classes(env_class: type) -> list[type]:
     """Without the bases that its library and Python give it."""
-    bases = {
-        each
-        for base in env_class.__mro__
-        if apis.path_of(base) in apis.BASES
-        for each in base.__mro__
-    }
+    known = (base for base in env_class.__mro__ if apis.path_of(base) in apis.BASES)
+    bases = {each for base in known for each in base.__mro__}
     helpers = ("builtins", "abc", "typing", "gymnasium.utils", "gym.utils")
     return [c for c in env_class.__mro__ if c not in bases and not c.__module__.startswith(helpers)]
 

@@ -51,9 +51,8 @@ def log_poses(
         view = View() if camera is None else View(camera=int(camera) if is_number else camera)
         store_model(trace, model, view, tuple(given))
         trace.global_step = process_state.of(Progress).current()
-        job = RenderJob(
-            trace.packed(), trace.pieces, Look(max_height=settings.current().max_height)
-        )
+        look = Look(max_height=settings.current().max_height)
+        job = RenderJob(trace.packed(), trace.pieces, look)
         render_thread.of(target).add(job, Clip(name, evaluation=False, key=key))
     status.count(target, number=attempt.failed)
 

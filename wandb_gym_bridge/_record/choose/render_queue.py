@@ -139,8 +139,9 @@ class RenderQueue:
         look = Look(chosen.record_camera, chosen.max_height)
         with guard.guarded("start the process that renders", name) as attempt:
             self._running = RenderProcess(jobs, look, self._scratch(), idle)
-        for job in jobs if attempt.failed else ():
-            self._settle(job)
+        if attempt.failed:
+            for job in jobs:
+                self._settle(job)
 
     def _collect(self) -> None:
         if (process := self._running) is None:
@@ -148,7 +149,8 @@ class RenderQueue:
         for job in process.collect():
             assert job.rendered
             name, topic = job.episode.name, job.rendered.topic
-            self._hung.update([name] * (topic == "hung"))
+            if topic == "hung":
+                self._hung.add(name)
             self.rendered += bool(job.video and not job.parts)
             if job.rendered.warning and self._has_room():
                 guard.warn(job.rendered.warning, topic=f"render {name} {topic}")

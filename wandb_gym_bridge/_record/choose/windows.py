@@ -49,7 +49,6 @@ class EpisodeSelector:
         self.kept = KeptEpisodes(target)
         self._target, self._render = target, render
         self._timelines: dict[Series, _Timeline] = {}
-        self._names: list[str] = []
         self._under_way: dict[Series, Slice] = {}
         self._env_steps: dict[int, int] = {}  # by process
         self._estimated: WeakSet[Episode] = WeakSet()  # they await a later logged step
@@ -109,7 +108,8 @@ class EpisodeSelector:
         for episode in estimated:
             before = episode.global_step
             self._estimate(episode, progress)
-            changed += [episode] * (episode.global_step != before)
+            if episode.global_step != before:
+                changed.append(episode)
         self.kept.update(changed)
 
     def _read(self) -> None:
@@ -154,15 +154,15 @@ class EpisodeSelector:
         series = episode.name, episode.is_evaluation
         if series in self._timelines:
             return False
-        if episode.name not in self._names and len(self._names) >= MAX_ENVS:
+        names = list(dict.fromkeys(name for name, _ in [*self._timelines, series]))
+        if len(names) > MAX_ENVS:
             settings.hint(
                 f"record shows the first {MAX_ENVS} envs of a run, so {episode.name} and any "
                 "later ones get only failure videos. `wandb-gym-bridge render --env` shows them.",
                 topic="too many envs",
             )
             return True
-        self._names += [episode.name] * (episode.name not in self._names)
-        label = None if episode.name == self._names[0] else re.sub(r"\W+", "_", episode.name)
+        label = None if episode.name == names[0] else re.sub(r"\W+", "_", episode.name)
         timeline = self._timelines[series] = _Timeline(label, self._job(episode))
         self._render(timeline.first, timeline.clip(None))
         return True
@@ -191,8 +191,9 @@ class EpisodeSelector:
         while self._under_way:  # such an episode counts only for an env that has had no other
             if episode := self._under_way.popitem()[1].under_way():
                 self._begin_timeline(episode)
-        for timeline in self._timelines.values() if by_clock else ():
-            self._close_window(timeline)
+        if by_clock:
+            for timeline in self._timelines.values():
+                self._close_window(timeline)
 
     def _close_window(self, timeline: _Timeline) -> None:
         window, timeline.window = timeline.window, None

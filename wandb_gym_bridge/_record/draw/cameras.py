@@ -81,11 +81,9 @@ def _framing(scene: Scene, camera: Any) -> Camera:
     views = (judge(camera.azimuth + 45 * turns) for turns in (0, 1, -1, 2, -2, 3, -3, 4))
     _, camera.azimuth, camera.distance = min(views, key=lambda view: view[0])
     model.vis.map.znear = min(model.vis.map.znear, camera.distance / 20 / model.stat.extent)
-    return (
-        _panning(model, camera, lambda: _points(data)[chosen].mean(0))
-        if is_followed
-        else lambda: camera
-    )
+    if is_followed:
+        return _panning(model, camera, lambda: _points(data)[chosen].mean(0))
+    return lambda: camera
 
 
 def _points(data: Any) -> Any:
@@ -103,9 +101,8 @@ def _subjects(scene: Scene) -> tuple[Any, Any, Any]:
     names += [model.site(n).name for n in range(model.nsite)]
     matters = np.ptp(poses, 0).max(1) > 1e-3
     matters |= np.isin(bodies, model.jnt_bodyid[model.jnt_type == int(mujoco.mjtJoint.mjJNT_FREE)])
-    matters |= [
-        bool(_TARGET.search(n + model.body(b).name)) for n, b in zip(names, bodies, strict=True)
-    ]
+    names = [name + model.body(body).name for name, body in zip(names, bodies, strict=True)]
+    matters |= [bool(_TARGET.search(name)) for name in names]
     groups = scene.options.geomgroup[model.geom_group.clip(0, 5)], model.site_group < 3
     radii = np.hstack([model.geom_rbound, model.site_size[:, 0]])  # a plane has none
     alphas = np.hstack([model.geom_rgba[:, 3], model.site_rgba[:, 3]])

@@ -103,11 +103,8 @@ class Pictures:
         current = pyplot.gcf()
         pixels = _pixels(current) if Pictures.shown is None else Pictures.shown
         # A person would have closed its window, and an env may make a new one for each frame.
-        kept = [
-            getattr(each, "figure", None)
-            for each in vars(self._env).values()
-            if hasattr(type(each), "draw")
-        ]
+        artists = (each for each in vars(self._env).values() if hasattr(type(each), "draw"))
+        kept = [getattr(each, "figure", None) for each in artists]
         for figure in map(pyplot.figure, pyplot.get_fignums()):
             if figure not in kept and (figure is not current or Pictures.would_block):
                 pyplot.close(figure)
@@ -125,13 +122,12 @@ def _text(text: str) -> Any:
     """In a grid, as a terminal would show it, and as large as fits."""
     cells: list[Any] = []
     row, column, ink, paper = 0, 0, "#eee", ""
-    parts = _ESCAPE.split(text.expandtabs().strip("\n"))
-    for plain, codes, command in zip(
-        parts[::3], [*parts[1::3], ""], [*parts[2::3], ""], strict=True
-    ):
+    parts = [*_ESCAPE.split(text.expandtabs().strip("\n")), "", ""]
+    for plain, codes, command in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         for character in plain:
             row, column = (row + 1, 0) if character == "\n" else (row, column + 1)
-            cells += [(row, column - 1, character, ink, paper)] * character.isprintable()
+            if character.isprintable():
+                cells.append((row, column - 1, character, ink, paper))
         for code in (int(each or 0) for each in re.split(r"\D", codes) if command == "m"):
             ink, paper = ("#eee", "") if code == 0 else (ink, paper)
             ink = _COLOURS[code % 10] if code in (*range(30, 38), *range(90, 98)) else ink

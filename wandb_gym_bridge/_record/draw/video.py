@@ -90,10 +90,9 @@ def render_side_by_side(parts: Sequence[tuple[bytes, Rendered]], path: Path) -> 
 
 
 def _blank(trace: Trace, why: str) -> Undrawable:
+    is_poses = trace.capture == "poses"
     cure = (
-        "Try another record_camera."
-        if trace.capture == "poses"
-        else "Have render() return an image."
+        "Try another record_camera." if is_poses else "Have render() draw an image and return it."
     )
     return Undrawable(f"A video of {trace.name} is not sent, as {why}. {cure}")
 

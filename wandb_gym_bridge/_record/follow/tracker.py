@@ -71,9 +71,8 @@ class EpisodeTracker:
             if is_new_run:
                 self._counts, self._episodes = process_state.of(_EnvCounts), 0
                 self._index: int | None = None
-            if self.captures == [] and (
-                is_new_run or self._named != settings.current().record_envs
-            ):
+            was_refused = self.captures == []
+            if was_refused and (is_new_run or self._named != settings.current().record_envs):
                 self.captures = None
             self._replays = bool(self.maker) and (not self.captures or self.captures[-1].replays)
             self._start = self.api.before_reset(env, *args, **kwargs) if self._replays else None
@@ -166,9 +165,11 @@ class EpisodeTracker:
         if not is_ours(error):
             self.captures = None
             raise
-        cause = f"({type(error).__name__}: {error}). {USE_A_RECORDER}"
-        message = f"Could not record the episodes of {self.name} {cause}"
-        explain(message := str(error) if isinstance(error, NoCapture) else message)
+        message = str(error)
+        if not isinstance(error, NoCapture):
+            cause = f"{type(error).__name__}: {error}"
+            message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
+        explain(message)
         (settings.hint if isinstance(error, choice.NotNamed) else warn)(message)
 
     def end(self, ending: Ending) -> None:
@@ -223,14 +224,16 @@ class EpisodeTracker:
             trace.capture, trace.setup = capture.name, self._start
             try:
                 is_taken = capture.begin(env, trace)
-                trace.states += [capture.keep(env, None, self._last[0])[0]] if is_taken else ()  # type: ignore[index]
+                if is_taken and (first := capture.keep(env, None, self._last[0])):
+                    trace.states.append(first[0])
                 self._capture = capture
             except Exception as error:
                 self._drop_capture(error)
         # A replay needs its first steps. The others forget the older half when full.
         share = PROCESS_BYTES // max(1, len(process_state.of(Trackers)))
         self._half = min(MAX_BYTES, share) // 2
-        self._room, self._older = is_taken * (MAX_BYTES if capture.replays else self._half), 0
+        room = MAX_BYTES if capture.replays else self._half
+        self._room, self._older = room if is_taken else 0, 0
 
     def _keep(self, env: Any, trace: Trace, action: Any, observation: Any, reward: float) -> None:
         assert self._capture

@@ -39,10 +39,8 @@ class _BatchTracker:
 
     def __init__(self, env: Any, sink: Sink) -> None:
         kwargs = {"sutton_barto_reward": True} if vars(env).get("_sutton_barto_reward") else {}
-        self._capture = Actions(
-            API(), functools.partial(sys.modules[env.__module__].CartPoleEnv, **kwargs)
-        )
-        self._sink = sink
+        maker = functools.partial(sys.modules[env.__module__].CartPoleEnv, **kwargs)
+        self._capture, self._sink = Actions(API(), maker), sink
         self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
         shape = (self._size, env.num_envs)
         self._observations = np.empty((*shape, 4), np.float32)

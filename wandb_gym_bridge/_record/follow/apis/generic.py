@@ -77,13 +77,10 @@ class Api:
 
     def view(self, env: Any) -> View:
         mujoco, view = sys.modules["mujoco"], View()
-        for value in vars(env).values():
-            if (
-                isinstance(value, mujoco.MjvCamera)
-                and value.type != mujoco.mjtCamera.mjCAMERA_FIXED
-            ):
+        for camera in (each for each in vars(env).values() if isinstance(each, mujoco.MjvCamera)):
+            if camera.type != mujoco.mjtCamera.mjCAMERA_FIXED:
                 names = "type", "trackbodyid", "lookat", "distance", "azimuth", "elevation"
-                free = {name: np.asarray(getattr(value, name)).tolist() for name in names}
+                free = {name: np.asarray(getattr(camera, name)).tolist() for name in names}
                 view.update({"camera": -1, "free": free})
         return view
 
@@ -108,10 +105,10 @@ class Api:
             more["options"] = copy.deepcopy(options)
         if seed is not None:
             return {**more, "seed": seed}, None
-        generator = getattr(env, "np_random", None)
+        generator: Any = getattr(env, "np_random", None)
         if isinstance(generator, np.random.RandomState):
             return more, generator.get_state()
-        return more, generator.bit_generator.state if hasattr(generator, "bit_generator") else None  # type: ignore[union-attr]
+        return more, generator.bit_generator.state if hasattr(generator, "bit_generator") else None
 
     def after_reset(self, env: Any, start: Any) -> Any:
         return start

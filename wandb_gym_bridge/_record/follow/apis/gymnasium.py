@@ -40,12 +40,10 @@ class Gymnasium(Api):
         if renderer := given.get("mujoco_renderer"):
             # From gymnasium 1, the renderer has resolved the camera when it was made.
             own = {**given, **{k: v for k, v in vars(renderer).items() if v is not None}}
-            camera = own.get("camera_id")
+            camera, free = own.get("camera_id"), own.get("default_cam_config", {})
             view = View(
                 camera=own.get("camera_name") or "track" if camera is None else camera,
-                free={
-                    k: np.asarray(v).tolist() for k, v in own.get("default_cam_config", {}).items()
-                },
+                free={name: np.asarray(value).tolist() for name, value in free.items()},
                 width=own.get("width"),
                 height=own.get("height"),
                 flags={int(flag): bool(on) for flag, on in own.get("_vopt", {}).items()},

@@ -34,9 +34,8 @@ class PettingZoo(Api):
         if self._is_over:
             self._turns, self._reward = [], 0.0
         self._turns.append(action)
-        observation, rewards, ended, cut, _ = result or (
-            _seen(env), env.rewards, env.terminations, env.truncations, None
-        )  # fmt: skip
+        values = result or (_seen(env), env.rewards, env.terminations, env.truncations)
+        observation, rewards, ended, cut = values[:4]
         for agent, reward in rewards.items():
             self._returns[agent] += (reward := as_float(reward))
             self._reward += reward
@@ -50,8 +49,8 @@ class PettingZoo(Api):
 
     def describe(self, trace: Trace) -> None:
         returns = list(self._returns.values())
-        shown = [f"{agent}: {value:.4g}" for agent, value in self._returns.items()][:MAX_AGENTS]
-        trace.note = ", ".join(shown + ["..."] * (len(returns) > MAX_AGENTS))
+        shown = [f"{agent}: {value:.4g}" for agent, value in self._returns.items()]
+        trace.note = ", ".join(shown[:MAX_AGENTS]) + (", ..." if shown[MAX_AGENTS:] else "")
         if len(returns) == 2 and returns[0] == -returns[1]:
             trace.first_players_return = float(returns[0])
 
