@@ -35,15 +35,27 @@ PLACES = {
     "global_array": ("CELLS[0] = n", "CELLS[0]"),
     "helpers_global": ("STATE['n'] = n", "helper()"),
     "other_module": ("options.LEVEL = n", "options.LEVEL"),
+    "packages_module": ("game.rules.SPEED = n", "game.rules.SPEED"),
+    "held_module": ("self.cfg = game.rules\n        self.cfg.SIZE = n", "self.cfg.SIZE"),
+    "local_import": ("game.rules.WIND = n", "imports_late()"),
+    "held_function": ("self.reader = helper\n        STATE['n'] = n", "self.reader()"),
+    "decorated_function": ("STATE['n'] = n", "decorated()"),
+    "cached_function": ("STATE['n'] = n", "cached()"),
     "large_global": ("LARGE[5] = n if self.steps == 0 else LARGE[5]", "LARGE[5]"),
 }
 ENVS = """
-import enum, random, gymnasium as gym, numpy as np, options
+import enum, functools, random, gymnasium as gym, numpy as np, options, game.rules
 
 MAZE, CELLS, STATE, LARGE = random.randrange(25), np.zeros(3), {}, np.zeros(200_000)
 
 def helper():
     return STATE["n"]
+
+def imports_late():
+    from game.rules import WIND
+    return WIND
+
+decorated, cached = (lambda inner: lambda: inner())(helper), functools.lru_cache(0)(helper)
 
 class Kind(enum.Enum):
     WALL, DOOR = 3, 4
@@ -109,6 +121,9 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("is_imported", [False, True], ids=["script", "module"])
 def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawned):
     Path("options.py").write_text("LEVEL = 0")
+    Path("game").mkdir()
+    Path("game/__init__.py").touch()
+    Path("game/rules.py").write_text("SPEED = SIZE = WIND = 0")
     Path("my_envs.py").write_text(ENVS)
     header = "from my_envs import *" if is_imported else ENVS
     header += "\nfrom wandb_gym_bridge._record.capture import snapshots"

@@ -35,7 +35,7 @@ class _Sources(process_state.PerRun):
 
 
 def is_users(module: str) -> bool:
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
     is_installed = not file or file.startswith(_INSTALLED) or "-packages" in file
     return module in ("__main__", "__mp_main__") or not is_installed
 

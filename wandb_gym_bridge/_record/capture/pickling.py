@@ -1,6 +1,7 @@
 """Pickles an env's objects, with the script's code. The pickles name none of our modules."""
 
 import contextlib
+import functools
 import importlib
 import io
 import operator
@@ -58,6 +59,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             is_ours = value.__globals__.get("__name__", "").startswith(_PACKAGE)
             if is_ours and "__wrapped__" in vars(value):
                 return operator.getitem, ((value.__wrapped__,), 0)  # without our patch
+        elif hasattr(kind, "cache_info") and value.__module__ in ("__main__", "__mp_main__"):
+            return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         elif library == "numpy":
             return NotImplemented
         elif kind is not ModuleType and issubclass(kind, ModuleType):  # as pygame's lazy ones

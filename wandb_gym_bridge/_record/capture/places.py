@@ -1,7 +1,9 @@
 """Finds where an env can keep state beside its attributes: in its classes, and in globals."""
 
+import contextlib
 import functools
 import inspect
+import sys
 from collections.abc import Iterator
 from enum import Enum
 from types import CodeType, FunctionType, ModuleType
@@ -35,16 +37,21 @@ def attributes_of(cls: type) -> list[str]:
     ]
 
 
+def globals_of(module: ModuleType) -> list[tuple[Place, str]]:
+    found = list(vars(module).items()) if is_users(module.__name__) else []
+    return [(module, name) for name, value in found if is_data(value) and name[:2] != "__"]
+
+
 @functools.lru_cache(maxsize=256)
-def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[tuple[Place, str]]]:
-    """The classes and the globals that the code of `cls` can reach, among the env's own code.
+def search(code: Any, env_class: type, _globals: int) -> tuple[list[type], list[tuple[Place, str]]]:
+    """The classes and the globals that a class or a function can reach, among the env's own code.
 
     `_globals` is the size of its module, so that a global which is first set later is found.
     """
     libraries = {base.__module__.partition(".")[0] for base in _env_classes(env_class)}
     classes: list[type] = []
     names: dict[tuple[int, str], tuple[Place, str]] = {}
-    pending: list[Any] = [cls]
+    pending: list[Any] = [code]
     seen: set[int] = set()
 
     def is_own(value: Any) -> bool:
@@ -52,16 +59,21 @@ def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[
         is_base = isinstance(value, type) and apis.path_of(value) in apis.BASES
         return not is_base and (module.partition(".")[0] in libraries or is_users(module))
 
-    def look_up(place: Place, wanted: set[str]) -> None:
-        for name in sorted(wanted & contents(place).keys()):
-            value = contents(place)[name]
-            if is_data(value) and not name.startswith("__"):
-                names.setdefault((id(contents(place)), name), (place, name))
-            elif type(value) is ModuleType and is_own(value) and place is not value:
-                if not isinstance(place, ModuleType):
-                    look_up(value, wanted)
-            else:
-                pending.append(value)
+    def look_up(function: FunctionType) -> None:
+        """In its globals, and in each module that it names, by an alias or by its last name."""
+        wanted = {name.rpartition(".")[2] for name in _names_in(function.__code__)}
+        aliased = {id(function.__globals__.get(name)) for name in wanted}
+        named = [m for m in modules if id(m) in aliased or m.__name__.rpartition(".")[2] in wanted]
+        for place in [function, *named]:
+            for name in sorted(wanted & contents(place).keys()):
+                if is_data(value := contents(place)[name]) and not name.startswith("__"):
+                    names.setdefault((id(contents(place)), name), (place, name))
+                else:
+                    pending.append(_function_of(value))
+
+    if not is_own(code):
+        return [], []
+    modules = [m for m in sys.modules.copy().values() if type(m) is ModuleType and is_own(m)]
 
     while pending:
         value = pending.pop()
@@ -74,7 +86,9 @@ def search(cls: type, env_class: type, _globals: int) -> tuple[list[type], list[
             members = [each for name, each in vars(value).items() if name not in skipped]
             pending += [*value.__bases__, *map(_function_of, members)]
         else:
-            look_up(value, set(_names_in(value.__code__)))
+            look_up(value)
+            with contextlib.suppress(ValueError):  # a cell is empty
+                pending += [cell.cell_contents for cell in value.__closure__ or ()]
             pending.append(getattr(value, "__wrapped__", None))
     return classes, list(names.values())
 
@@ -92,6 +106,8 @@ def _function_of(member: Any) -> Any:
         return member.fget
     if isinstance(member, functools.cached_property):
         return member.func
+    if hasattr(type(member), "cache_info"):
+        return member.__wrapped__
     return member.__func__ if isinstance(member, staticmethod | classmethod) else member
 
 

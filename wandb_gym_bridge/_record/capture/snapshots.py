@@ -7,6 +7,7 @@ large is only referred to. It is stored once, if the episode is kept and it has 
 import sys
 import time
 from collections import Counter
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -127,8 +128,10 @@ class Snapshots(Capture):
             for owner in (env, *type(env).__mro__):
                 if type(value := vars(owner).get(name)) not in _SCALARS and places.is_data(value):
                     self._hold(value)
-        self._hold(type(env))
+        self._hold_code(type(env))
         for value in list(vars(env).values()):
+            if type(value) is ModuleType:
+                self._share(places.globals_of(value))
             self._hold_if_large(value, pickling.LARGE_BYTES)
         trace.steps_per_second = self.api.steps_per_second(env)
         if not self._is_tried:  # so that what does not pickle is known at once
@@ -179,7 +182,9 @@ class Snapshots(Capture):
             return "env"
         if isinstance(value, type):
             is_common = value.__module__.partition(".")[0] in ("builtins", "numpy")
-            return None if is_common else self._hold(value)  # cloudpickle is slow over a class
+            return None if is_common else self._hold_code(value)
+        if kind is FunctionType and "<" not in value.__qualname__:  # else a step may have made it
+            return self._hold_code(value) if modules.is_users(str(value.__module__)) else None
         is_figure = kind.__module__.startswith("matplotlib.")  # which only `render` changes
         return self._hold(value) if is_figure else None
 
@@ -199,15 +204,18 @@ class Snapshots(Capture):
         self._held.append(value)
         if is_checked:
             self._digests[number] = self._digest(value)
-        if isinstance(value, type):
-            size = len(vars(sys.modules.get(value.__module__, sys)))
-            classes, names = places.search(value, self._env_class, size)
-            for cls in (cls for cls in classes if cls not in self._classes):
-                self._classes.append(cls)
-                self._hold(cls)
-                self._class_sizes.append((cls, len(vars(cls))))
-                self._share([(cls, name) for name in places.attributes_of(cls)])
-            self._share(names)
+        return number
+
+    def _hold_code(self, code: Any) -> int:
+        """A class or a function, with the state that it can reach. cloudpickle is slow over it."""
+        number, size = self._hold(code), len(vars(sys.modules.get(code.__module__, sys)))
+        classes, names = places.search(code, self._env_class, size)
+        for cls in (cls for cls in classes if cls not in self._classes):
+            self._classes.append(cls)
+            self._hold(cls)
+            self._class_sizes.append((cls, len(vars(cls))))
+            self._share([(cls, name) for name in places.attributes_of(cls)])
+        self._share(names)
         return number
 
     def _share(self, names: list[tuple[places.Place, str]]) -> None:
