@@ -35,13 +35,15 @@ PLACES = {
     "global_array": ("CELLS[0] = n", "CELLS[0]"),
     "helpers_global": ("STATE['n'] = n", "helper()"),
     "other_module": ("options.LEVEL = n", "options.LEVEL"),
+    "metadata": ("self.metadata['level'] = n", "self.metadata['level']"),
+    "own_spec": ("self.spec = self.part\n        self.spec.n = n", "self.spec.n"),
     "packages_module": ("game.rules.SPEED = n", "game.rules.SPEED"),
     "held_module": ("self.cfg = game.rules\n        self.cfg.SIZE = n", "self.cfg.SIZE"),
     "local_import": ("game.rules.WIND = n", "imports_late()"),
     "held_function": ("self.reader = helper\n        STATE['n'] = n", "self.reader()"),
     "decorated_function": ("STATE['n'] = n", "decorated()"),
     "cached_function": ("STATE['n'] = n", "cached()"),
-    "large_global": ("LARGE[5] = n if self.steps == 0 else LARGE[5]", "LARGE[5]"),
+    "large_global": ("LARGE[5] = n if self.steps < 0 else LARGE[5]", "LARGE[5]"),
 }
 ENVS = """
 import enum, functools, random, gymnasium as gym, numpy as np, options, game.rules
@@ -65,17 +67,16 @@ class Part:
         self.items = {}
 
 class Base(gym.Env):
-    maze, walls, door = 0, [0], 24
+    maze, walls, door, metadata = 0, [0], 24, {}
     action_space = gym.spaces.Discrete(1)
 
     def reset(self, *, seed=None, options=None):
-        self.array, self.part, self.steps = np.zeros(2), Part(), 0
-        self.write(seed)
+        self.array, self.part, self.steps = np.zeros(2), Part(), -1
+        self.step(seed)
         return 0, {}
 
     def step(self, action):
         self.steps += 1
-        self.write(action)
         return 0, 1.0, self.steps == 3, False, {}
 
     def render(self):
@@ -83,8 +84,9 @@ class Base(gym.Env):
 """ + "".join(
     f"""
 class In_{name}(Base):
-    def write(self, n):
+    def step(self, n):
         {write}
+        return super().step(n)
 
     def read(self):
         return {read}

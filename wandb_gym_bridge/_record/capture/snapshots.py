@@ -29,7 +29,7 @@ _SCALARS = frozenset(
     {int, float, bool, str, type(None), np.int64, np.float64, np.float32, np.bool_}
 )
 _PLAIN = _SCALARS | {tuple, list, dict, set, bytes}
-_STEADY = ("spec", "metadata", "action_space", "observation_space", "_np_random")
+_STEADY = ("spec", "action_space", "observation_space", "_np_random")  # if they are a library's
 _ATTRIBUTE_BYTES = 64
 
 Key = str | tuple[int, str]  # an attribute of the env, or a held place's number and a name there
@@ -126,7 +126,8 @@ class Snapshots(Capture):
         self._least = self._budget.changing_bytes[self._name] + 1
         for name in _STEADY:
             for owner in (env, *type(env).__mro__):
-                if type(value := vars(owner).get(name)) not in _SCALARS and places.is_data(value):
+                value = vars(owner).get(name)
+                if type(value).__module__.startswith(("gym.", "gymnasium.", "numpy.random")):
                     self._hold(value)
         self._hold_code(type(env))
         for value in list(vars(env).values()):
