@@ -22,7 +22,7 @@ from .modules import versions
 POSE = ("qpos", "mocap_pos", "mocap_quat", "site_xpos")
 # The model's arrays are kept at each step too. Its assets are large, so they are only compared as
 # an episode begins and ends, until an episode is seen to change them.
-ASSETS = ("flex", "hfield", "mesh", "skin", "tex")
+_ASSETS = ("flex", "hfield", "mesh", "skin", "tex")
 # No picture of a given pose depends on these, so a step may change them.
 _UNSEEN = re.compile(
     r"(_|[A-Z]_|map|name|actuator|dof|eq|key|numeric|pair|sensor|tree|bvh|oct)|"
@@ -86,7 +86,7 @@ class _Simulation:
         self._pose = [memoryview(a) for name in POSE if (a := getattr(self.data, name)).size]
         members = ((name, getattr(self.model, name)) for name in _seen_members())
         arrays = {name: a.data for name, a in members if type(a) is np.ndarray and a.size}
-        self.looks = tuple(n for n in arrays if n in changing or not n.startswith(ASSETS))
+        self.looks = tuple(n for n in arrays if n in changing or not n.startswith(_ASSETS))
         self._looks, self._assets = [arrays.pop(name) for name in self.looks], arrays
         self._joined, self._each = b"", (b"",) * len(self.looks)
 

@@ -10,13 +10,13 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from ..capture.poses import ASSETS
 from ..follow import apis
 from ..follow.apis.generic import View
 from ..trace import Draw, Look, Trace, Undrawable
 from . import cameras
 
 _WIDTH, _HEIGHT = 480, 360
+_READ_EACH_FRAME = ("body_", "cam_", "geom_", "light_", "site_", "tendon_", "mat_rgba")
 
 
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
@@ -65,8 +65,8 @@ class Scene:
         pose, looks, marks = state
         for name, content, before in zip(self._setup["looks"], looks, self._looks, strict=True):
             _fill(self.model, [name], content)
-            if content != before and name.startswith(ASSETS):
-                self._renderer = None  # it has copies of them
+            if content != before and not name.startswith(_READ_EACH_FRAME):
+                self._renderer = None  # it has copies of textures, meshes and the like
         self._looks = looks
         _fill(self.data, self._setup["pose"], pose)
         mujoco.mj_forward(self.model, self.data)
