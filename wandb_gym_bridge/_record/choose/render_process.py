@@ -81,7 +81,7 @@ class RenderJob:
 
 
 class RenderProcess:
-    """Renders `jobs` in their order. They must have the same `env`."""
+    """Renders `jobs` in their order. They must be of one env, with the same code."""
 
     def __init__(self, jobs: Sequence[RenderJob], look: Look, scratch: str, idle: bool) -> None:
         self.jobs, self.idle = list(jobs), idle  # those that are left
