@@ -170,6 +170,7 @@ def test_a_limit_that_no_wrapper_applies_is_told_by_its_length():
 
 
 def test_an_endless_episode_of_images_takes_bounded_memory():
+    walk(traced()[0])  # a run's first episode reads the sources of all these tests
     env, traces = traced(capture="actions")
     env.reset(options={"length": 400})
     image = np.ones((512, 512, 3), np.uint8)
