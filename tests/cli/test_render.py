@@ -176,6 +176,7 @@ def test_a_damaged_a_newer_and_another_users_file_are_named_and_skipped(train):
     [
         ("Walk-v0", "Walk-v0_step_5_return_6.mp4", [0, 1, 2]),  # actions
         ("Grid", "Grid_step_10_return_5.mp4", [18, 0, 6, 20, 5, 17]),  # snapshots
+        ("Ladder", "Ladder_step_3_return_3.mp4", [2, 4, 6, 8]),  # of a module that is kept with it
     ],
 )
 def test_a_folder_in_format_1_opens(env, name, frames):
