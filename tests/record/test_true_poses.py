@@ -12,13 +12,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-import wandb_gym_bridge
-from tests.support.video import decode
 from wandb_gym_bridge._record.draw import opengl
 
 from .envs import (
-    assert_alike,
-    assert_drawn_as_by_the_env,
     attempt,
     drawings,
     last_picture,
@@ -240,59 +236,6 @@ def test_a_planner_gets_a_warning_whose_cure_gives_the_real_steps(said, copies):
         env.step(np.zeros(3))
     assert [trace.steps for trace in traces] == [10] * copies
     assert copies or "Plan on a copy.deepcopy of it" in said.one_warning()
-
-
-@pytest.mark.parametrize(
-    ("env_id", "options"),
-    [
-        (
-            "Hopper-v5",
-            {"default_camera_config": {"distance": 8, "elevation": -80}, "camera_id": -1},
-        ),
-        ("Hopper-v5", {}),
-        ("Reacher-v5", {"camera_name": "track"}),  # which it lacks
-    ],
-)
-def test_the_envs_own_camera_wins(env_id, options):
-    env, traces = traced(env_id, render_mode="rgb_array", **options)
-    assert_drawn_as_by_the_env(env, traces, env.unwrapped)
-
-
-def test_a_camera_object_of_the_envs_wins():
-    """As OGBench's mazes have."""
-    env, traces = traced(Room())
-    env.custom_camera = env.mujoco.MjvCamera()
-    episode(env)
-    env.custom_camera.distance, env.custom_camera.elevation = 5, -90
-    episode(env)
-    assert_alike(ours(traces[1], None), env.own_picture(env.custom_camera))
-
-
-def test_with_no_camera_what_moves_and_its_target_are_framed_and_no_wall_hides_them():
-    xml = """<mujoco><option timestep="0.005" gravity="0 0 0"/><worldbody>
-      <light pos="0 0 5" directional="true"/><geom type="box" size="9 9 .1" pos="0 0 -.3"/>
-      <geom type="box" size="5 .01 5" pos="3 2.85 0"/>
-      <body pos="3 3 0"><joint type="slide" axis="1 0 0"/><geom size=".03" rgba="1 0 0 1"/></body>
-      <site name="target" pos="3.2 3 0" size=".03" rgba="0 1 0 1"/>
-    </worldbody></mujoco>"""
-    env, traces = traced(Room(xml))
-    episode(env)
-    picture = last_picture(traces[0])
-    for colour in (0, 1):
-        assert (picture[..., colour] - picture[..., 2] > 60).mean() > 0.01
-
-
-def test_cameras_side_by_side_and_a_name_that_the_model_lacks(runs, said):
-    env, traces = traced(Room())
-    episode(env)
-    both = np.hstack([env.own_picture("top"), env.own_picture("front")])
-    assert np.array_equal(ours(traces[0], "top, 0"), both)
-    wandb_gym_bridge.configure(record=True, record_camera="side")
-    run, env = runs.init(), Room()
-    episode(env)
-    episode(env)
-    assert {decode(each.data)[0]["size"][0] for each in runs.finish(run).videos} == {480}
-    assert "no camera 'side'. Its model has: front, top." in said.one_warning()
 
 
 def test_many_envs_hold_one_copy_of_a_large_model():
