@@ -10,6 +10,7 @@ import numpy as np
 from ..._core import files
 from ..._media import ffmpeg
 from ..._media.frames import FrameConverter
+from ..._media.one_colour import OneColour
 from ..._media.writer import VideoWriter
 from ..choose.render_process import Rendered
 from ..trace import USE_A_RECORDER, Look, Trace, Undrawable
@@ -32,7 +33,7 @@ def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
     # Counted back from the last step, which is the one that must be seen.
     shown = range(len(trace.states) - 1, -1, -stride)
     shown = shown[: None if is_whole else max(1, int(seconds * fps))][::-1]
-    convert, strip, looks, is_flat = FrameConverter(trace.name), None, set(), True
+    convert, strip, looks, colour = FrameConverter(trace.name), None, set(), OneColour()
     warnings: list[str] = []
     with (
         VideoWriter(str(path.parent), trace.name, fps, look.max_height) as video,
@@ -46,13 +47,13 @@ def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
                 raise _blank(trace, "its render() gave no image, window, figure or text")
             frame = convert(image)
             looks.add(zlib.crc32(frame.data))
-            is_flat = is_flat and bool((frame == frame[0, 0]).all())
+            colour.add(frame)
             frame = resized(frame, look.height)
             if look.has_strip:
                 strip = strip or Strip(trace, _title(trace), frame.shape[1])
                 frame = np.vstack([frame, strip.at(index)])
             video.add(frame)
-        if is_flat and len(looks) == 1:
+        if colour.frames and not colour.has_picture:
             raise _blank(trace, "every frame is one flat colour")
         is_frozen = trace.moved and len(looks) == 1 and video.frames >= _FROZEN_FRAMES
         while video.frames < MIN_SECONDS * fps:

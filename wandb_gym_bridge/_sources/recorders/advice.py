@@ -7,6 +7,7 @@ from typing import Any
 
 from ..._core import settings
 from ..._core.guard import warn
+from ..._media.one_colour import OneColour
 from ..._transport import status
 from . import adapters
 
@@ -14,31 +15,16 @@ HINT_BYTES = 500_000_000
 _LIBRARIES = ("gym.", "gymnasium.", "stable_baselines3.", "pettingzoo.")
 
 
-class OneColour:
-    """Finds a clip whose pixels are all the same. In any other, it reads one or two frames."""
-
-    def __init__(self) -> None:
-        self._pixel: Any = None
-        self._frames = 0
-        self._has_picture = False
-
-    def add(self, frame: Any) -> None:
-        numpy = sys.modules.get("numpy")
-        if not self._has_picture and numpy and isinstance(frame, numpy.ndarray) and frame.ndim > 1:
-            self._pixel = self._pixel if self._frames else frame[:1, :1].copy()
-            is_alike = frame.shape[2:] == self._pixel.shape[2:]
-            self._has_picture = not is_alike or bool((frame != self._pixel).any())
-            self._frames += 1
-
-    def warn(self, path: str) -> None:
-        if self._frames > 1 and not self._has_picture:
-            cure = "Check what render() returns."
-            if "mujoco" in sys.modules:
-                cure += " With MuJoCo, close no other env in this process while one records."
-            if "highway_env" in sys.modules and os.environ.get("SDL_VIDEODRIVER") == "dummy":
-                cure += " highway-env draws nothing under SDL_VIDEODRIVER=dummy: use offscreen."
-            message = f"{path} is one colour throughout, and is uploaded as it is. {cure}"
-            warn(message, topic="one colour")
+def check_colour(path: str, colour: OneColour) -> None:
+    if colour.frames > 1 and not colour.has_picture:
+        cure = "Check what render() returns."
+        if "mujoco" in sys.modules:
+            cure += " With MuJoCo, close no other env in this process while one records."
+        if "highway_env" in sys.modules and os.environ.get("SDL_VIDEODRIVER") == "dummy":
+            cure += " highway-env draws nothing under SDL_VIDEODRIVER=dummy: use offscreen."
+        warn(
+            f"{path} is one colour throughout, and is uploaded as it is. {cure}", topic="one colour"
+        )
 
 
 def may_stream(cls: type) -> bool:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from ..._core import files, patching, process_state, settings
 from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, retried_later, warn
+from ..._media.one_colour import OneColour
 from ..._transport import publishing, routing, status
 from . import advice, registry
 from .adapters import ClipEpisode, RecorderAdapter
@@ -89,7 +90,7 @@ class Recording:
         self._staged: publishing.Staged | None = None
         self._lock = threading.RLock()
         self._depth = 0
-        self._colour = advice.OneColour()
+        self._colour = OneColour()
         if routing.parent():  # a thread of ours may finish the clip, and it must import nothing
             _import_encoders()
 
@@ -161,7 +162,7 @@ class Recording:
             self._staged, self.phase = staged, Phase.STAGED
             status.count(self.target, number=not file)
             if staged:
-                self._colour.warn(self.path)
+                advice.check_colour(self.path, self._colour)
 
     def save_stream(self) -> None:
         file = None if self.stream is None else self.stream.finish()

@@ -11,6 +11,7 @@ from ..._core import files, patching, settings
 from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._core.patching import Function
+from ..._media.one_colour import OneColour
 from ..._transport import publishing, routing, status
 from ..._transport.status import Fact
 from . import advice, recordings, registry
@@ -227,10 +228,10 @@ def hook_save_video(module: ModuleType) -> None:
                 with guarded("deliver", filename):
                     status.note(status.Fact.RECORDER_MADE)
                     publishing.publish(Clip.named(os.path.abspath(filename), began=routing.now()))
-                    colour = advice.OneColour()
+                    colour = OneColour()
                     for frame in self.sequence if routing.target_for() else ():
                         colour.add(frame)
-                    colour.warn(filename)
+                    advice.check_colour(filename, colour)
             return result
 
     patching.replace(module, "ImageSequenceClip", ImageSequenceClip)
