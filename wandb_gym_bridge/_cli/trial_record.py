@@ -43,8 +43,9 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
     trace = traces[0]
     names = trace.setup["cameras"] if with_sheet and trace.capture == "poses" else []
     cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
+    episode = trace.packed()
     jobs = {
-        label: RenderJob(trace.packed(), trace.pieces, Look(camera, has_strip=False))
+        label: RenderJob(episode, trace.pieces, Look(camera, has_strip=False))
         for label, camera in cameras.items()
     }
     first, *_ = render_now(list(jobs.values()), Look())

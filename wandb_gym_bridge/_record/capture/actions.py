@@ -27,7 +27,7 @@ class Actions(Capture):
     def begin(self, env: Any, trace: Trace) -> bool:
         if not self._rate:
             pickling.dump(self._maker)  # so that one which does not pickle is known at once
-            modules.store(Trace(trace.name), type(env))  # before its files can be edited
+            modules.source_for(type(env))  # before its files can be edited
             self._rate, self._class = self.api.steps_per_second(env), type(env)
         trace.setup, trace.steps_per_second = self.api.after_reset(env, trace.setup), self._rate
         return True

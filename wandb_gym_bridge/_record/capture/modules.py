@@ -14,6 +14,7 @@ from typing import Any
 from ..._core import process_state
 from ..trace import Trace
 
+SCRIPT = ("__main__", "__mp_main__")  # the second in a spawned worker
 _INSTALLED = *map(sysconfig.get_path, ("stdlib", "platstdlib")), str(Path(__file__).parents[2])
 
 
@@ -37,15 +38,19 @@ class _Sources(process_state.PerRun):
 def is_users(module: str) -> bool:
     file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
     is_installed = not file or file.startswith(_INSTALLED) or "-packages" in file
-    return module in ("__main__", "__mp_main__") or not is_installed
+    return module in SCRIPT or not is_installed
+
+
+def source_for(cls: type) -> bytes:
+    """The user's modules, if that class has any of their code. The first call reads the files."""
+    is_needed = any(is_users(base.__module__) for base in cls.__mro__)
+    return process_state.of(_Sources).pickled if is_needed else b""
 
 
 def store(trace: Trace, cls: type) -> None:
     """What it takes to run an env of that class again."""
-    modules = [base.__module__ for base in cls.__mro__]
-    trace.versions = versions(modules)
-    if any(map(is_users, modules)):
-        trace.sources = trace.store(process_state.of(_Sources).pickled)
+    trace.versions = versions(base.__module__ for base in cls.__mro__)
+    trace.sources = trace.store(source_for(cls))
 
 
 def versions(modules: Iterable[str]) -> dict[str, str]:

@@ -15,6 +15,7 @@ import cloudpickle
 
 from ..follow import apis
 from ..trace import Trace
+from .modules import SCRIPT
 
 Refer = Callable[[Any], Any]  # gives what stands for an object in a pickle, or None; or the reverse
 Stored = tuple[list[str], list[list[str]]]  # the pieces of a pickle, and those of each large array
@@ -59,7 +60,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             is_ours = value.__globals__.get("__name__", "").startswith(_PACKAGE)
             if is_ours and "__wrapped__" in vars(value):
                 return operator.getitem, ((value.__wrapped__,), 0)  # without our patch
-        elif hasattr(kind, "cache_info") and value.__module__ in ("__main__", "__mp_main__"):
+        elif hasattr(kind, "cache_info") and value.__module__ in SCRIPT:
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
         elif library == "numpy":
             return NotImplemented

@@ -106,7 +106,7 @@ class KeptEpisodes:
         while stretches := self._all():
             pieces = self._pieces()
             extra = pieces.difference(*self._models.values())
-            size = sum(self._sizes[each.id] for each in self.episodes())
+            size = sum(map(self._size_of, stretches))
             size += sum(self._piece_sizes.get(name, 0) for name in extra)
             # A model's own pieces count too, unless they would leave the episodes little room.
             files = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)

@@ -5,7 +5,6 @@ import importlib
 import json
 import os
 import pickle
-import platform
 import sys
 import threading
 import traceback
@@ -93,17 +92,13 @@ def _explain(episode: Episode, error: Exception) -> str:
 
 def _mismatch(episode: Episode) -> str:
     """A sentence on the libraries that are not as they were when the episode ran."""
+    for module in episode.versions.keys() - {"python"}:
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    here = modules.versions(episode.versions)
     changed = [
         f"{module} {then} (here: {now})"
         for module, then in episode.versions.items()
-        if (now := _version(module)) != then
+        if (now := here.get(module, "none")) != then
     ]
     return f"It ran with {', '.join(changed)}. Render it with those versions." if changed else ""
-
-
-def _version(module: str) -> str:
-    if module == "python":
-        return ".".join(platform.python_version_tuple()[:2])
-    with contextlib.suppress(Exception):
-        return str(importlib.import_module(module).__version__)
-    return "none"
