@@ -20,6 +20,8 @@ from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.trace import Look, Trace
 
+STRIP_HEIGHT = 124  # with a title of up to three lines
+
 
 class Walk(gym.Env):
     """Pays each action as its reward. `options` give an episode's length, or a fault at a step."""

@@ -122,7 +122,7 @@ def test_robosuites_picture_is_its_frontview_and_it_tells_success():
 def test_safety_gymnasiums_picture_has_its_hazards_and_its_caption_the_cost():
     env, costs = safety(render_mode="rgb_array", camera_name="fixedfar"), []
     task = env.unwrapped.task
-    task.render_conf.lidar_markers = False  # as docs/record.md says, we do not draw them
+    task.render_conf.lidar_markers = False  # as docs/captures.md says, we do not draw them
 
     def step(env):
         plain(task.model)

@@ -6,9 +6,10 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._record.draw import opengl, strip
+from wandb_gym_bridge._record.draw import opengl
 
 from .envs import (
+    STRIP_HEIGHT,
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
     attempt,
@@ -135,7 +136,7 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
     for upload in videos:
         meta, frames = decode(upload.data)
         assert (meta["codec"], meta["pix_fmt"][:7], meta["fps"]) == ("h264", "yuv420p", fps)
-        first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+        first, last = (frame[:-STRIP_HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
         assert (np.abs(first - last) > 40).sum() > 100
 
 

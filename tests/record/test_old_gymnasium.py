@@ -6,9 +6,8 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._record.draw import strip
 
-from .envs import assert_training_is_unchanged, play, replayed
+from .envs import STRIP_HEIGHT, assert_training_is_unchanged, play, replayed
 
 pytestmark = pytest.mark.needs("gymnasium<1")
 
@@ -21,7 +20,7 @@ def test_atari_through_shimmy(runs):
     play(env)
     (upload,) = runs.finish(run).videos
     meta, frames = decode(upload.data)
-    first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+    first, last = (frame[:-STRIP_HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
     assert meta["fps"] == 15
     assert (np.abs(first - last) > 40).sum() > 100
 

@@ -14,7 +14,7 @@ from tests.support.scripts import wait_until
 from tests.support.video import decode
 from wandb_gym_bridge._record.draw import strip
 
-from .envs import Grid, Walk, by_key, play, returns, shown, walk
+from .envs import STRIP_HEIGHT, Grid, Walk, by_key, play, returns, shown, walk
 
 once = pytest.mark.once
 
@@ -83,7 +83,7 @@ def test_videos_arrive_during_the_run_window_by_window(runs, recording):
     parts = "env step 3 (return 6), env step 9 (return 3), env step 15 (return 15)"
     assert progress.caption == f"Walk-v0, side by side: {parts}"
     last = decode(progress.data)[1][-1]
-    assert last.shape == (strip.MIN_WIDTH + strip.HEIGHT, 3 * (strip.MIN_WIDTH + 4), 3)
+    assert last.shape == (strip.MIN_WIDTH + STRIP_HEIGHT, 3 * (strip.MIN_WIDTH + 4), 3)
     assert last[100, 100 :: strip.MIN_WIDTH, 0] == pytest.approx([30] * 3, abs=4)
 
 

@@ -11,7 +11,7 @@ from wandb_gym_bridge._record.follow.apis import batched_cartpole
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.trace import Differed, Look, Trace
 
-from .envs import attempt, play, replayed, shown, trace_of, traced, walk
+from .envs import STRIP_HEIGHT, attempt, play, replayed, shown, trace_of, traced, walk
 
 
 def render_trace(trace):
@@ -63,7 +63,7 @@ def test_the_strip_draws_a_lone_reward_and_a_moving_cursor():
 
 def test_the_strip_is_under_the_picture():
     _, frames = decode(render_trace(trace_of(length=4))[1])
-    assert frames[0].shape == (strip.MIN_WIDTH + strip.HEIGHT, strip.MIN_WIDTH, 3)
+    assert frames[0].shape == (strip.MIN_WIDTH + STRIP_HEIGHT, strip.MIN_WIDTH, 3)
     cursors = [frame[-20].mean(axis=1).argmax() for frame in frames[:5]]
     assert cursors == pytest.approx(np.linspace(6, 314, 5), abs=3)
 

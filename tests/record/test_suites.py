@@ -6,9 +6,14 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._record.draw import strip
 
-from .envs import assert_drawn_as_by_the_env, assert_training_is_unchanged, play, traced
+from .envs import (
+    STRIP_HEIGHT,
+    assert_drawn_as_by_the_env,
+    assert_training_is_unchanged,
+    play,
+    traced,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the suites' own, about their spaces
 
@@ -63,7 +68,7 @@ def test_a_video_arrives_and_plays_in_real_time(runs, env_id, options, rate):
     (upload,) = runs.finish(run).videos
     meta, frames = decode(upload.data)
     assert len(frames) / meta["fps"] == pytest.approx(steps / rate, abs=1.1 / meta["fps"])
-    first, last = (frame[: -strip.HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
+    first, last = (frame[:-STRIP_HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
     assert (np.abs(first - last) > 40).sum() > 100
     assert ("succeed" in upload.caption) == any(word in env_id for word in ("Fetch", "MT1"))
 

@@ -82,7 +82,9 @@ class Room(gym.Env):
 
     def own_picture(self, camera="front"):
         gc.collect()
-        self.model.light_castshadow[:] = self.model.mat_reflectance[:] = 0  # as docs/record.md says
+        self.model.light_castshadow[:] = self.model.mat_reflectance[:] = (
+            0  # as docs/captures.md says
+        )
         with self.mujoco.Renderer(self.model, 90, 120) as renderer:
             renderer.update_scene(self.physics, camera)
             return renderer.render()

@@ -12,7 +12,6 @@ from ..trace import Trace
 MIN_WIDTH = 320  # a narrower picture is enlarged, so that the text fits
 _MAX_WIDTH = 1024
 _LINE, _PLOT = 20, 60
-HEIGHT = 3 * _LINE + 4 + _PLOT  # with a title of up to three lines
 _MARGIN, _TOP, _BOTTOM = 6, 22, _PLOT - 6
 _PAPER, _AXIS, _AHEAD = (26, 28, 33), (60, 64, 72), (110, 116, 128)
 _PLAYED, _INK, _FAINT = (255, 190, 40), (240, 240, 240), (170, 175, 185)
