@@ -191,6 +191,16 @@ def test_a_change_that_lasts_one_step_is_shown_at_that_step(frozen_heap):
     assert {"light_active", "cam_fovy", "site_pos", *WHOLE_NUMBERS} < seen
 
 
+def test_shadows_and_reflections_are_drawn_only_where_no_training_waits():
+    xml = XML.replace('castshadow="false"', "").replace('texture="b"/>', 'reflectance="1"/>')
+    env, traces = traced(Room(xml))
+    episode(env)
+    plain = env.own_picture()
+    assert np.array_equal(ours(traces[0]), plain)
+    slow = last_picture(traces[0], cameras="front", height=90, is_unhurried=True)
+    assert not np.array_equal(slow, plain)
+
+
 def test_a_small_change_to_a_large_terrain_is_not_shown_before_it_was_made():
     env, traces = traced(Room(XML.replace('nrow="4" ncol="4"', 'nrow="200" ncol="200"')))
     episode(env, in_step=lambda model: model.hfield_data.__setitem__(20_100, 1))

@@ -32,6 +32,8 @@ def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
 
     def draw(state: Any) -> Any:
         scene.place(state)
+        if not look.is_unhurried:  # without a GPU, these are nine tenths of a frame's cost
+            scene.model.light_castshadow[:] = scene.model.mat_reflectance[:] = 0
         return np.hstack([scene.picture(camera()) for camera in chosen])
 
     return (functools.partial(draw, state) for state in trace.states)
@@ -80,8 +82,6 @@ class Scene:
             width, height = round(width * look.height / height), look.height
         model.vis.global_.offwidth, model.vis.global_.offheight = width, height
         model.vis.quality.offsamples = 4 * look.is_unhurried
-        if not look.is_unhurried:  # without a GPU, these are nine tenths of a frame's cost
-            model.light_castshadow[:] = model.mat_reflectance[:] = 0
 
     def picture(self, camera: Any) -> Any:
         if self._renderer is None:
