@@ -1,7 +1,10 @@
 """Which view of a MuJoCo model a video has."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import wandb_gym_bridge
 from tests.support.video import decode
@@ -63,3 +66,15 @@ def test_cameras_side_by_side_and_a_name_that_the_model_lacks(runs, said):
     episode(env)
     assert {decode(each.data)[0]["size"][0] for each in runs.finish(run).videos} == {480}
     assert "no camera 'side'. Its model has: front, top." in said.one_warning()
+
+
+def test_the_doctors_sheet_has_the_envs_own_view_ours_and_each_camera(scripts):
+    said = scripts.python("-m", "wandb_gym_bridge", "doctor", "--env", "Hopper-v5").stdout
+    path = Path("Hopper-v5_views.png").absolute()
+    assert f"Its views are in {path}" in said
+    sheet = np.asarray(Image.open(path), int)
+    assert sheet.shape == (326, 3 * 400, 3)
+    own, default, track = np.hsplit(sheet[26:], 3)
+    assert own.std() > 20
+    assert np.abs(default - own).mean() < 15  # the env's has shadows and reflections
+    assert np.abs(default - track).mean() > 30  # the env has a free camera
