@@ -13,8 +13,8 @@ import wandb_gym_bridge
 from wandb_gym_bridge import _lifecycle
 from wandb_gym_bridge._core import guard, process_state
 from wandb_gym_bridge._delivery import session
-from wandb_gym_bridge._sources.recorders.recordings import Recordings
-from wandb_gym_bridge._transport.notices import NoticeWriter
+from wandb_gym_bridge._sources.recorders.recordings import by_writer
+from wandb_gym_bridge._transport.notices import notices
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -132,12 +132,12 @@ def said(monkeypatch, tmp_path):
     monkeypatch.setattr(guard.logger, "handlers", [said])
     monkeypatch.setattr(session, "say", said)
     guard.logger.setLevel(logging.DEBUG)
-    relay = process_state.of(NoticeWriter).relay  # Ray's tests share one job
+    relay = notices().relay  # Ray's tests share one job
     process_state.renew()
-    process_state.of(NoticeWriter).relay = relay
+    notices().relay = relay
     wandb_gym_bridge.install()
     yield said
-    for recording in list(process_state.of(Recordings).values()):
+    for recording in list(by_writer().values()):
         recording.release()
     assert not _lifecycle.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)

@@ -5,9 +5,9 @@ import os
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from . import _lifecycle
-from ._core import process_state, training_step
+from ._core import training_step
 from ._record.follow import discover
-from ._sources.watch import Watcher as _Watcher
+from ._sources.watch import watcher as _watcher
 
 _Env = TypeVar("_Env")
 
@@ -70,7 +70,7 @@ def watch(folder: str | os.PathLike[str]) -> None:
     Example:
         wandb_gym_bridge.watch("logs/videos")
     """
-    process_state.of(_Watcher).add(folder)
+    _watcher().add(folder)
     monitor()
 
 
@@ -130,7 +130,7 @@ def set_step(n: SupportsIndex) -> None:
         for step in range(1000):
             wandb_gym_bridge.set_step(step)
     """
-    progress = process_state.of(training_step.Progress)
+    progress = training_step.progress()
     progress.told = operator.index(n)
     progress.mark()
 

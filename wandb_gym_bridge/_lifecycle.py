@@ -17,9 +17,9 @@ from ._core.guard import guarded, warn
 from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
-from ._sources.watch import Watcher
+from ._sources.watch import watcher
 from ._transport import routing, status, tune, vector_envs, workers
-from ._transport.notices import NoticeWriter, address
+from ._transport.notices import address, notices
 from ._transport.status import PendingClip
 from ._wandb import hooks
 
@@ -37,8 +37,7 @@ class Runs:
         self.awaits_run = False  # in the launched process, until that starts one
 
 
-def runs() -> Runs:
-    return process_state.of(Runs)
+runs = process_state.part(Runs)
 
 
 def install() -> None:
@@ -70,7 +69,7 @@ def uninstall() -> None:
     end_all()
     release()
     recordings.finish_streams()  # or their stops would raise
-    process_state.renew(process_state.of(settings.Configured))
+    process_state.renew(settings.configured)
     for handler in (end_all, release, patching.deactivate):
         atexit.unregister(handler)
     patching.deactivate()
@@ -82,14 +81,14 @@ def launched(folders: list[str]) -> None:
         workers.follow_launcher()
         _expect_run()
         for folder in folders:
-            process_state.of(Watcher).add(folder)
+            watcher().add(folder)
 
 
 def configure(changes: Mapping[str, Any]) -> None:
     for session in runs().live:  # a clip that is finished goes by the settings of its time
         session.wait_for_clips()
     settings.update(changes)
-    process_state.of(NoticeWriter).post()
+    notices().post()
     if changes.get("record"):
         for session in runs().live:
             _monitor(session)
@@ -178,7 +177,7 @@ def _start(run: Any, predates_import: bool = False) -> Session:
 
     session = Session(run, predates_import)
     _set_live((*runs().live, session))
-    process_state.forget(job_end.LastExit)  # the script caught it, and went on
+    process_state.forget(job_end.last_exit)  # the script caught it, and went on
     job_end.call_first_at_exit(end_all)
     return session
 
@@ -186,8 +185,8 @@ def _start(run: Any, predates_import: bool = False) -> Session:
 def _monitor(session: Session) -> None:
     session.target.monitored = True
     session.target.wake()
-    process_state.of(NoticeWriter).post()
-    process_state.of(Watcher).start()
+    notices().post()
+    watcher().start()
     render_thread.start()
 
 
@@ -195,12 +194,12 @@ def _forget(session: Session) -> None:
     runs().unsent.append(session)
     routing.routes().last_run_ended = clock()
     _set_live(tuple(each for each in runs().live if each is not session))
-    status.sources().counts.pop(session.target.outbox.folder, None)
-    process_state.of(NoticeWriter).post()
+    status.counts().pop(session.target.outbox.folder, None)
+    notices().post()
     if any(target.monitored for target in routing.routes().targets):
-        process_state.of(Watcher).start()
+        watcher().start()
     if not runs().live:
-        process_state.forget(process_state.PerRun)
+        process_state.forget(*process_state.PER_RUN)
 
 
 def _set_live(sessions: tuple[Session, ...]) -> None:
@@ -265,7 +264,7 @@ def _hook_wandb(wandb: ModuleType) -> None:
 def _after_fork() -> None:
     """The runs, recordings and workers are the parent's, not ours."""
     # Kept, because a lock that is finalized here would be released for the parent too.
-    _inherited.append(process_state.renew(process_state.of(settings.Configured)))
+    _inherited.append(process_state.renew(settings.configured))
     workers.after_fork()
 
 

@@ -11,10 +11,10 @@ from typing import Any
 import ray
 
 from . import _lifecycle
-from ._core import job_end, patching, process_state
+from ._core import job_end, patching
 from ._core.clip import Origin
 from ._core.guard import guarded, warn
-from ._transport.notices import NoticeWriter
+from ._transport.notices import notices
 from ._transport.ray_relay import RayChild, RelayReader
 from ._transport.workers import Link
 
@@ -43,7 +43,7 @@ def init(*args: Any, runtime_env: dict[str, Any] | None = None, **kwargs: Any) -
         wandb_gym_bridge.ray.init(num_cpus=4)
         wandb.init(monitor_gym=True)
     """
-    writer = process_state.of(NoticeWriter)
+    writer = notices()
     if ray.is_initialized():  # Ray raises, or ignores the call
         if not writer.relay:
             warn(
@@ -96,9 +96,9 @@ def _obstacle(address: str | None, environment: dict[str, Any]) -> str | None:
 
 
 def _close(*_args: Any, **_kwargs: Any) -> None:
-    if process_state.of(NoticeWriter).relay:
+    if notices().relay:
         _lifecycle.collect(lambda report: report["remote"])
-        process_state.of(NoticeWriter).relay = None
+        notices().relay = None
 
 
 def _setup_hook(name: str, theirs: Callable[[], Any] | str | None) -> Callable[[], None]:

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from wandb_gym_bridge import set_step
-from wandb_gym_bridge._core import process_state, training_step
+from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._core.clip import clock
 
 
 @pytest.fixture
 def progress():
-    return process_state.of(training_step.Progress)
+    return training_step.progress()
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ from click.testing import CliRunner
 
 from wandb_gym_bridge import configure, log_video, watch
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._media import ffmpeg, probe
-from wandb_gym_bridge._sources.watch import Watcher
+from wandb_gym_bridge._sources.watch import watcher
 
 from ..support.browser import console_line
 from ..support.envs import Tiny, record
@@ -48,7 +47,7 @@ def encode(path, options=()):
 
 def settle():
     for _ in range(2):
-        process_state.of(Watcher).scan()
+        watcher().scan()
 
 
 def test_every_format_goes_up_playable_and_the_users_file_is_untouched(runs, run):

@@ -4,9 +4,8 @@ import math
 from pathlib import Path
 
 import wandb_gym_bridge
-from wandb_gym_bridge._core import process_state
+from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._core.clip import Origin
-from wandb_gym_bridge._core.training_step import Progress
 from wandb_gym_bridge._record import slice as slices
 from wandb_gym_bridge._record.choose.windows import EpisodeSelector
 from wandb_gym_bridge._record.follow.slicing import SliceWriter
@@ -25,7 +24,7 @@ class Job:
         outbox = Outbox.new(".", "project/id")
         self.folder = Path(f"episodes-{outbox.folder[-8:]}").absolute()
         target = Target(outbox, Origin.here(), str(self.folder))
-        self.chosen, self.episodes, self.progress = [], 0, process_state.of(Progress)
+        self.chosen, self.episodes, self.progress = [], 0, training_step.progress()
         self.workers = [_ByHand(target) for _ in range(workers)]
         self.selector = EpisodeSelector(target, lambda *pair: self.chosen.append(pair))
 

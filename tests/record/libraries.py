@@ -7,8 +7,7 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import frame
-from wandb_gym_bridge._core import process_state
-from wandb_gym_bridge._record.follow.tracker import Trackers
+from wandb_gym_bridge._record.follow.tracker import trackers
 
 
 class Plain:
@@ -145,4 +144,4 @@ def first_episode(number):
     _, make, play_episode = libraries.args[1][number].values
     env = make()
     play_episode(env, np.random.default_rng(0), True)
-    print([each.name for each in process_state.of(Trackers).values() if each.trace])
+    print([each.name for each in trackers().values() if each.trace])

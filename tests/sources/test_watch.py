@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from wandb_gym_bridge import configure, watch
-from wandb_gym_bridge._core import process_state
 from wandb_gym_bridge._sources import watch as folders
 
 from ..support.clips import deliver
@@ -30,8 +29,8 @@ def write(name, data):
 
 
 def settle():
-    process_state.of(folders.Watcher).scan()
-    process_state.of(folders.Watcher).scan()
+    folders.watcher().scan()
+    folders.watcher().scan()
 
 
 def contents(stored):

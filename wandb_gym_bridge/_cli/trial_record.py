@@ -39,7 +39,7 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
             break
     tracker.stop()
     if not traces:
-        raise RuntimeError(status.sources().facts.get(status.Fact.REPLAY, "no episode was kept"))
+        raise RuntimeError(status.facts().get(status.Fact.REPLAY, "no episode was kept"))
     trace = traces[0]
     names = trace.setup["cameras"] if with_sheet and trace.capture == "poses" else []
     cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}

@@ -33,12 +33,8 @@ class Output:
         self.forward: Callable[[str, str], bool] = lambda _message, _topic: False
 
 
-class _Topics(set[str], process_state.PerRun):
-    """Those that have had their warning."""
-
-
-def output() -> Output:
-    return process_state.of(Output)
+output = process_state.part(Output)
+_warned = process_state.part(set[str], per_run=True)  # the topics that have had their warning
 
 
 def say(message: str, *, warning: bool = False) -> None:
@@ -67,9 +63,9 @@ def _print_plainly(message: str, warning: bool) -> None:
 
 def warn(message: str, *, topic: str | None = None) -> None:
     """Warn once per run about `topic`, which by default is the message itself."""
-    topic, said = topic or message, process_state.of(_Topics)
-    if not output().forward(message, topic) and topic not in said:
-        said.add(topic)
+    topic = topic or message
+    if not output().forward(message, topic) and topic not in _warned():
+        _warned().add(topic)
         say(message, warning=True)
 
 

@@ -17,6 +17,9 @@ class LastExit:
     is_early = is_by_signal = False
 
 
+last_exit = process_state.part(LastExit)
+
+
 def hook() -> None:
     patching.wrap(sys, "exit", patching.before(_exiting, "follow sys.exit"))
 
@@ -34,7 +37,7 @@ def crash() -> BaseException | None:
 
 def is_early() -> bool:
     """Whether an error, a signal or an exit code other than 0 is ending the job."""
-    error, exited_early = _ending_exception(), process_state.of(LastExit).is_early
+    error, exited_early = _ending_exception(), last_exit().is_early
     if is_in_handler():
         return True
     if isinstance(error, SystemExit):
@@ -44,7 +47,7 @@ def is_early() -> bool:
 
 def is_by_signal() -> bool:
     """Whether a handler is ending the job, itself or through `sys.exit`."""
-    return is_in_handler() or process_state.of(LastExit).is_by_signal
+    return is_in_handler() or last_exit().is_by_signal
 
 
 def _ending_exception() -> BaseException | None:
@@ -64,7 +67,7 @@ def _is_control_flow(error: BaseException | None) -> bool:
 
 def _exiting(code: object = None) -> None:
     if threading.current_thread() is threading.main_thread():
-        last = process_state.of(LastExit)
+        last = last_exit()
         last.is_by_signal = is_in_handler()
         last.is_early = code not in (None, 0) or last.is_by_signal
 

@@ -1,31 +1,33 @@
 """All that the bridge knows of this process, so that a fork or an uninstall replaces it whole."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_parts: dict[type, Any] = {}
+_instances: dict[object, Any] = {}
+PER_RUN: list[object] = []  # the parts to forget when the last live run ends
 
 
-class PerRun:
-    """A part that is forgotten when the last live run ends, so the next run starts afresh."""
+def part(make: Callable[[], T], *, per_run: bool = False) -> Callable[[], T]:
+    """A function that gives this process's one instance, made when it is first asked for."""
+
+    def get() -> T:
+        instance: T = _instances[get] if get in _instances else _instances.setdefault(get, make())
+        return instance
+
+    if per_run:
+        PER_RUN.append(get)
+    return get
 
 
-def of(kind: type[T]) -> T:
-    """This process's one instance of `kind`, made when it is first asked for."""
-    part: T = _parts[kind] if kind in _parts else _parts.setdefault(kind, kind())
-    return part
-
-
-def renew(*kept: object) -> dict[type, Any]:
+def renew(*kept: Callable[[], object]) -> dict[object, Any]:
     """Start afresh, with only the parts given. Returns the old state."""
-    global _parts
-    old, _parts = _parts, {type(part): part for part in kept}
+    global _instances
+    old, _instances = _instances, {each: each() for each in kept}
     return old
 
 
-def forget(kind: type) -> None:
-    """Drop the instance of `kind`, and those of its subclasses."""
-    for each in list(_parts):
-        if issubclass(each, kind):
-            _parts.pop(each, None)
+def forget(*parts: object) -> None:
+    for each in parts:
+        _instances.pop(each, None)

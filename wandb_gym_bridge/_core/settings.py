@@ -165,10 +165,8 @@ class Settings:
 
 
 KINDS: dict[str, Kind] = {f.name: f.metadata["kind"] for f in dataclasses.fields(Settings)}
-
-
-class Configured(dict[str, Any]):
-    """What `configure` was given, here or in the run's process."""
+# What `configure` was given, here or in the run's process.
+configured = process_state.part(dict[str, Any])
 
 
 def variable(name: str) -> str:
@@ -179,7 +177,7 @@ def chosen() -> dict[str, Any]:
     """The settings that the user gave, in either way."""
     texts = {name: os.environ.get(variable(name), "").strip() for name in KINDS}
     values = {name: _from_variable(name, text) for name, text in texts.items() if text}
-    return {**values, **process_state.of(Configured)}
+    return {**values, **configured()}
 
 
 def current() -> Settings:
@@ -192,7 +190,7 @@ def is_on(switch: str) -> bool:
 
     def read(name: str) -> Any:
         text = os.environ.get(variable(name), "").strip()
-        return process_state.of(Configured).get(name, text and _from_variable(name, text))
+        return configured().get(name, text and _from_variable(name, text))
 
     return bool(read(switch) and not read("disabled"))
 
@@ -205,7 +203,7 @@ def update(changes: Mapping[str, Any]) -> None:
         if value is not None:
             KINDS[name].check(name, value)
     # Through text, a numpy number becomes a plain one, which workers can be sent as JSON.
-    process_state.of(Configured).update(
+    configured().update(
         {k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()}
     )
 

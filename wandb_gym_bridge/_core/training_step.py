@@ -25,7 +25,7 @@ class _Mark(NamedTuple):
     step: int
 
 
-class Progress(process_state.PerRun):
+class Progress:
     def __init__(self) -> None:
         self.told: int | None = None  # by `set_step`
         self.model: Callable[[], Any] = _no_model
@@ -95,6 +95,9 @@ class Progress(process_state.PerRun):
         return None if counts_epochs else step
 
 
+progress = process_state.part(Progress, per_run=True)
+
+
 def _extended(marks: list[_Mark], mark: _Mark) -> list[_Mark]:
     """Older ones are dropped from a copy, as other threads search the list unlocked."""
     marks.append(mark)
@@ -113,10 +116,9 @@ def hook() -> None:
 
 
 def logged(step: Any) -> None:
-    progress = process_state.of(Progress)
-    if (whole := _whole_number(step)) is not None and whole != progress.logged:
-        progress.logged = whole
-        progress.mark()
+    if (whole := _whole_number(step)) is not None and whole != progress().logged:
+        progress().logged = whole
+        progress().mark()
 
 
 def _whole_number(value: Any) -> int | None:
@@ -138,13 +140,13 @@ def _hook_tensorboard(module: ModuleType) -> None:
 
 def _learning(_callback: Any, model: Any) -> None:
     if hasattr(model, "num_timesteps"):
-        process_state.of(Progress).model = weakref.ref(model)
+        progress().model = weakref.ref(model)
 
 
 def _event_added(_writer: Any, event: Any, step: Any = None, *_args: Any, **_kwargs: Any) -> None:
     """A trainer may log some tags by env step, and others by epoch or by gradient step."""
-    progress, step = process_state.of(Progress), _whole_number(step)
+    step = _whole_number(step)
     tag = event.summary.value[0].tag if event.summary.value else ""
-    if step is not None and (tag == progress.leading_tag or step >= (progress.logged or 0)):
-        progress.leading_tag = tag
+    if step is not None and (tag == progress().leading_tag or step >= (progress().logged or 0)):
+        progress().leading_tag = tag
         logged(step)

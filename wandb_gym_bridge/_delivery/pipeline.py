@@ -7,11 +7,11 @@ import time
 from collections import Counter, deque
 from typing import Any
 
-from .._core import process_state, settings, training_step
+from .._core import settings, training_step
 from .._core.budgets import Budgets
 from .._core.guard import guarded
 from .._transport import routing
-from .._transport.notices import NoticeWriter
+from .._transport.notices import notices
 from .._transport.outbox import Entry
 from .._transport.routing import Target
 from .._transport.status import LOST
@@ -63,7 +63,7 @@ class Pipeline:
         is_on = self._target.monitored and self._target in routing.live_targets()
         if is_on or os.path.isdir(self._target.outbox.folder):
             self.outboxes.claim()
-        process_state.of(NoticeWriter).tend()
+        notices().tend()
         self.follow_calls()
         # The script's threads look at the outbox, then at this, then at the rows. So it is
         # set while a clip is between the other two, or while we write a row.
@@ -105,7 +105,7 @@ class Pipeline:
         with guarded("deliver", entry.clip.path) as attempt:
             if self.outboxes.inspect(entry):
                 if entry.clip.global_step is None and entry.ended is not None:
-                    step = process_state.of(training_step.Progress).at(entry.ended)
+                    step = training_step.progress().at(entry.ended)
                     entry.clip = dataclasses.replace(entry.clip, global_step=step)
                 self.uploader.queue += self.selection.offer(entry)
         self.missed[LOST] += attempt.failed

@@ -4,9 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
-from .._core import process_state
 from .._core.guard import warn
-from .._transport.notices import NoticeWriter
+from .._transport.notices import notices
 from .._transport.status import LOST, Fact, WorkerReport
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
@@ -41,9 +40,9 @@ class Workers:
         due = {clip_id for report, clip_id in self._awaited() if is_due(report)}
         if not due:
             return
-        notices, start = process_state.of(NoticeWriter), time.monotonic()
-        notices.due = [*notices.due, *due]
-        notices.post()
+        start = time.monotonic()
+        notices().due = [*notices().due, *due]
+        notices().post()
         while awaited := [pair for pair in self._awaited() if pair[1] in due]:
             waited = time.monotonic() - start
             for report, clip_id in awaited:
@@ -57,7 +56,7 @@ class Workers:
                     )
             time.sleep(0.02)
             catch_up()
-        notices.due = []
+        notices().due = []
 
     def _awaited(self) -> list[tuple[WorkerReport, str]]:
         """The report and the id of each recording that workers have open."""

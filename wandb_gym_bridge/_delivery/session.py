@@ -57,7 +57,7 @@ class Session:
 
     def missed(self) -> Counter[str]:
         """The clips that were lost or skipped, in any process, by reason."""
-        own = status.sources().counts[self.target.outbox.folder]
+        own = status.counts()[self.target.outbox.folder]
         return self.pipeline.missed + own + self.pipeline.workers.missed()
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -199,7 +199,7 @@ class Session:
         pipeline.uploader.delivered -= unsent
         kept = unsent.total() + pipeline.abandon()
         if self.target.monitored and not settings.current().quiet:
-            facts = {**status.sources().facts, **pipeline.workers.facts()}
+            facts = {**status.facts(), **pipeline.workers.facts()}
             counts = last_line.Counts(pipeline.uploader.delivered, self.missed(), kept)
             folder = os.path.join(self.run.dir, "media", "videos") if self.run.offline else None
             say(last_line.summarize(counts, facts, self._started, self.target.outbox.run, folder))

@@ -113,8 +113,8 @@ class Piece(bytearray):
     """Part of something large, such as a model. Unlike `bytes`, it can be referred to weakly."""
 
 
-class _Pieces(weakref.WeakValueDictionary[str, Piece]):
-    """By the hash of their content, so that all of a process's traces share them."""
+# By the hash of their content, so that all of a process's traces share them.
+_pieces = process_state.part(weakref.WeakValueDictionary[str, Piece])
 
 
 @dataclass(eq=False)
@@ -136,7 +136,7 @@ class Trace(Episode):
 
     def store(self, data: Any) -> list[str]:
         """Keep a large buffer as pieces. Returns their names, for `load`."""
-        names, known, view = [], process_state.of(_Pieces), memoryview(data).cast("B")
+        names, known, view = [], _pieces(), memoryview(data).cast("B")
         for start in range(0, len(view), PIECE_BYTES):
             part = view[start : start + PIECE_BYTES]
             names.append(name := xxhash.xxh3_128_hexdigest(part))

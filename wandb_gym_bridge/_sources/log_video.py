@@ -18,10 +18,7 @@ from .._media.writer import VideoWriter
 from .._transport import publishing, routing, status
 
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
-
-
-class _Numbers(itertools.count, process_state.PerRun):  # type: ignore[type-arg]
-    """Name the videos that have no file."""
+_numbers = process_state.part(itertools.count, per_run=True)  # name the videos that have no file
 
 
 def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | None) -> None:
@@ -34,7 +31,7 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
     if isinstance(video, bytes) or not isinstance(video, Iterable):
         raise TypeError(f"video must be a path, an array or frames, not {type(video).__name__}")
     frames = _frames_of_array(video) if hasattr(video, "shape") else _checked(video)
-    name = f"video-{next(process_state.of(_Numbers))}.mp4"
+    name = f"video-{next(_numbers())}.mp4"
     _encode(frames, float(fps), Clip(name, prefix="video", source="elsewhere", **known))
 
 

@@ -6,7 +6,7 @@ import threading
 import time
 from queue import Empty, SimpleQueue
 
-from .._core import files
+from .._core import files, process_state
 from .._core.clip import Clip, Origin, new_id
 from .._core.guard import guarded
 from .._media.probe import Unfit, probe
@@ -120,6 +120,9 @@ class Watcher:
                 with contextlib.suppress(OSError):  # it vanished
                     videos[_signature(entry.path)] = entry.path
         return videos
+
+
+watcher = process_state.part(Watcher)
 
 
 def _signature(path: str) -> Signature:

@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .._core import files, settings
+from .._core import files, process_state, settings
 from .._core.clip import clock, new_id
 from .._core.guard import guarded
 from . import routing
@@ -98,3 +98,6 @@ class NoticeWriter:
             if t.monitored
         ]
         return {"runs": runs, "settings": settings.chosen(), "finish": self.due, "now": clock()}
+
+
+notices = process_state.part(NoticeWriter)

@@ -14,10 +14,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .._core import process_state
+from .._core import training_step
 from .._core.clip import Clip, Origin, clock
 from .._core.guard import guarded, warn
-from .._core.training_step import Progress
 from .._media import probe
 from .routing import Target, explain_no_run, parent, routes, target_for
 from .status import LOST, count
@@ -91,7 +90,7 @@ def _placed(clip: Clip) -> Clip:
     """With where and when in the training this process is."""
     known: dict[str, Any] = {}
     if clip.source != "folder":
-        known["global_step"] = process_state.of(Progress).current()
+        known["global_step"] = training_step.progress().current()
     if way := routes().parent:
         known.update(process_rank=way.rank, worker=way.worker if parent() else None)
     missing = {name: value for name, value in known.items() if getattr(clip, name) is None}

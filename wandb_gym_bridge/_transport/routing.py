@@ -37,8 +37,7 @@ class Routes:
         self.last_run_ended = 0
 
 
-def routes() -> Routes:
-    return process_state.of(Routes)
+routes = process_state.part(Routes)
 
 
 def parent() -> Child | None:

@@ -37,7 +37,7 @@ class PendingClip(NamedTuple):
 
 
 class WorkerReport(TypedDict):
-    """A worker's `SourceState`, as it sends it to the run's process."""
+    """A worker's status, as it sends it to the run's process."""
 
     sender: str
     number: int  # a later report has a higher one
@@ -50,53 +50,39 @@ class WorkerReport(TypedDict):
     warnings: dict[str, str]  # by topic
 
 
-class SourceState:
-    def __init__(self) -> None:
-        self.pending: dict[str, PendingClip] = {}  # by the clip's id
-        self.counts: defaultdict[str, Counter[str]] = defaultdict(Counter)  # by outbox
-        self.lasting_facts: dict[Fact, str] = {}  # true of every run in this process
-
-    @property
-    def facts(self) -> dict[Fact, str]:
-        return process_state.of(_Facts)
-
-
-class _Facts(dict[Fact, str], process_state.PerRun):
-    def __init__(self) -> None:
-        super().__init__(sources().lasting_facts)
-
-
-def sources() -> SourceState:
-    return process_state.of(SourceState)
+pending = process_state.part(dict[str, PendingClip])  # by the clip's id
+counts = process_state.part(lambda: defaultdict[str, Counter[str]](Counter))  # by outbox
+lasting_facts = process_state.part(dict[Fact, str])  # true of every run in this process
+facts = process_state.part(lambda: lasting_facts().copy(), per_run=True)
 
 
 def count(target: Target | None, reason: str = LOST, number: int = 1) -> None:
     """Count clips that will not arrive: as lost, after a warning, or as skipped for `reason`."""
     if target and number:
-        sources().counts[target.outbox.folder][reason] += number
+        counts()[target.outbox.folder][reason] += number
         _report()
 
 
 def note(fact: Fact, detail: str = "") -> None:
-    if sources().facts.get(fact) != detail:
+    if facts().get(fact) != detail:
         if way := parent():
             way.target()  # so that, if the run is a new one, the last one's facts go first
-        sources().facts[fact] = detail
+        facts()[fact] = detail
         _report()
 
 
 def opened(clip_id: str, recording: PendingClip) -> None:
-    sources().pending[clip_id] = recording
+    pending()[clip_id] = recording
     _report()
 
 
 def closed(clip_id: str) -> None:
-    if sources().pending.pop(clip_id, None):
+    if pending().pop(clip_id, None):
         _report()
 
 
 def finish_pending(due: Callable[[str, PendingClip], bool]) -> None:
-    for clip_id, recording in sorted(sources().pending.copy().items(), key=lambda p: p[1].last):
+    for clip_id, recording in sorted(pending().copy().items(), key=lambda p: p[1].last):
         if due(clip_id, recording):
             with guarded("finish", recording.path):
                 recording.finish()

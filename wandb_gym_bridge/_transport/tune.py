@@ -5,7 +5,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from .._core import patching, process_state, settings
+from .._core import patching, settings
 
 
 def hook() -> None:
@@ -17,7 +17,7 @@ def adopt_settings() -> None:
     from ray.experimental import internal_kv
 
     if posted := internal_kv._internal_kv_get(_key()):
-        configured = process_state.of(settings.Configured)
+        configured = settings.configured()
         configured.update({**json.loads(posted), **configured})
 
 

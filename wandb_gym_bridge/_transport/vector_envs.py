@@ -4,9 +4,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from .._core import job_end, patching, process_state
+from .._core import job_end, patching, training_step
 from .._core.patching import Function
-from .._core.training_step import Progress
 from . import workers
 
 _SB3 = "stable_baselines3.common.vec_env.subproc_vec_env"
@@ -50,7 +49,7 @@ class Hooks:
 
 
 def _stepping(env: Any, *_args: Any, **_kwargs: Any) -> None:
-    process_state.of(Progress).count_vector_step(env.num_envs)
+    training_step.progress().count_vector_step(env.num_envs)
 
 
 def _wrap_init(original: Function) -> Function:

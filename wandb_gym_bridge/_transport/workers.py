@@ -21,7 +21,7 @@ from .._core.clip import Origin, clock, new_id
 from .._core.guard import guarded, output, retried_later
 from .._core.patching import Function
 from . import routing, status
-from .notices import Notice, NoticeWriter, address
+from .notices import Notice, address, notices
 from .outbox import Outbox
 from .routing import Target
 
@@ -76,7 +76,7 @@ class Child:
         return clock()
 
     def report(self) -> None:
-        """Tell the run's process what is in this one's `SourceState`."""
+        """Tell the run's process this one's status."""
         if not self._is_listening:
             self._is_listening = True
             self._begin_listening()
@@ -107,7 +107,7 @@ class Child:
     def _adopt(self, given: dict[str, Any]) -> None:
         changed = {k: v for k, v in given.items() if self._settings.get(k, ...) != v}
         self._settings = given
-        process_state.of(settings.Configured).update(changed)
+        settings.configured().update(changed)
 
     def _target(self, notice: Notice | None) -> Target | None:
         targets = [
@@ -122,7 +122,7 @@ class Child:
         target = routing.choose(targets, self.link.origin)
         if target and target.outbox.folder != self._last_outbox:
             if self._last_outbox:  # a worker may outlive its run
-                process_state.forget(process_state.PerRun)
+                process_state.forget(*process_state.PER_RUN)
             self._last_outbox = target.outbox.folder
         return target
 
@@ -130,16 +130,16 @@ class Child:
         """It holds totals, so one that cannot be written is made good by the next."""
         if target is None:
             return
-        number, folder, sources = next(self._numbers), target.outbox.folder, status.sources()
+        number, folder = next(self._numbers), target.outbox.folder
         report = status.WorkerReport(
             sender=self._sender,
             number=0,
             pid=os.getpid(),
             remote=self.is_remote,
-            recordings={key: each.path for key, each in sources.pending.copy().items()},
+            recordings={key: each.path for key, each in status.pending().copy().items()},
             finishing=self._finishing,
-            counts=dict(sources.counts[folder]),
-            facts={fact.value: detail for fact, detail in sources.facts.copy().items()},
+            counts=dict(status.counts()[folder]),
+            facts={fact.value: detail for fact, detail in status.facts().copy().items()},
             warnings=dict(self._warnings[folder]),
         )
         if self._sent != (folder, report):
@@ -167,14 +167,14 @@ class Child:
             time.sleep(self.poll_seconds)
             notice = self._refresh()
             due = notice["finish"] if notice else []
-            self._finishing = [key for key in due if key in status.sources().pending]
+            self._finishing = [key for key in due if key in status.pending()]
             self._report(self._target(notice))
             status.finish_pending(lambda key, _: key in self._finishing)
 
     def _leave(self) -> None:
         with guarded("hand over a worker's last videos"):
             if routing.parent() is self and self.target():
-                self._finishing = list(status.sources().pending)
+                self._finishing = list(status.pending())
                 self.report()
                 status.finish_pending(lambda _key, _recording: True)
                 self.report()
@@ -242,7 +242,7 @@ def follow_ranks() -> None:
     job = hashlib.sha256(os.fsencode(platform.node() + attempt)).hexdigest()[:24]
     # A child of the rank has these variables too, and must leave the rank's notice alone.
     if os.environ.setdefault(f"{_VARIABLE}_RANK_{job}", str(os.getpid())) == str(os.getpid()):
-        process_state.of(NoticeWriter).open(f"{job}-{os.environ['LOCAL_RANK']}")
+        notices().open(f"{job}-{os.environ['LOCAL_RANK']}")
     addresses = tuple(address(f"{job}-{rank}") for rank in range(size))
     join(Link(addresses, Origin(clock(), 0), {}, rank=int(os.environ["RANK"])))
 
@@ -255,7 +255,7 @@ def _link(worker: int | None = None) -> Link:
     """For a child of this process."""
     own = _own_link()
     addresses = (
-        process_state.of(NoticeWriter).open(),
+        notices().open(),
         *(own.addresses if own and routing.parent() else ()),
     )
     if own and worker is None:

@@ -9,11 +9,10 @@ from typing import Any
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from .._core import process_state, settings
+from .._core import settings, training_step
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
-from .._core.training_step import Progress
 from .._record.choose import render_thread
 from .._record.choose.render_process import RenderJob
 from .._record.choose.render_queue import RenderQueue
@@ -174,7 +173,7 @@ class VideoCallback(RLlibCallback):
         sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
         status.count(target, number=len(winners) - len(sent))
         name = f"iteration-{algorithm.iteration + evaluation}.mp4"  # evaluation precedes the count
-        step, jobs = process_state.of(Progress).current(), []
+        step, jobs = training_step.progress().current(), []
         for rank, episode in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if isinstance(episode, RenderJob):
                 episode.episode.global_step = step

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core import process_state, settings
+from .._core import settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
 from .._core.ranking import Extremes, Score
@@ -124,7 +124,7 @@ class RunnerRecorder:
 
     def answer(self, runner: Any, request: Request) -> Report:
         if self._index:
-            process_state.of(settings.Configured).update(request.settings)
+            settings.configured().update(request.settings)
         chosen = self._options.env_runner_indices
         self._on = request.on and (chosen is None or self._index in chosen)
         if not self._on:

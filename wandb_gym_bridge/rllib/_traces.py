@@ -11,9 +11,8 @@ from .._record.capture.base import NoCapture
 from .._record.follow import patches
 from .._record.follow.tracker import Sink
 
-
-class _Specs(weakref.WeakKeyDictionary[Any, Any]):
-    """Each simulator's own. RLlib overwrites it, if a function of the user's made the env."""
+# Each simulator's own. RLlib overwrites it, if a function of the user's made the env.
+_specs = process_state.part(weakref.WeakKeyDictionary[Any, Any])
 
 
 def prepare() -> None:
@@ -27,7 +26,7 @@ def attach(env: Any, index: int, sink: Sink) -> str:
     """From the sub-env's next reset. Returns why not, if it cannot be done."""
     if not hasattr(env, "envs") or isinstance(env.envs[index].unwrapped, MultiAgentEnv):
         return "replay=True needs sync sub-envs with one agent each."
-    spec = process_state.of(_Specs).get(env.envs[index].unwrapped)
+    spec = _specs().get(env.envs[index].unwrapped)
     try:
         patches.attach(env.envs[index], sink, spec)
     except NoCapture as why:
@@ -37,4 +36,4 @@ def attach(env: Any, index: int, sink: Sink) -> str:
 
 def _note_spec(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
     if spec := wrapper.unwrapped.spec:
-        process_state.of(_Specs).setdefault(wrapper.unwrapped, spec)
+        _specs().setdefault(wrapper.unwrapped, spec)

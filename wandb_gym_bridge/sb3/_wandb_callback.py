@@ -110,7 +110,7 @@ class WandbCallback(_StockCallback):
         if self._metrics:
             with guarded(_METRICS):
                 self._metrics.on_end(incomplete=self._episodes.supplied)
-        process_state.of(_Listeners).pop(self.model, None)
+        _listeners().pop(self.model, None)
         super()._on_training_end()
 
     def save_model(self) -> None:
@@ -151,19 +151,19 @@ class WandbCallback(_StockCallback):
             status.count(target, number=attempt.failed)
 
 
-class _Listeners(weakref.WeakKeyDictionary[Any, "weakref.WeakMethod[Callable[[Path], None]]"]):
-    """By model. Nothing is put on the model, as SB3 would save that too."""
+# By model. Nothing is put on the model, as SB3 would save that too.
+_listeners = process_state.part(weakref.WeakKeyDictionary[Any, weakref.WeakMethod[Any]])
 
 
 def _follow_saves(model: BaseAlgorithm, listener: Callable[[Path], None]) -> None:
     """Tell `listener` whenever the model is saved, by whichever callback."""
-    process_state.of(_Listeners)[model] = weakref.WeakMethod(listener)
+    _listeners()[model] = weakref.WeakMethod(listener)
     if patching.active:
         patching.wrap(BaseAlgorithm, "save", patching.after(_saved, "follow a saved model"))
 
 
 def _saved(model: BaseAlgorithm, path: Any, *_args: Any, **_kwargs: Any) -> None:
-    reference = process_state.of(_Listeners).get(model)
+    reference = _listeners().get(model)
     listener = reference() if reference else None
     if listener and isinstance(path, str | os.PathLike):  # else it is an open file
         listener(Path(path if Path(path).suffix else f"{path}.zip"))  # as SB3 names it

@@ -16,23 +16,23 @@ from ..trace import Trace
 
 SCRIPT = ("__main__", "__mp_main__")  # the second in a spawned worker
 _INSTALLED = *map(sysconfig.get_path, ("stdlib", "platstdlib")), str(Path(__file__).parents[2])
+# By name, each module's source when we first saw it. A reload gives it another spec.
+_read = process_state.part(dict[str, tuple[ModuleSpec, bytes]])
 
 
-class _Read(dict[str, tuple[ModuleSpec, bytes]]):
-    """By name, each module's source when we first saw it. A reload gives it another spec."""
+def _pickle_sources() -> bytes:
+    read = _read()
+    for name, module in sys.modules.copy().items():
+        # A lazy module is of another type, and would load if we looked into it.
+        spec = vars(module).get("__spec__") if type(module) is ModuleType else None
+        is_source = spec and spec.name == name and str(spec.origin).endswith(".py")
+        if spec and is_source and is_users(name) and read.get(name, [None])[0] is not spec:
+            with contextlib.suppress(OSError):
+                read[name] = spec, Path(str(spec.origin)).read_bytes()
+    return pickle.dumps({name: (read[name][0].origin, read[name][1]) for name in sorted(read)})
 
 
-class _Sources(process_state.PerRun):
-    def __init__(self) -> None:
-        read = process_state.of(_Read)
-        for name, module in sys.modules.copy().items():
-            # A lazy module is of another type, and would load if we looked into it.
-            spec = vars(module).get("__spec__") if type(module) is ModuleType else None
-            is_source = spec and spec.name == name and str(spec.origin).endswith(".py")
-            if spec and is_source and is_users(name) and read.get(name, [None])[0] is not spec:
-                with contextlib.suppress(OSError):
-                    read[name] = spec, Path(str(spec.origin)).read_bytes()
-        self.pickled = pickle.dumps({n: (read[n][0].origin, read[n][1]) for n in sorted(read)})
+_sources = process_state.part(_pickle_sources, per_run=True)
 
 
 def is_users(module: str) -> bool:
@@ -44,7 +44,7 @@ def is_users(module: str) -> bool:
 def source_for(cls: type) -> bytes:
     """The user's modules, if that class has any of their code. The first call reads the files."""
     is_needed = any(is_users(base.__module__) for base in cls.__mro__)
-    return process_state.of(_Sources).pickled if is_needed else b""
+    return _sources() if is_needed else b""
 
 
 def store(trace: Trace, cls: type) -> None:

@@ -34,10 +34,8 @@ _MAX_DEPTH, _MAX_OBJECTS = 5, 2000
 _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType)
 
 Path = tuple[str, ...]  # attributes, from an env
-
-
-class _Changing(dict[str, tuple[str, ...]]):
-    """By env name, the assets to keep at each step."""
+# By env name, the assets to keep at each step.
+_changing = process_state.part(dict[str, tuple[str, ...]])
 
 
 def find(env: Any, class_name: str = "MjData") -> list[Path]:
@@ -119,7 +117,7 @@ class Poses(Capture):
         self._has_marks = type(api).marks is not Api.marks
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        changing = process_state.of(_Changing).get(trace.name, ())
+        changing = _changing().get(trace.name, ())
         known = [(id(each.data), each.changing) for each in self._rivals]
         # Some envs compile a new model at each reset.
         if known != [(id(_follow(env, path)[-1]), changing) for path in self._paths]:
@@ -159,7 +157,7 @@ class Poses(Capture):
                     "step. Change it after the env's own reset."
                 )
             else:
-                process_state.of(_Changing)[trace.name] = (*simulation.changing, *changed)
+                _changing()[trace.name] = (*simulation.changing, *changed)
             explain(f"{why}, so that episode could not be shown as it was.")
             return False
         view = _view_of(env, simulation.path) if (env := self._env()) else self._view

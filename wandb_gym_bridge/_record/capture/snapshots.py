@@ -35,7 +35,7 @@ _ATTRIBUTE_BYTES = 64
 Key = str | tuple[int, str]  # an attribute of the env, or a held place's number and a name there
 
 
-class _Budget(TimeShare, process_state.PerRun):
+class _Budget(TimeShare):
     """For all the envs of a process. An episode is paid for as it begins, so that it can end."""
 
     def __init__(self) -> None:
@@ -46,6 +46,9 @@ class _Budget(TimeShare, process_state.PerRun):
         self.changing_bytes: Counter[str] = Counter()  # by name, the most that a step has changed
 
 
+_budget = process_state.part(_Budget, per_run=True)
+
+
 class Snapshots(Capture):
     """A state is the scalars, the arrays, and one pickle of the rest, which may share objects."""
 
@@ -53,7 +56,7 @@ class Snapshots(Capture):
     _is_tried = _is_taken = False
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        self._name, self._budget = trace.name, (budget := process_state.of(_Budget))
+        self._name, self._budget = trace.name, (budget := _budget())
         budget.seen[series := (trace.name, trace.is_evaluation)] += 1
         if budget.taken[series] and not budget.is_due():
             return False

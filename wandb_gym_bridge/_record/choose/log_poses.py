@@ -7,10 +7,9 @@ from typing import Any, SupportsFloat
 
 import numpy as np
 
-from ..._core import process_state, settings
+from ..._core import settings, training_step
 from ..._core.clip import Clip
 from ..._core.guard import guarded
-from ..._core.training_step import Progress
 from ..._media.frames import as_array
 from ..._transport import routing, status
 from ..capture.poses import store_model
@@ -50,7 +49,7 @@ def log_poses(
             trace.note = f"NaN or infinity from step {is_sound.argmin()}"
         view = View() if camera is None else View(camera=int(camera) if is_number else camera)
         store_model(trace, model, view, tuple(given))
-        trace.global_step = process_state.of(Progress).current()
+        trace.global_step = training_step.progress().current()
         look = Look(max_height=settings.current().max_height)
         job = RenderJob(trace.packed(), trace.pieces, look)
         render_thread.of(target).add(job, Clip(name, evaluation=False, key=key))

@@ -23,10 +23,7 @@ from .windows import EpisodeSelector
 
 POLL_SECONDS = 0.25
 _ACTION = "render episodes"
-
-
-class _Threads(dict[str, "RenderThread"]):
-    """By the folder of their run's outbox."""
+_threads = process_state.part(dict[str, "RenderThread"])  # by their run's outbox
 
 
 def start() -> None:
@@ -39,7 +36,7 @@ def start() -> None:
 
 
 def of(target: Target) -> RenderThread:
-    threads = process_state.of(_Threads)
+    threads = _threads()
     if target.outbox.folder not in threads:
         threads[target.outbox.folder] = RenderThread(target)
     return threads[target.outbox.folder]
@@ -107,7 +104,7 @@ class RenderThread:
                     selector.kept.tidy(self._queue.pieces_in_use())  # a kill may end the wait
             self._queue.finish(selector.show_progress if selector else lambda: None)
         finally:
-            process_state.of(_Threads).pop(self._target.outbox.folder, None)
+            _threads().pop(self._target.outbox.folder, None)
             status.closed(self._id)
             if selector:
                 selector.kept.close()
@@ -115,7 +112,7 @@ class RenderThread:
 
     def _explain(self, kept: int) -> None:
         """For the run's last line."""
-        if not status.sources().facts.get(Fact.REPLAY):
+        if not status.facts().get(Fact.REPLAY):
             status.note(Fact.REPLAY, discover.why_none())
         run = Path(self._target.episodes).parent
         if kept > self._queue.rendered or (kept and run.name.startswith("offline-")):

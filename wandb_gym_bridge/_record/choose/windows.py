@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from weakref import WeakSet
 
-from ..._core import process_state, settings
+from ..._core import settings, training_step
 from ..._core.clip import Clip
 from ..._core.training_step import Progress
 from ..._transport.routing import Target
@@ -100,7 +100,7 @@ class EpisodeSelector:
 
     def correct_steps(self) -> None:
         """Once a later step is logged, an episode's own is no longer an estimate."""
-        progress = process_state.of(Progress)
+        progress = training_step.progress()
         if not progress.marks or progress.marks[-1] is self._last_mark:
             return
         self._last_mark, changed = progress.marks[-1], []
@@ -125,7 +125,7 @@ class EpisodeSelector:
             self._add_to_window(slice_)
 
     def _place(self, episode: Episode) -> None:
-        progress, is_local = process_state.of(Progress), episode.pid == os.getpid()
+        progress, is_local = training_step.progress(), episode.pid == os.getpid()
         counted = episode.env_steps if is_local else progress.env_steps_at(episode.clock)
         if not is_local:
             phase.note_training(episode.name)

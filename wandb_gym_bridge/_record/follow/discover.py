@@ -20,10 +20,9 @@ _BATCHED = {
     "brax": _POSES,
     **dict.fromkeys(("envpool", "gymnax", "jumanji", "vmas", "pufferlib", "mani_skill"), _FRAMES),
 }
-
-
-class _Search:
-    is_done = False
+_bases: set[type] = set()  # those that were imported
+# Those that have no subclass which was defined while `record` was off.
+_searched = process_state.part(set[type])
 
 
 def hook() -> None:
@@ -36,12 +35,9 @@ def hook() -> None:
 
 def watch_classes() -> None:
     """Those defined while `record` was off. Later ones are watched as they are defined."""
-    search = process_state.of(_Search)
-    if not search.is_done and patching.active and settings.is_on("record"):
-        search.is_done = True
-        paths = (path.rpartition(".") for path in apis.BASES)
-        found = (getattr(sys.modules.get(module), name, None) for module, _, name in paths)
-        pending = [base for base in found if base]
+    if len(_searched()) < len(_bases) and patching.active and settings.is_on("record"):
+        pending = list(_bases - _searched())
+        _searched().update(pending)
         while pending:
             pending += type.__subclasses__(cls := pending.pop())
             _watch(cls)
@@ -94,10 +90,10 @@ def _base_hook(name: str) -> Any:
             if patching.active and settings.is_on("record"):
                 _watch(cls)
             else:
-                process_state.of(_Search).is_done = False
+                _searched().discard(base)
 
         patching.replace(base, "__init_subclass__", classmethod(defined))
-        process_state.of(_Search).is_done = False
+        _bases.add(base)
         watch_classes()
         if wrapper := getattr(module, "Wrapper", None):  # a variable may switch it on at any time
             made = patching.after(lambda *_, **__: watch_classes(), _ACTION)

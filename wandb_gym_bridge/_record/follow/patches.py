@@ -13,13 +13,13 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import patching, process_state, settings
+from ..._core import patching, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from ..capture import choice
 from . import apis
 from .slicing import RunSink
-from .tracker import EpisodeTracker, Sink, Trackers, guard
+from .tracker import EpisodeTracker, Sink, guard, trackers
 
 
 class _ThisThread(threading.local):
@@ -65,17 +65,17 @@ def _enter(env: Any, tracker: EpisodeTracker) -> EpisodeTracker:
     _wrap(type(env), "close", patching.before(_closing, "end the last episode"))
     weakref.finalize(env, _forget, id(env)).atexit = False
     _forget(id(env))
-    process_state.of(Trackers)[id(env)] = tracker
+    trackers()[id(env)] = tracker
     return tracker
 
 
 def _forget(key: int) -> None:
-    if tracker := process_state.of(Trackers).pop(key, None):
+    if tracker := trackers().pop(key, None):
         tracker.close()
 
 
 def _closing(env: Any, *_args: Any, **_kwargs: Any) -> None:
-    if tracker := process_state.of(Trackers).get(id(env)):
+    if tracker := trackers().get(id(env)):
         tracker.close()
 
 
@@ -86,7 +86,7 @@ def _is_env(value: Any) -> bool:
 
 
 def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
-    tracker = process_state.of(Trackers).get(id(env))
+    tracker = trackers().get(id(env))
     is_on = settings.is_on("record")
     if tracker and not is_on and isinstance(tracker.sink, RunSink):
         _forget(id(env))
@@ -113,7 +113,7 @@ def _reset(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
             tracker = _tracker_at_reset(env)
         elif _thread.inside is not env:
             _forget(id(env))  # or its episodes would be counted twice
-        elif (own := process_state.of(Trackers).get(id(env))) and own.trace:
+        elif (own := trackers().get(id(env))) and own.trace:
             own.resetting_step = own.trace.steps + 1
     if tracker is None or not tracker.before_reset(env, args, kwargs):
         return original(env, *args, **kwargs)
@@ -138,7 +138,7 @@ def _wrap_step(original: Function) -> Function:
 
 def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
     """Too hot for a guard around each part."""
-    tracker = process_state.of(Trackers).get(id(env))
+    tracker = trackers().get(id(env))
     if tracker is None or (trace := tracker.trace) is None or _thread.inside is not None:
         return original(env, *args, **kwargs)
     try:
@@ -177,7 +177,7 @@ def _wrap_wrapper_step(original: Function) -> Function:
 
 def _wrapper_stepped(wrapper: Any, result: Any) -> None:
     env = getattr(wrapper, "unwrapped", None)
-    tracker = process_state.of(Trackers).get(id(env))
+    tracker = trackers().get(id(env))
     if tracker and tracker.trace and tracker.trace.steps:
         try:
             step = tracker.api.read_values(result)

@@ -7,13 +7,11 @@ from types import FrameType
 from ..._core import process_state
 from ..._core.clip import words_in
 
-
-class _Trained(set[str], process_state.PerRun):
-    """The names of the envs that have had a training episode."""
+_trained = process_state.part(set[str], per_run=True)  # the envs that have had a training episode
 
 
 def note_training(name: str) -> None:
-    process_state.of(_Trained).add(name)
+    _trained().add(name)
 
 
 def is_evaluation(name: str) -> bool:
@@ -23,7 +21,7 @@ def is_evaluation(name: str) -> bool:
         frame = frame.f_back
     if frame is None:
         note_training(name)
-    return frame is not None and name in process_state.of(_Trained)
+    return frame is not None and name in _trained()
 
 
 @functools.lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from ..._core import process_state, settings
+from ..._core import process_state, settings, training_step
 from ..._core.budgets import TimeShare
 from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, warn
@@ -139,7 +139,7 @@ def _stamp(trace: Trace) -> None:
     if way := routing.routes().parent:
         trace.process_rank, trace.worker = way.rank, way.worker if routing.parent() else None
     if not routing.parent():
-        progress = process_state.of(Progress)
+        progress = training_step.progress()
         is_exact = progress.is_exact
         trace.global_step = progress.current() if is_exact else progress.on_curve(trace.env_steps)
         count_last_step(trace, progress)
@@ -156,17 +156,16 @@ def _own_folders() -> list[str]:
     return list(dict.fromkeys(map(os.path.abspath, own)))
 
 
-class _Writers(dict[str, SliceWriter]):
-    """By the folder of their run's outbox."""
+_writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox
 
 
 def flush(target: Target) -> None:
-    if writer := process_state.of(_Writers).get(target.outbox.folder):
+    if writer := _writers().get(target.outbox.folder):
         writer.flush()
 
 
 def close_all() -> None:
-    for writer in list(process_state.of(_Writers).values()):
+    for writer in list(_writers().values()):
         writer.close()
 
 
@@ -191,7 +190,7 @@ class RunSink:
             warn(_NOT_IN_RAY)
             status.note(status.Fact.REPLAY, _NOT_IN_RAY)
             return None
-        writers = process_state.of(_Writers)
+        writers = _writers()
         for folder in [folder for folder, each in writers.copy().items() if not each.is_open]:
             writers.pop(folder, None)
         if target.outbox.folder not in writers:

@@ -10,11 +10,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..._core import job_end, process_state, settings
+from ..._core import job_end, process_state, settings, training_step
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.success import success_of
-from ..._core.training_step import Progress
 from ..._transport import status
 from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain
@@ -34,12 +33,8 @@ class Sink(Protocol):
         """Called as an episode ends. To keep one that has states, call `seal` at once."""
 
 
-class Trackers(dict[int, "EpisodeTracker"]):
-    """By the id of their env."""
-
-
-class _EnvCounts(Counter[str], process_state.PerRun):
-    """By name."""
+trackers = process_state.part(dict[int, "EpisodeTracker"])  # by the id of their env
+_env_counts = process_state.part(Counter[str], per_run=True)  # by name
 
 
 def guard(name: str) -> guarded:
@@ -58,7 +53,7 @@ class EpisodeTracker:
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._id: str | None = None  # while the run's end has to stop us
-        self._counts: _EnvCounts | None = None
+        self._counts: Counter[str] | None = None
         self._named: str | None = None  # `record_envs`, when the captures were chosen
         self._longest = self._last_cut = 0
         self._last_failure = ""
@@ -67,9 +62,9 @@ class EpisodeTracker:
         """Returns whether the coming episode is followed."""
         try:
             self.end("cut")
-            is_new_run = self._counts is not process_state.of(_EnvCounts)
+            is_new_run = self._counts is not _env_counts()
             if is_new_run:
-                self._counts, self._episodes = process_state.of(_EnvCounts), 0
+                self._counts, self._episodes = _env_counts(), 0
                 self._index: int | None = None
             was_refused = self.captures == []
             if was_refused and (is_new_run or self._named != settings.current().record_envs):
@@ -189,7 +184,7 @@ class EpisodeTracker:
             ending, self._last_cut = "whole" if trace.success or is_limit else "cut", trace.steps
         trace.ending = ending
         trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
-        trace.envs = max(1, len(process_state.of(Trackers)))
+        trace.envs = max(1, len(trackers()))
         self.api.describe(trace)
         if ending == "failure" or (ending == "unfinished" and job_end.crash()):
             self._show_the_end(trace, self._capture)
@@ -204,7 +199,7 @@ class EpisodeTracker:
     def _end_with_run(self) -> None:
         opened, self._id = self._id, None
         self.stop()
-        if not any(each._id for each in list(process_state.of(Trackers).values())):
+        if not any(each._id for each in list(trackers().values())):
             slicing.close_all()
         status.closed(opened or "")  # only now, as the run's process waits for this
 
@@ -215,7 +210,7 @@ class EpisodeTracker:
         if self._index is None and self._counts is not None:
             self._index = self._counts[self.name]
             self._counts[self.name] += 1
-        self._progress = process_state.of(Progress)
+        self._progress = training_step.progress()
         trace.env_steps = self._progress.env_steps
         trace.is_evaluation = phase.is_evaluation(self.name)
         self._counted = int(not trace.is_evaluation)
@@ -230,7 +225,7 @@ class EpisodeTracker:
             except Exception as error:
                 self._drop_capture(error)
         # A replay needs its first steps. The others forget the older half when full.
-        share = PROCESS_BYTES // max(1, len(process_state.of(Trackers)))
+        share = PROCESS_BYTES // max(1, len(trackers()))
         self._half = min(MAX_BYTES, share) // 2
         room = MAX_BYTES if capture.replays else self._half
         self._room, self._older = room if is_taken else 0, 0

@@ -25,10 +25,7 @@ if TYPE_CHECKING:
 
 STEP_WAIT_SECONDS = 5.0
 FOLLOW = "follow a recorder"
-
-
-class Recordings(dict[int, "Recording"]):
-    """By the writer's id."""
+by_writer = process_state.part(dict[int, "Recording"])  # by the writer's id
 
 
 class Phase(enum.Enum):
@@ -39,7 +36,7 @@ class Phase(enum.Enum):
 
 
 def existing(writer: Any) -> Recording | None:
-    return process_state.of(Recordings).get(id(writer))
+    return by_writer().get(id(writer))
 
 
 def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
@@ -47,14 +44,14 @@ def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
     with guarded(FOLLOW):
         if patching.active and adapter.is_recording(writer):
             if not (existing(writer) or registry.know(writer).is_copy):
-                recording = process_state.of(Recordings)[id(writer)] = Recording(adapter, writer)
+                recording = by_writer()[id(writer)] = Recording(adapter, writer)
                 recording.belongs_to(writer)
             return existing(writer)
     return None
 
 
 def finish_streams() -> None:
-    for recording in list(process_state.of(Recordings).values()):
+    for recording in list(by_writer().values()):
         if recording.stream is not None:
             recording.finish()
 
@@ -177,8 +174,8 @@ class Recording:
         if self.phase is not Phase.STAGED:
             self.phase = Phase.DONE
         self._drop_stream()
-        if process_state.of(Recordings).get(self._key) is self:
-            del process_state.of(Recordings)[self._key]
+        if by_writer().get(self._key) is self:
+            del by_writer()[self._key]
 
     def finish(self, writer: Any = None) -> None:
         """End the clip before the recorder would. The recorder's errors are then ours."""

@@ -34,13 +34,12 @@ class Known:
         return self.inherited or self.original() is not None
 
 
-class RecorderRegistry(dict[int, Known]):
-    """By id, because a subclass may be unhashable."""
+_recorders = process_state.part(dict[int, Known])  # by id, as a subclass may be unhashable
 
 
 def know(recorder: Any, *, is_new: bool = False) -> Known:
     """One that we did not see being made, and that has a past, may be a planner's copy."""
-    recorders, key = process_state.of(RecorderRegistry), id(recorder)
+    recorders, key = _recorders(), id(recorder)
     if key in recorders and not is_new:
         return recorders[key]
     state = vars(recorder)
@@ -68,7 +67,7 @@ def _hook_vector_env(module: ModuleType) -> None:
 
 
 def _number_envs(vector_env: Any, *_args: Any, **_kwargs: Any) -> None:
-    envs, recorders = vector_env.envs, process_state.of(RecorderRegistry)
+    envs, recorders = vector_env.envs, _recorders()
     for index, env in enumerate(envs if len(envs) > 1 and recorders else ()):
         while env is not None:
             if id(env) in recorders:

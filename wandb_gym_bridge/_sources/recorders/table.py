@@ -102,7 +102,7 @@ def _hook_library(library: ModuleType) -> None:
             "or call wandb_gym_bridge.watch(folder)."
         )
         warn(message)
-        status.sources().lasting_facts[Fact.UNSUPPORTED] = message
+        status.lasting_facts()[Fact.UNSUPPORTED] = message
         status.note(Fact.UNSUPPORTED, message)
     for recorder, cls in found:
         if not isinstance(cls, str):

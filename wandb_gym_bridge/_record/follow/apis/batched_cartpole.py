@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import patching, process_state, settings
+from ...._core import patching, process_state, settings, training_step
 from ...._core.patching import Function
-from ...._core.training_step import Progress
 from ...capture.actions import Actions
 from ...observations import checksum
 from ...trace import Trace
@@ -59,7 +58,7 @@ class _BatchTracker:
     def stepped(self, env: Any, result: Any, action: Any) -> None:
         row = self._clock % self._size
         self._clock += 1
-        process_state.of(Progress).env_steps += env.num_envs - self._restarting.size
+        training_step.progress().env_steps += env.num_envs - self._restarting.size
         self._observations[row], self._rewards[row] = result[:2]
         self._actions[row] = action
         self._returns += result[1]
@@ -90,31 +89,30 @@ class _BatchTracker:
         trace.rewards = self._rewards[rows, cart].tolist()
         trace.steps, trace.episode_return = steps, float(self._returns[cart])
         trace.cause = "truncated" if steps == env.max_episode_steps else "terminated"
-        trace.env_index, trace.env_steps = cart, process_state.of(Progress).env_steps
+        trace.env_index, trace.env_steps = cart, training_step.progress().env_steps
         trace.envs = env.num_envs
         if settings.is_on("record") or not isinstance(self._sink, RunSink):
             self._sink.offer(trace, functools.partial(self._capture.seal, trace))
 
 
-class _Trackers(weakref.WeakKeyDictionary[Any, _BatchTracker]):
-    """By env."""
+_trackers = process_state.part(weakref.WeakKeyDictionary[Any, _BatchTracker])  # by env
 
 
 def attach(env: Any, sink: Sink) -> None:
     patching.wrap(type(env), "reset", _followed_by(_BatchTracker.was_reset))
     patching.wrap(type(env), "step", _followed_by(_BatchTracker.stepped))
-    process_state.of(_Trackers)[env] = _BatchTracker(env, sink)
+    _trackers()[env] = _BatchTracker(env, sink)
 
 
 def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
     def make_wrapper(original: Function) -> Function:
         def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
             result = original(env, *args, **kwargs)
-            if tracked := process_state.of(_Trackers).get(env):
+            if tracked := _trackers().get(env):
                 with guard(_NAME) as attempt:
                     observe(tracked, env, result, *args, *kwargs.values())
                 if attempt.failed:
-                    del process_state.of(_Trackers)[env]
+                    del _trackers()[env]
             return result
 
         return wrapper

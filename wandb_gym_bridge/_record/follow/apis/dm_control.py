@@ -9,14 +9,13 @@ from ...._core import patching, process_state
 from ...._core.patching import Function
 from .generic import Api, Step, View
 
-
-class _Names(weakref.WeakKeyDictionary[Any, str]):
-    """By env, as the suite's do not know which task they were loaded as."""
+# By env, as the suite's do not know which task they were loaded as.
+_names = process_state.part(weakref.WeakKeyDictionary[Any, str])
 
 
 class DmControl(Api):
     def name(self, env: Any, spec: Any) -> str:
-        return process_state.of(_Names).get(env) or type(env.task).__name__
+        return _names().get(env) or type(env.task).__name__
 
     def read_reset(self, env: Any, result: Any) -> Any:
         return result.observation
@@ -37,7 +36,7 @@ def hook_suite(suite: ModuleType) -> None:
     def wrap(original: Function) -> Function:
         def build_environment(domain_name: str, task_name: str, *args: Any, **kwargs: Any) -> Any:
             env = original(domain_name, task_name, *args, **kwargs)
-            process_state.of(_Names)[env] = f"{domain_name}-{task_name}"
+            _names()[env] = f"{domain_name}-{task_name}"
             return env
 
         return build_environment
