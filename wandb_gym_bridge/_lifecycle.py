@@ -59,7 +59,7 @@ def install() -> None:
         training_step.hook()
         workers.hook()
         tune.hook()
-        _vector_hooks.install()
+        vector_envs.hook(lambda pids: collect(lambda report: report["pid"] in pids))
         workers.follow_ranks()
 
 
@@ -269,6 +269,5 @@ def _after_fork() -> None:
 
 
 _inherited: list[object] = []
-_vector_hooks = vector_envs.Hooks(lambda pids: collect(lambda report: report["pid"] in pids))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=workers.before_fork, after_in_child=_after_fork)

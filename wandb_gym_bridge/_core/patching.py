@@ -10,6 +10,7 @@ import wrapt
 from .guard import guarded
 
 Function = Callable[..., Any]
+MakeWrapper = Callable[[Function], Function]
 
 _INHERITED = object()
 _patches: dict[tuple[object, str], tuple[object, object]] = {}  # -> original, replacement
@@ -24,7 +25,7 @@ def replace(owner: object, name: str, value: object) -> None:
     _patches[owner, name] = original, value
 
 
-def wrap(owner: object, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+def wrap(owner: object, name: str, make_wrapper: MakeWrapper) -> None:
     """Wrap a function, once. A plain function keeps bound methods picklable."""
     if (owner, name) not in _patches:
         original = getattr(owner, name)
@@ -36,42 +37,51 @@ def replacement(owner: object, name: str) -> object:
     return _patches.get((owner, name), (None, None))[1]
 
 
-def wrap_outermost(owner: object, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+def wrap_outermost(owner: object, name: str, make_wrapper: MakeWrapper) -> None:
     """Wrap again if someone has wrapped us since. For a wrapper that may run twice in a call."""
     if replacement(owner, name) is not vars(owner).get(name):
         _patches.pop((owner, name), None)
         wrap(owner, name, make_wrapper)
 
 
-def before(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
+def around(call: Function, *given: object) -> MakeWrapper:
+    """For `wrap`: leave each call to `call`, which gets the original, `given` and the arguments."""
+
+    def make_wrapper(original: Function) -> Function:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return call(original, *given, *args, **kwargs) if active else original(*args, **kwargs)
+
+        return wrapper
+
+    return make_wrapper
+
+
+def before(observe: Callable[..., None], action: str) -> MakeWrapper:
     """For `wrap`: call `observe`, guarded, with the arguments of each call, and then make it."""
 
-    def make_wrapper(original: Function) -> Function:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if active:
-                with guarded(action):
-                    observe(*args, **kwargs)
-            return original(*args, **kwargs)
+    def call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        with guarded(action):
+            observe(*args, **kwargs)
+        return original(*args, **kwargs)
 
-        return wrapper
-
-    return make_wrapper
+    return around(call)
 
 
-def after(observe: Callable[..., None], action: str) -> Callable[[Function], Function]:
+def after(observe: Callable[..., None], action: str) -> MakeWrapper:
     """For `wrap`: call `observe`, guarded, with the arguments of each call that returns."""
 
-    def make_wrapper(original: Function) -> Function:
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            result = original(*args, **kwargs)
-            if active:
-                with guarded(action):
-                    observe(*args, **kwargs)
-            return result
+    def call(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        result = original(*args, **kwargs)
+        with guarded(action):
+            observe(*args, **kwargs)
+        return result
 
-        return wrapper
+    return around(call)
 
-    return make_wrapper
+
+def wrap_when_imported(module: str, path: str, make_wrapper: MakeWrapper) -> None:
+    """`path` is that of a function or a method, such as "Pool.terminate"."""
+    when_imported(module, lambda found: wrap(*wrapt.resolve_path(found, path)[:2], make_wrapper))
 
 
 def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:

@@ -3,7 +3,6 @@
 import bisect
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from . import patching, process_state
@@ -11,6 +10,7 @@ from .clip import clock
 from .guard import guarded
 
 _ACTION = "follow the training step"
+_SB3_CALLBACKS = "stable_baselines3.common.callbacks"
 _MOST_ENV_STEPS = 10  # to one training step, which leaves room for frame skips and evaluation
 _MARKS = 20_000  # the least that are remembered
 
@@ -110,9 +110,11 @@ def _latest(marks: list[_Mark], time: int) -> _Mark | None:
 
 
 def hook() -> None:
-    patching.when_imported("stable_baselines3.common.callbacks", _hook_sb3)
-    patching.when_imported("torch.utils.tensorboard.writer", _hook_tensorboard)
-    patching.when_imported("tensorboardX.writer", _hook_tensorboard)
+    learning, adding = patching.after(_learning, _ACTION), patching.after(_event_added, _ACTION)
+    # Every `learn` calls this, even with no callback. Some have a `_setup_learn` of their own.
+    patching.wrap_when_imported(_SB3_CALLBACKS, "BaseCallback.init_callback", learning)
+    for module in ("torch.utils.tensorboard.writer", "tensorboardX.writer"):
+        patching.wrap_when_imported(module, "FileWriter.add_event", adding)
 
 
 def logged(step: Any) -> None:
@@ -127,15 +129,6 @@ def _whole_number(value: Any) -> int | None:
             value = value.item()
     is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
     return int(value) if is_whole else None
-
-
-def _hook_sb3(module: ModuleType) -> None:
-    # Every `learn` calls this, even with no callback. Some have a `_setup_learn` of their own.
-    patching.wrap(module.BaseCallback, "init_callback", patching.after(_learning, _ACTION))
-
-
-def _hook_tensorboard(module: ModuleType) -> None:
-    patching.wrap(module.FileWriter, "add_event", patching.after(_event_added, _ACTION))
 
 
 def _learning(_callback: Any, model: Any) -> None:

@@ -2,14 +2,16 @@
 
 import json
 import sys
-from types import ModuleType
 from typing import Any
 
 from .._core import patching, settings
 
 
 def hook() -> None:
-    patching.when_imported("ray.tune.execution.tune_controller", _hook_controller)
+    post = patching.before(_post, "pass the settings to Tune's trials")
+    patching.wrap_when_imported(
+        "ray.tune.execution.tune_controller", "TuneController.__init__", post
+    )
 
 
 def adopt_settings() -> None:
@@ -19,11 +21,6 @@ def adopt_settings() -> None:
     if posted := internal_kv._internal_kv_get(_key()):
         configured = settings.configured()
         configured.update({**json.loads(posted), **configured})
-
-
-def _hook_controller(module: ModuleType) -> None:
-    posting = patching.before(_post, "pass the settings to Tune's trials")
-    patching.wrap(module.TuneController, "__init__", posting)
 
 
 def _post(*_args: Any, **_kwargs: Any) -> None:

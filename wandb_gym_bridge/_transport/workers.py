@@ -13,7 +13,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from .._core import files, job_end, patching, process_state, settings
@@ -190,14 +189,15 @@ _thread = _Starting()
 
 
 def hook() -> None:
-    patching.when_imported("multiprocessing.process", _hook_process)
+    patching.wrap_when_imported(
+        "multiprocessing.process", "BaseProcess.start", patching.around(_start)
+    )
 
 
-@contextlib.contextmanager
-def numbered_workers() -> Iterator[None]:
+def numbering_workers(init: Function, /, *args: Any, **kwargs: Any) -> None:
     outer, _thread.workers = _thread.workers, itertools.count()
     try:
-        yield
+        init(*args, **kwargs)
     finally:
         _thread.workers = outer
 
@@ -273,21 +273,14 @@ class _JoinWhenUnpickled:
         return join, (self.link,)
 
 
-def _hook_process(module: ModuleType) -> None:
-    def wrap_start(original: Function) -> Function:
-        def start(process: Any) -> Any:
-            if patching.active:
-                with guarded(_ACTION):
-                    number = next(_thread.workers) if _thread.workers else process._identity[-1] - 1
-                    _thread.starting = _link(number)
-                    routing.routes().has_children = True
-                    vars(process)[_VARIABLE] = _JoinWhenUnpickled(_thread.starting)
-            try:
-                return original(process)
-            finally:
-                _thread.starting = None
-                vars(process).pop(_VARIABLE, None)
-
-        return start
-
-    patching.wrap(module.BaseProcess, "start", wrap_start)
+def _start(original: Function, process: Any) -> Any:
+    with guarded(_ACTION):
+        number = next(_thread.workers) if _thread.workers else process._identity[-1] - 1
+        _thread.starting = _link(number)
+        routing.routes().has_children = True
+        vars(process)[_VARIABLE] = _JoinWhenUnpickled(_thread.starting)
+    try:
+        return original(process)
+    finally:
+        _thread.starting = None
+        vars(process).pop(_VARIABLE, None)

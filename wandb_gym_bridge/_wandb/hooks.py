@@ -68,23 +68,16 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         _thread.flagged = False  # an init that failed may have left it set
         listener.run_starting()
 
-    def wrap_init(original: Function) -> Function:
-        def init(*args: Any, **kwargs: Any) -> Any:
-            run = original(*args, **kwargs)
-            if patching.active:
-                with guarded("follow the new run"):
-                    listener.run_started(run, _thread.flagged)
-            return run
+    def init(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        run = original(*args, **kwargs)
+        with guarded("follow the new run"):
+            listener.run_started(run, _thread.flagged)
+        return run
 
-        return init
-
-    def wrap_log(original: Function) -> Function:
-        def log(run: Any, *args: Any, **kwargs: Any) -> Any:
-            if not _thread.is_delivering and (session := listener.session_of(run)):
-                return session.log(original, *args, **kwargs)
-            return original(run, *args, **kwargs)
-
-        return log
+    def log(original: Function, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not _thread.is_delivering and (session := listener.session_of(run)):
+            return session.log(original, *args, **kwargs)
+        return original(run, *args, **kwargs)
 
     def summary_written(summary: Any, record: Any) -> None:
         if not _thread.is_delivering and (session := listener.session_with_summary(summary)):
@@ -98,47 +91,42 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         if session := listener.session_of(run):
             session.tensorboard[logdir] = root_logdir
 
-    def wrap_finish(original: Function) -> Function:
-        def ending(run: Any, exit_code: int | None = None, *_args: Any, **_kwargs: Any) -> None:
-            listener.run_ending(run, exit_code)
+    def finish(original: Function, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with guarded(_ENDING):
+            listener.run_ending(run, args[0] if args else kwargs.get("exit_code"))
+        result = original(run, *args, **kwargs)
+        with guarded(_ENDING):
+            listener.release(run)
+        return result
 
-        ended = patching.after(lambda run, *_, **__: listener.release(run), _ENDING)
-        return ended(patching.before(ending, _ENDING)(original))
+    def stop_service(original: Function, /, *args: Any, **kwargs: Any) -> Any:
+        """At exit, or by `wandb.teardown`. It sends all that is left."""
+        exit_code = 1
+        try:
+            return (exit_code := original(*args, **kwargs))
+        finally:
+            with guarded(_ENDING):
+                listener.release(is_sent=not exit_code)
 
     # `wandb.gym` is a lazy loader with its own copy of the name.
     with contextlib.suppress(AttributeError, ImportError):  # a later wandb may drop it
         for owner in (importlib.import_module(_GYM_MODULE), wandb.gym):
             owner.monitor  # noqa: B018 - loads it
             patching.replace(owner, "monitor", monitor)
-    patching.wrap(run_class, "_log", wrap_log)
+    patching.wrap(run_class, "_log", patching.around(log))
     patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
     patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
     patching.wrap(summary_class, "_update", patching.before(summary_written, _FOLLOW))
-    patching.wrap(run_class, "_finish", wrap_finish)
+    patching.wrap(run_class, "_finish", patching.around(finish))
     patching.wrap(wandb, "teardown", patching.before(listener.end_all, _ENDING))
     for name in _SERVICE_MODULES:
-        patching.when_imported(name, lambda module: _hook_service(module, listener))
+        patching.wrap_when_imported(
+            name, "ServiceConnection.teardown", patching.around(stop_service)
+        )
     patching.wrap(init_class, "__init__", patching.after(init_begins, "follow wandb.init"))
-    patching.wrap(init_class, "init", wrap_init)
+    patching.wrap(init_class, "init", patching.around(init))
     if hasattr(init_class, "make_disabled_run"):  # before it existed, `init` made those too
-        patching.wrap(init_class, "make_disabled_run", wrap_init)
-
-
-def _hook_service(module: ModuleType, listener: Listener) -> None:
-    """Its teardown, at exit or by `wandb.teardown`, sends all that is left."""
-
-    def wrap_teardown(original: Function) -> Function:
-        def teardown(*args: Any, **kwargs: Any) -> Any:
-            exit_code = 1
-            try:
-                return (exit_code := original(*args, **kwargs))
-            finally:
-                with guarded(_ENDING):
-                    listener.release(is_sent=not exit_code)
-
-        return teardown
-
-    patching.wrap(module.ServiceConnection, "teardown", wrap_teardown)
+        patching.wrap(init_class, "make_disabled_run", patching.around(init))
 
 
 def become_delivery_thread() -> None:

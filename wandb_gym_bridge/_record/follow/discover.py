@@ -1,6 +1,5 @@
 """Has every env class watched while `record` is on, however its envs come to be made."""
 
-import functools
 import sys
 from types import ModuleType
 from typing import Any
@@ -26,9 +25,8 @@ _searched = process_state.part(set[type])
 
 
 def hook() -> None:
-    for path in apis.BASES:
-        module, _, name = path.rpartition(".")
-        patching.when_imported(module, _base_hook(name))
+    for module in {path.rpartition(".")[0] for path in apis.BASES}:
+        patching.when_imported(module, _hook_bases)
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
     patching.when_imported("dm_control.suite", _hook_suite)
 
@@ -77,35 +75,35 @@ def _watch(cls: type) -> None:
         patches.watch(cls)
 
 
-@functools.cache  # as `when_imported` tells its hooks apart by identity
-def _base_hook(name: str) -> Any:
-    def hook_base(module: ModuleType) -> None:
-        if (base := getattr(module, name, None)) is None:
-            return
-        own = vars(base).get("__init_subclass__")
+def _hook_bases(module: ModuleType) -> None:
+    for name, base in list(vars(module).items()):
+        if f"{module.__name__}.{name}" in apis.BASES:
+            _hook_base(base)
+    if wrapper := getattr(module, "Wrapper", None):  # a variable may switch it on at any time
+        patching.wrap(
+            wrapper, "__init__", patching.after(lambda *_, **__: watch_classes(), _ACTION)
+        )
 
-        def defined(cls: type, /, **kwargs: Any) -> None:
-            inherited = super(base, cls).__init_subclass__
-            (own.__get__(None, cls) if own else inherited)(**kwargs)
-            if patching.active and settings.is_on("record"):
-                _watch(cls)
-            else:
-                _searched().discard(base)
 
-        patching.replace(base, "__init_subclass__", classmethod(defined))
-        _bases.add(base)
-        watch_classes()
-        if wrapper := getattr(module, "Wrapper", None):  # a variable may switch it on at any time
-            made = patching.after(lambda *_, **__: watch_classes(), _ACTION)
-            patching.wrap(wrapper, "__init__", made)
+def _hook_base(base: Any) -> None:
+    own = vars(base).get("__init_subclass__")
 
-    return hook_base
+    def defined(cls: type, /, **kwargs: Any) -> None:
+        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**kwargs)
+        if patching.active and settings.is_on("record"):
+            _watch(cls)
+        else:
+            _searched().discard(base)
+
+    patching.replace(base, "__init_subclass__", classmethod(defined))
+    _bases.add(base)
+    watch_classes()
 
 
 def _hook_suite(module: ModuleType) -> None:
     from .apis import dm_control
 
-    dm_control.hook_suite(module)
+    patching.wrap(module, "build_environment", patching.around(dm_control.build))
 
 
 def _hook_batch(module: ModuleType) -> None:

@@ -10,7 +10,6 @@ import sys
 import threading
 import traceback
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from ..._core import patching, settings
@@ -35,7 +34,7 @@ def watch(cls: type) -> None:
     """Follow this env class's instances from their next reset, or this wrapper's endings."""
     role = apis.api_for(cls).role(cls)
     if role == "env":
-        _wrap(cls, "reset", _wrap_reset)
+        _wrap(cls, "reset", patching.around(_reset))
     elif role == "wrapper":
         _wrap(cls, "step", _wrap_wrapper_step)
 
@@ -51,7 +50,7 @@ def attach(env: Any, sink: Sink, spec: Any = None) -> EpisodeTracker:
     return _enter(env, tracker)
 
 
-def _wrap(cls: type, name: str, make_wrapper: Callable[[Function], Function]) -> None:
+def _wrap(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
     """Where it is defined, as a patch on a subclass would change whose method is inherited."""
     owner = next((each for each in cls.__mro__ if name in vars(each)), None)
     if owner and inspect.isfunction(vars(owner)[name]):
@@ -61,7 +60,7 @@ def _wrap(cls: type, name: str, make_wrapper: Callable[[Function], Function]) ->
 
 
 def _enter(env: Any, tracker: EpisodeTracker) -> EpisodeTracker:
-    _wrap(type(env), "step", _wrap_step)
+    _wrap(type(env), "step", patching.around(_step))
     _wrap(type(env), "close", patching.before(_closing, "end the last episode"))
     weakref.finalize(env, _forget, id(env)).atexit = False
     _forget(id(env))
@@ -99,14 +98,7 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
     return None if any(map(_is_env, made)) else _enter(env, EpisodeTracker(env, RunSink()))
 
 
-def _wrap_reset(original: Function) -> Function:
-    def reset(env: Any, *args: Any, **kwargs: Any) -> Any:
-        return _reset(original, env, args, kwargs)
-
-    return reset
-
-
-def _reset(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
+def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     tracker = None
     with guard(type(env).__name__):
         if _thread.inside is None:
@@ -129,14 +121,7 @@ def _reset(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
     return result
 
 
-def _wrap_step(original: Function) -> Function:
-    def step(env: Any, *args: Any, **kwargs: Any) -> Any:
-        return _step(original, env, args, kwargs)
-
-    return step
-
-
-def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
+def _step(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Too hot for a guard around each part."""
     tracker = trackers().get(id(env))
     if tracker is None or (trace := tracker.trace) is None or _thread.inside is not None:

@@ -48,7 +48,7 @@ class ClipEpisode:
         return {"episode_return": self.reward, "note": OUTCOMES[self.success]} if is_whole else {}
 
 
-class RecorderAdapter:
+class Adapter:
     """gymnasium 1.x's `RecordVideo`."""
 
     capture = "_capture_frame"
@@ -95,7 +95,7 @@ class RecorderAdapter:
         return True
 
 
-class VectorAdapter(RecorderAdapter):
+class VectorAdapter(Adapter):
     """gymnasium's vector `RecordVideo`, whose episodes are those of env 0."""
 
     def starts_at_reset(self, wrapper: Any) -> bool:
@@ -109,12 +109,12 @@ class VectorAdapter(RecorderAdapter):
         return bool((options or {}).get("reset_mask", [True])[0])
 
 
-class PettingZooAdapter(RecorderAdapter):
+class PettingZooAdapter(Adapter):
     def score(self, episode: ClipEpisode, result: Any) -> None:
         """Several agents have no one return."""
 
 
-class Sb3Adapter(RecorderAdapter):
+class Sb3Adapter(Adapter):
     """`VecVideoRecorder` from SB3 2.4."""
 
     stop = "_stop_recording"
@@ -137,7 +137,7 @@ class Sb3Adapter(RecorderAdapter):
         episode.confirm(monitored)
 
 
-class LegacyAdapter(RecorderAdapter):
+class LegacyAdapter(Adapter):
     """A `VideoRecorder`, alone or made by the `RecordVideo` of gym or gymnasium 0.x."""
 
     capture = "capture_frame"

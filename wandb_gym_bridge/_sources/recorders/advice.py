@@ -66,7 +66,7 @@ def check_frames(path: str, frames: list[Any]) -> None:
     warn(message, topic="frame format")
 
 
-def note_no_image(adapter: adapters.RecorderAdapter, writer: Any) -> None:
+def note_no_image(adapter: adapters.Adapter, writer: Any) -> None:
     """A recorder stops, with no frames, when `render` gives it no array. Find what it gave."""
     frame = inspect.currentframe()
     while frame and not (frame.f_code.co_name == adapter.capture and "frame" in frame.f_locals):

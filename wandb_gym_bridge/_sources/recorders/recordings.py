@@ -12,13 +12,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from ..._core import files, patching, process_state, settings
+from ..._core import files, process_state, settings
 from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, retried_later, warn
 from ..._media.one_colour import OneColour
 from ..._transport import publishing, routing, status
 from . import advice, registry
-from .adapters import ClipEpisode, RecorderAdapter
+from .adapters import Adapter, ClipEpisode
 
 if TYPE_CHECKING:
     from .stream import FrameStream
@@ -39,10 +39,10 @@ def existing(writer: Any) -> Recording | None:
     return by_writer().get(id(writer))
 
 
-def find(adapter: RecorderAdapter, writer: Any) -> Recording | None:
-    """Opens it if need be. None if the writer is idle or a copy, or the bridge is off."""
+def find(adapter: Adapter, writer: Any) -> Recording | None:
+    """Opens it if need be. None if the writer is idle or a copy."""
     with guarded(FOLLOW):
-        if patching.active and adapter.is_recording(writer):
+        if adapter.is_recording(writer):
             if not (existing(writer) or registry.know(writer).is_copy):
                 recording = by_writer()[id(writer)] = Recording(adapter, writer)
                 recording.belongs_to(writer)
@@ -66,7 +66,7 @@ def _import_encoders() -> None:
 
 
 class Recording:
-    def __init__(self, adapter: RecorderAdapter, writer: Any) -> None:
+    def __init__(self, adapter: Adapter, writer: Any) -> None:
         self.adapter = adapter
         self.path = adapter.path(writer)
         self.phase = Phase.RECORDING

@@ -3,7 +3,6 @@
 import dataclasses
 import weakref
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 from ..._core import patching, process_state
@@ -57,13 +56,9 @@ def know(recorder: Any, *, is_new: bool = False) -> Known:
 
 
 def hook() -> None:
-    for module in _VECTOR_ENVS:
-        patching.when_imported(module, _hook_vector_env)
-
-
-def _hook_vector_env(module: ModuleType) -> None:
-    cls = getattr(module, _VECTOR_ENVS[module.__name__])
-    patching.wrap(cls, "__init__", patching.after(_number_envs, "follow a vector env"))
+    numbering = patching.after(_number_envs, "follow a vector env")
+    for module, cls in _VECTOR_ENVS.items():
+        patching.wrap_when_imported(module, f"{cls}.__init__", numbering)
 
 
 def _number_envs(vector_env: Any, *_args: Any, **_kwargs: Any) -> None:

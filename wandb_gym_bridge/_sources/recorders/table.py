@@ -18,12 +18,12 @@ Version = tuple[int, ...]
 class Role(NamedTuple):
     """What a recorder is: a writer, a wrapper, or both."""
 
-    adapter: adapters.RecorderAdapter
+    adapter: adapters.Adapter
     writes: bool = True
     wraps: bool = True
 
 
-_RECORD_VIDEO = Role(adapters.RecorderAdapter())
+_RECORD_VIDEO = Role(adapters.Adapter())
 _VECTOR = Role(adapters.VectorAdapter())
 _PETTINGZOO = Role(adapters.PettingZooAdapter())
 _SB3 = Role(adapters.Sb3Adapter())

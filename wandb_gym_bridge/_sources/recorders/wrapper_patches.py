@@ -10,17 +10,17 @@ from ..._core.guard import guarded
 from ..._core.patching import Function
 from ..._transport import status
 from . import recordings, registry, writer_patches
-from .adapters import ClipEpisode, RecorderAdapter
+from .adapters import Adapter, ClipEpisode
 from .recordings import FOLLOW, Recording
 
 
-def hook(cls: type, adapter: RecorderAdapter) -> None:
+def hook(cls: type, adapter: Adapter) -> None:
     patching.wrap(cls, adapter.step, functools.partial(_wrap_step, adapter))
-    patching.wrap(cls, "reset", functools.partial(_wrap_reset, cls, adapter))
-    patching.wrap(cls, "close", functools.partial(_wrap_close, adapter))
+    patching.wrap(cls, "reset", patching.around(_reset, cls, adapter))
+    patching.wrap(cls, "close", patching.around(_close, adapter))
 
 
-def hook_legacy(cls: type, adapter: RecorderAdapter) -> None:
+def hook_legacy(cls: type, adapter: Adapter) -> None:
     """For a wrapper that makes a new `VideoRecorder` for each clip."""
 
     def started(wrapper: Any) -> None:
@@ -32,12 +32,12 @@ def hook_legacy(cls: type, adapter: RecorderAdapter) -> None:
             recording.adapter = adapter
             recording.belongs_to(wrapper)
 
-    patching.wrap(cls, "__init__", writer_patches.wrap_init)
+    patching.wrap(cls, "__init__", patching.around(writer_patches.init, cls, None))
     patching.wrap(cls, "start_video_recorder", patching.after(started, FOLLOW))
     hook(cls, adapter)
 
 
-def _recording_of(adapter: RecorderAdapter, wrapper: Any) -> Recording | None:
+def _recording_of(adapter: Adapter, wrapper: Any) -> Recording | None:
     with guarded(FOLLOW):
         if patching.active and registry.know(wrapper) and vars(wrapper).get("recording"):
             _share_identity(adapter, wrapper)
@@ -45,7 +45,7 @@ def _recording_of(adapter: RecorderAdapter, wrapper: Any) -> Recording | None:
     return None
 
 
-def _share_identity(adapter: RecorderAdapter, wrapper: Any) -> None:
+def _share_identity(adapter: Adapter, wrapper: Any) -> None:
     """The writer of a copy is a copy too."""
     known, writer = registry.know(wrapper), adapter.writer(wrapper)
     if writer is not wrapper:
@@ -58,7 +58,7 @@ def _held(recording: Recording | None) -> contextlib.AbstractContextManager[None
     return recording.held() if recording else contextlib.nullcontext()
 
 
-def _wrap_step(adapter: RecorderAdapter, original: Function) -> Function:
+def _wrap_step(adapter: Adapter, original: Function) -> Function:
     def step(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
         if not wrapper.recording:
             return original(wrapper, *args, **kwargs)
@@ -84,27 +84,20 @@ def _wrap_step(adapter: RecorderAdapter, original: Function) -> Function:
     return step
 
 
-def _wrap_reset(cls: type, adapter: RecorderAdapter, original: Function) -> Function:
-    wrap_close, follow = functools.partial(_wrap_close, adapter), guarded(FOLLOW)
-
-    def reset(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        if wrapper.recording:
-            with _held(_recording_of(adapter, wrapper)):
-                result = original(wrapper, *args, **kwargs)
-        else:
-            result = original(wrapper, *args, **kwargs)
-        if patching.active:
-            with follow:
-                # A pasted patch logs the file after `close`, which we must see before we send it.
-                patching.wrap_outermost(cls, "close", wrap_close)
-                if adapter.is_reset(*args, **kwargs):
-                    _begin_episode(adapter, wrapper)
-        return result
-
-    return reset
+def _reset(
+    reset: Function, cls: type, adapter: Adapter, wrapper: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    with _held(_recording_of(adapter, wrapper) if wrapper.recording else None):
+        result = reset(wrapper, *args, **kwargs)
+    with guarded(FOLLOW):
+        # A pasted patch logs the file after `close`, which we must see before we send it.
+        patching.wrap_outermost(cls, "close", patching.around(_close, adapter))
+        if adapter.is_reset(*args, **kwargs):
+            _begin_episode(adapter, wrapper)
+    return result
 
 
-def _begin_episode(adapter: RecorderAdapter, wrapper: Any) -> None:
+def _begin_episode(adapter: Adapter, wrapper: Any) -> None:
     status.note(status.Fact.RECORDER_MADE)  # perhaps for an earlier run
     registry.know(wrapper).reset_at = wrapper.step_id
     if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
@@ -112,12 +105,9 @@ def _begin_episode(adapter: RecorderAdapter, wrapper: Any) -> None:
         recording.episode = ClipEpisode(seen_from_reset=is_fresh)
 
 
-def _wrap_close(adapter: RecorderAdapter, original: Function) -> Function:
-    def close(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = _recording_of(adapter, wrapper)
-        with _held(recording):
-            if recording:
-                recording.is_cut_off = True
-            return original(wrapper, *args, **kwargs)
-
-    return close
+def _close(original: Function, adapter: Adapter, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    recording = _recording_of(adapter, wrapper)
+    with _held(recording):
+        if recording:
+            recording.is_cut_off = True
+        return original(wrapper, *args, **kwargs)

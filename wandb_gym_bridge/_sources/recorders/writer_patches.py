@@ -1,7 +1,6 @@
 """Hooks on the class that holds the frames and writes the file."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator
 from types import ModuleType
@@ -15,72 +14,64 @@ from ..._media.one_colour import OneColour
 from ..._transport import publishing, routing, status
 from ..._transport.status import Fact
 from . import advice, recordings, registry
-from .adapters import RecorderAdapter
+from .adapters import Adapter
 from .recordings import FOLLOW, Phase, Recording
 
 
-def hook(cls: type, adapter: RecorderAdapter) -> None:
-    patching.wrap(cls, "__init__", functools.partial(wrap_init, base=cls, adapter=adapter))
-    patching.wrap(cls, adapter.capture, functools.partial(_wrap_capture, adapter))
-    patching.wrap(cls, adapter.stop, functools.partial(_wrap_stop, adapter))
+def hook(cls: type, adapter: Adapter) -> None:
+    patching.wrap(cls, "__init__", patching.around(init, cls, adapter))
+    patching.wrap(cls, adapter.capture, patching.around(_capture, adapter))
+    patching.wrap(cls, adapter.stop, patching.around(_stop, adapter))
     if hasattr(cls, "__del__"):
         patching.wrap(cls, "__del__", _wrap_del)
 
 
-def wrap_init(
-    original: Function, base: type | None = None, adapter: RecorderAdapter | None = None
-) -> Function:
-    def init(recorder: Any, *args: Any, **kwargs: Any) -> None:
-        try:
-            original(recorder, *args, **kwargs)
-        except Exception as error:
-            with guarded(FOLLOW):
-                if patching.active and "render" in str(error).lower():
-                    status.note(Fact.CANNOT_RENDER)
-            raise
-        if not patching.active:
-            return
+def init(
+    original: Function, base: type, adapter: Adapter | None, new: Any, /, *args: Any, **kwargs: Any
+) -> None:
+    """`adapter` is None for a recorder that is no writer."""
+    try:
+        original(new, *args, **kwargs)
+    except Exception as error:
         with guarded(FOLLOW):
-            status.note(Fact.RECORDER_MADE)
-            _forget(recorder)  # a dead recorder's id can come back
-            registry.know(recorder, is_new=True)
-            state = vars(recorder)
-            if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
+            if "render" in str(error).lower():
                 status.note(Fact.CANNOT_RENDER)
-            if base and adapter:
-                _hook_overrides(type(recorder), base, adapter)
+        raise
+    with guarded(FOLLOW):
+        status.note(Fact.RECORDER_MADE)
+        _forget(new)  # a dead recorder's id can come back
+        registry.know(new, is_new=True)
+        if vars(new).get("enabled") is False and "rgb" not in str(vars(new).get("render_mode")):
+            status.note(Fact.CANNOT_RENDER)
+        if adapter:
+            _hook_overrides(type(new), base, adapter)
 
-    return init
 
-
-def _hook_overrides(subclass: type, base: type, adapter: RecorderAdapter) -> None:
+def _hook_overrides(subclass: type, base: type, adapter: Adapter) -> None:
     """A subclass may capture or write in its own way, and never call `super()`."""
     for cls in subclass.__mro__[: subclass.__mro__.index(base)]:
         if adapter.capture in vars(cls):
-            patching.wrap(cls, adapter.capture, functools.partial(_wrap_capture, adapter))
+            patching.wrap(cls, adapter.capture, patching.around(_capture, adapter))
         if adapter.stop in vars(cls):
-            patching.wrap(cls, adapter.stop, functools.partial(_wrap_overriding_stop, adapter))
+            patching.wrap(cls, adapter.stop, patching.around(_own_stop, adapter))
 
 
-def _wrap_capture(adapter: RecorderAdapter, original: Function) -> Function:
-    def capture(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = recordings.find(adapter, writer)
-        if recording is None:
-            return original(writer, *args, **kwargs)
-        with recording.held():
-            result = original(writer, *args, **kwargs)
-            if recording.phase is Phase.RECORDING:
-                with guarded(FOLLOW):
-                    recording.captured(writer)
-        return result
+def _capture(
+    original: Function, adapter: Adapter, writer: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    recording = recordings.find(adapter, writer)
+    if recording is None:
+        return original(writer, *args, **kwargs)
+    with recording.held():
+        result = original(writer, *args, **kwargs)
+        if recording.phase is Phase.RECORDING:
+            with guarded(FOLLOW):
+                recording.captured(writer)
+    return result
 
-    return capture
 
-
-def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
+def _stops_without_writing(adapter: Adapter, writer: Any) -> bool:
     """For a recorder that has no `Recording`."""
-    if not patching.active:
-        return False
     with guarded(FOLLOW):
         known = registry.know(writer)
         if not adapter.is_recording(writer):
@@ -93,29 +84,26 @@ def _stops_without_writing(adapter: RecorderAdapter, writer: Any) -> bool:
     return False
 
 
-def _wrap_stop(adapter: RecorderAdapter, original: Function) -> Function:
-    def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording, result = recordings.find(adapter, writer), None
-        frames = vars(writer).get("recorded_frames")
-        if recording is None:
-            is_over = _stops_without_writing(adapter, writer)
-            return None if is_over else original(writer, *args, **kwargs)
-        with recording.held():
-            has_frames = _begin_stop(recording, writer)
-            if hasattr(frames, "finish"):  # a FrameStream
-                with guarded("deliver", recording.path):
-                    recording.save_stream()
-                    adapter.mark_stopped(writer)
-            else:
-                with _lent_frames(writer), _own_file(recording, writer) as file:
-                    result = original(writer, *args, **kwargs)
-                    if has_frames:
-                        with guarded("deliver", recording.path):
-                            recording.collect(file)
-            recording.release()
-        return result
-
-    return stop
+def _stop(original: Function, adapter: Adapter, writer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    recording, result = recordings.find(adapter, writer), None
+    frames = vars(writer).get("recorded_frames")
+    if recording is None:
+        is_over = _stops_without_writing(adapter, writer)
+        return None if is_over else original(writer, *args, **kwargs)
+    with recording.held():
+        has_frames = _begin_stop(recording, writer)
+        if hasattr(frames, "finish"):  # a FrameStream
+            with guarded("deliver", recording.path):
+                recording.save_stream()
+                adapter.mark_stopped(writer)
+        else:
+            with _lent_frames(writer), _own_file(recording, writer) as file:
+                result = original(writer, *args, **kwargs)
+                if has_frames:
+                    with guarded("deliver", recording.path):
+                        recording.collect(file)
+        recording.release()
+    return result
 
 
 def _begin_stop(recording: Recording, writer: Any) -> bool:
@@ -130,24 +118,23 @@ def _begin_stop(recording: Recording, writer: Any) -> bool:
     return True
 
 
-def _wrap_overriding_stop(adapter: RecorderAdapter, original: Function) -> Function:
-    def stop(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        recording = recordings.find(adapter, writer)
-        if recording is None:
-            return original(writer, *args, **kwargs)
-        before = _modified(recording.path)
-        with recording.held():
-            with guarded(FOLLOW):
-                recording.begin_stop(writer)
-            result = original(writer, *args, **kwargs)
-            with guarded("deliver", recording.path):
-                if not adapter.is_recording(writer):
-                    if _modified(recording.path) != before:  # else it chose to drop the clip
-                        recording.collect(recording.path)
-                    recording.release()
-        return result
-
-    return stop
+def _own_stop(
+    original: Function, adapter: Adapter, writer: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    recording = recordings.find(adapter, writer)
+    if recording is None:
+        return original(writer, *args, **kwargs)
+    before = _modified(recording.path)
+    with recording.held():
+        with guarded(FOLLOW):
+            recording.begin_stop(writer)
+        result = original(writer, *args, **kwargs)
+        with guarded("deliver", recording.path):
+            if not adapter.is_recording(writer):
+                if _modified(recording.path) != before:  # else it chose to drop the clip
+                    recording.collect(recording.path)
+                recording.release()
+    return result
 
 
 def _modified(path: str) -> int | None:

@@ -3,7 +3,6 @@
 import functools
 import sys
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -99,22 +98,16 @@ _trackers = process_state.part(weakref.WeakKeyDictionary[Any, _BatchTracker])  #
 
 
 def attach(env: Any, sink: Sink) -> None:
-    patching.wrap(type(env), "reset", _followed_by(_BatchTracker.was_reset))
-    patching.wrap(type(env), "step", _followed_by(_BatchTracker.stepped))
+    patching.wrap(type(env), "reset", patching.around(_follow, _BatchTracker.was_reset))
+    patching.wrap(type(env), "step", patching.around(_follow, _BatchTracker.stepped))
     _trackers()[env] = _BatchTracker(env, sink)
 
 
-def _followed_by(observe: Callable[..., None]) -> Callable[[Function], Function]:
-    def make_wrapper(original: Function) -> Function:
-        def wrapper(env: Any, *args: Any, **kwargs: Any) -> Any:
-            result = original(env, *args, **kwargs)
-            if tracked := _trackers().get(env):
-                with guard(_NAME) as attempt:
-                    observe(tracked, env, result, *args, *kwargs.values())
-                if attempt.failed:
-                    del _trackers()[env]
-            return result
-
-        return wrapper
-
-    return make_wrapper
+def _follow(original: Function, observe: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
+    result = original(env, *args, **kwargs)
+    if tracked := _trackers().get(env):
+        with guard(_NAME) as attempt:
+            observe(tracked, env, result, *args, *kwargs.values())
+        if attempt.failed:
+            del _trackers()[env]
+    return result

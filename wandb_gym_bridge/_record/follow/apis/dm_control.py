@@ -2,10 +2,9 @@
 
 import sys
 import weakref
-from types import ModuleType
 from typing import Any
 
-from ...._core import patching, process_state
+from ...._core import process_state
 from ...._core.patching import Function
 from .generic import Api, Step, View
 
@@ -32,16 +31,10 @@ class DmControl(Api):
         return view
 
 
-def hook_suite(suite: ModuleType) -> None:
-    def wrap(original: Function) -> Function:
-        def build_environment(domain_name: str, task_name: str, *args: Any, **kwargs: Any) -> Any:
-            env = original(domain_name, task_name, *args, **kwargs)
-            _names()[env] = f"{domain_name}-{task_name}"
-            return env
-
-        return build_environment
-
-    patching.wrap(suite, "build_environment", wrap)
+def build(original: Function, domain_name: str, task_name: str, *args: Any, **kwargs: Any) -> Any:
+    env = original(domain_name, task_name, *args, **kwargs)
+    _names()[env] = f"{domain_name}-{task_name}"
+    return env
 
 
 API = DmControl
