@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .generic import Api
 
-# A base class, and the file that reads its envs. An env gets that of its nearest base.
-# Kept episodes name the file, so rename none.
+# A base class, and the file whose `Api` reads its envs.
+# An env gets that of its nearest base. Kept episodes name the file, so rename none.
 BASES = {
     "gymnasium.core.Env": "gymnasium",
     "gym.core.Env": "gym",
@@ -47,7 +47,7 @@ def file_for(cls: type) -> str:
 
 def named(file: str) -> Api:
     """A new one, for one env."""
-    api: Api = importlib.import_module(f"{__name__}.{file}").API()
+    api: Api = importlib.import_module(f"{__name__}.{file}").Api()
     return api
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ...observations import checksum
+from . import gymnasium
 from .generic import Step
-from .gymnasium import Gymnasium
 
 
-class Atari(Gymnasium):
+class Api(gymnasium.Api):
     known = ("ale_py.env.", "shimmy.atari_env.")
 
     def goes_on(self, env: Any) -> bool:
@@ -39,6 +39,3 @@ class Atari(Gymnasium):
         """The emulator's saved state leaves out its sound."""
         screen = observation["image"] if isinstance(observation, dict) else observation
         return checksum(screen, sampled=True)
-
-
-API = Atari

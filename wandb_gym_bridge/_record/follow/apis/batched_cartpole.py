@@ -14,13 +14,13 @@ from ...observations import checksum
 from ...trace import Trace
 from ..slicing import RunSink
 from ..tracker import MAX_BYTES, Sink, guard
-from .generic import Api
+from . import generic
 
 _NAME = "CartPole"
 _STEP_BYTES = 21  # an observation, a reward and an action
 
 
-class Cart(Api):
+class Api(generic.Api):
     """One of a batch begins from its state, as the carts share one generator."""
 
     def restart(self, env: Any, start: Any) -> Any:
@@ -29,16 +29,13 @@ class Cart(Api):
         return start.astype(np.float32)
 
 
-API = Cart
-
-
 class _BatchTracker:
     """Keeps every cart's last steps in rings, as a loop over the carts would undo the batching."""
 
     def __init__(self, env: Any, sink: Sink) -> None:
         kwargs = {"sutton_barto_reward": True} if vars(env).get("_sutton_barto_reward") else {}
         maker = functools.partial(sys.modules[env.__module__].CartPoleEnv, **kwargs)
-        self._capture, self._sink = Actions(API(), maker), sink
+        self._capture, self._sink = Actions(Api(), maker), sink
         self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
         shape = (self._size, env.num_envs)
         self._observations = np.empty((*shape, 4), np.float32)

@@ -6,13 +6,14 @@ from typing import Any
 
 from ...._core import process_state
 from ...._core.patching import Function
-from .generic import Api, Step, View
+from . import generic
+from .generic import Step, View
 
 # By env, as the suite's do not know which task they were loaded as.
 _names = process_state.part(weakref.WeakKeyDictionary[Any, str])
 
 
-class DmControl(Api):
+class Api(generic.Api):
     def name(self, env: Any, spec: Any) -> str:
         return _names().get(env) or type(env.task).__name__
 
@@ -35,6 +36,3 @@ def build(original: Function, domain_name: str, task_name: str, *args: Any, **kw
     env = original(domain_name, task_name, *args, **kwargs)
     _names()[env] = f"{domain_name}-{task_name}"
     return env
-
-
-API = DmControl

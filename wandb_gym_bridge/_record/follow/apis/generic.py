@@ -151,6 +151,3 @@ def _is_set(flag: Any) -> bool:
     if isinstance(flag, dict):
         return bool(flag.get("__all__", flag and all(flag.values())))
     return flag if type(flag) is bool else bool(np.all(flag))
-
-
-API = Api

@@ -3,12 +3,12 @@
 import inspect
 from typing import Any
 
-from .gymnasium import SIMULATORS, Gymnasium
+from . import gymnasium
 
 
-class Gym(Gymnasium):
+class Api(gymnasium.Api):
     library = "gym"
-    known = tuple(f"gym.envs.{each}" for each in SIMULATORS)
+    known = tuple(f"gym.envs.{each}" for each in gymnasium.SIMULATORS)
 
     def render(self, env: Any, mode: str) -> Any:
         """0.25 hides `render` in a closure, and under a `render_mode` gives old frames."""
@@ -17,6 +17,3 @@ class Gym(Gymnasium):
             return super().render(env, mode)
         vars(env)["render_mode"] = None
         return env.render(mode=mode)
-
-
-API = Gym

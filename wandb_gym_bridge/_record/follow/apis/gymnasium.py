@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...observations import checksum
-from . import ADAPTERS, inherits
-from .generic import Api, Role, View
+from . import ADAPTERS, generic, inherits
+from .generic import Role, View
 
 # Not BipedalWalker, whose physics depends on its earlier episodes.
 SIMULATORS = ("classic_control.", "toy_text.", "box2d.lunar_lander.", "box2d.car_racing.")
@@ -18,7 +18,7 @@ _MAP = ("desc", "P", "initial_state_distrib")  # FrozenLake's
 _WIND = ("wind_idx", "torque_idx")  # LunarLander's, before gymnasium 1
 
 
-class Gymnasium(Api):
+class Api(generic.Api):
     library: ClassVar[str] = "gymnasium"
     known: ClassVar[tuple[str, ...]] = (
         *(f"gymnasium.envs.{each}" for each in SIMULATORS),
@@ -73,6 +73,3 @@ class Gymnasium(Api):
     def checksum(self, observation: Any) -> int:
         is_screen = getattr(observation, "ndim", 0) == 3  # too large to read whole at each step
         return checksum(observation, sampled=is_screen and observation.size > 20_000)
-
-
-API = Gymnasium

@@ -2,12 +2,9 @@
 
 from typing import Any
 
-from .gymnasium import Gymnasium
+from . import gymnasium
 
 
-class Highway(Gymnasium):
+class Api(gymnasium.Api):
     def steps_per_second(self, env: Any) -> float:
         return float(env.config["policy_frequency"])  # its `render_fps` is twice its real rate
-
-
-API = Highway

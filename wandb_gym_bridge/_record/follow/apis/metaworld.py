@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
+from . import gymnasium
 from .generic import View
-from .gymnasium import Gymnasium
 
 
-class MetaWorld(Gymnasium):
+class Api(gymnasium.Api):
     def name(self, env: Any, spec: Any) -> str:
         tasks = getattr(sys.modules.get("metaworld.env_dict"), "ALL_V3_ENVIRONMENTS", {})
         return next((name for name, cls in tasks.items() if cls is type(env)), type(env).__name__)
@@ -17,6 +17,3 @@ class MetaWorld(Gymnasium):
         view = super().view(env)
         aside = {"lookat": [0, 0.6, 0.15], "distance": 1.5, "azimuth": 205, "elevation": -25}
         return {**view, "free": view.get("free") or aside}
-
-
-API = MetaWorld

@@ -7,13 +7,14 @@ from typing import Any
 
 from ...observations import as_float
 from ...trace import Trace
-from .generic import Api, Role, Step
+from . import generic
+from .generic import Role, Step
 
 MAX_AGENTS = 6  # whose returns are shown
 _ROOTS = ("AECEnv", "ParallelEnv")
 
 
-class PettingZoo(Api):
+class Api(generic.Api):
     known = ("pettingzoo.", "mpe2.")
 
     def role(self, cls: type) -> Role:
@@ -74,6 +75,3 @@ class PettingZoo(Api):
 def _seen(env: Any) -> Any:
     """In place of an AEC env's observation, which only more of its code would give."""
     return str(env.agent_selection), len(env.agents)
-
-
-API = PettingZoo

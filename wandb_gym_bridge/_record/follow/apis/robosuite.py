@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .generic import Api, Step, View
+from . import generic
+from .generic import Step, View
 
 
-class Robosuite(Api):
+class Api(generic.Api):
     def read_step(self, env: Any, action: Any, result: Any) -> Step:
         observation, reward, done, info = result
         return observation, reward, False, bool(done), {**info, "success": env._check_success()}
@@ -18,6 +19,3 @@ class Robosuite(Api):
         if env.render_camera:  # a name, or in later releases a list of them
             view["camera"] = str(np.ravel(env.render_camera)[0])
         return view
-
-
-API = Robosuite

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from .gymnasium import Gymnasium
+from . import gymnasium
 
 
-class Robotics(Gymnasium):
+class Api(gymnasium.Api):
     def marks(self, env: Any, observation: Any) -> Any:
         own, colours = vars(env), {}
         if own.get("touch_visualisation") == "on_touch":
@@ -32,6 +32,3 @@ class Robotics(Gymnasium):
                     data.site_xpos[site] = points[3 * number : 3 * number + 3]
         for site, colour in colours.items():
             model.site_rgba[site] = colour
-
-
-API = Robotics

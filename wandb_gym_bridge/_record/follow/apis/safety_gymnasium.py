@@ -3,11 +3,11 @@
 from typing import Any
 
 from ...trace import Trace
+from . import gymnasium
 from .generic import Step, View
-from .gymnasium import Gymnasium
 
 
-class SafetyGymnasium(Gymnasium):
+class Api(gymnasium.Api):
     _cost = 0.0
 
     def name(self, env: Any, spec: Any) -> str:
@@ -36,6 +36,3 @@ class SafetyGymnasium(Gymnasium):
     def render(self, env: Any, mode: str) -> Any:
         env.render_parameters.mode = mode
         return env.render()
-
-
-API = SafetyGymnasium
