@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+import itertools
 import logging
 import os
+import signal
 import sys
 import traceback
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from types import FrameType
 
 from . import process_state
-from .handlers import any_handler
 
 PREFIX = "wandb_gym_bridge: "
 _TRACE_IT = 'For the traceback, begin the script with logging.basicConfig(level="DEBUG").'
@@ -82,7 +85,31 @@ def is_ours(error: BaseException | None) -> bool:
         return False
     if not error.args and (type(error) is Exception or type(error).__module__ == "__main__"):
         return False  # another thread can only send a class, as `wandb.agent` does
-    return not any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
+    return not _any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
+
+
+def _any_handler(frames: Sequence[FrameType]) -> bool:
+    """Whether one of `frames`, outermost first, is running or ran as a signal's handler."""
+    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
+    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
+    codes = [getattr(f, "__code__", getattr(type(f).__call__, "__code__", None)) for f in functions]
+    # One that has replaced itself is still known by its argument: the frame that it interrupted.
+    return any(frame.f_code in codes for frame in frames) or any(
+        argument is outer
+        for outer, inner in itertools.pairwise(frames)
+        for argument in _arguments(inner)
+    )
+
+
+def is_in_handler() -> bool:
+    return _any_handler([frame for frame, _ in traceback.walk_stack(sys._getframe())][::-1])
+
+
+def _arguments(frame: FrameType) -> list[object]:
+    names, rest, _ = inspect.getargs(frame.f_code)
+    values = frame.f_locals if names or rest else {}
+    extra = values.get(rest or "")
+    return [*map(values.get, names), *(extra if isinstance(extra, tuple) else ())]
 
 
 class retried_later:

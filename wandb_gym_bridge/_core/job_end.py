@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable
 
 from . import patching, process_state
-from .handlers import is_in_handler
+from .guard import is_in_handler
 
 
 class LastExit:

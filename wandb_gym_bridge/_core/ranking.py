@@ -1,12 +1,30 @@
-"""The best and the worst of a series. Pure, and never holds more than two."""
+"""How episodes rank: by their success, where the env tells it, and then by their return."""
 
+from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 Score = Any  # a return, or whether the episode succeeded and then its return
+OUTCOMES = {True: "succeeded", False: "did not succeed", None: ""}  # as captions put it
+
+
+def success_of(info: Any) -> bool | None:
+    """From `is_success`, `success` or `solved`: a bool, a number, or an array of one. Else None."""
+    if not isinstance(info, (dict, Mapping)):
+        return None
+    value = info.get("is_success", info.get("success", info.get("solved")))
+    if value is None or isinstance(value, bool):
+        return value
+    while isinstance(value, list | tuple) and len(value) == 1:
+        (value,) = value
+    if hasattr(value, "shape") and all(size == 1 for size in value.shape):
+        value = value.item()
+    return value > 0 if isinstance(value, int | float) else None
 
 
 class Extremes(Generic[T]):
+    """The best and the worst of a series. It never holds more than two."""
+
     def __init__(self) -> None:
         self.seen = 0
         self._kept: list[tuple[Score, T]] = []  # the best, then the worst

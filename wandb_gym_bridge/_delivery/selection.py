@@ -5,8 +5,7 @@ from collections import Counter
 
 from .._core import settings
 from .._core.budgets import Budgets
-from .._core.ranking import Extremes
-from .._core.success import OUTCOMES
+from .._core.ranking import OUTCOMES, Extremes
 from .._transport import status
 from .._transport.outbox import Entry
 from .labels import is_key_per_clip, key_for, ranked

@@ -13,7 +13,7 @@ import cloudpickle
 import xxhash
 
 from .._core import process_state
-from .._core.success import OUTCOMES
+from .._core.ranking import OUTCOMES
 
 USE_A_RECORDER = "To get its videos, wrap it in a recorder such as RecordVideo."
 PIECE_BYTES = 1 << 20

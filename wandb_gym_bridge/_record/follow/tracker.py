@@ -13,7 +13,7 @@ import numpy as np
 from ..._core import job_end, process_state, settings, training_step
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
-from ..._core.success import success_of
+from ..._core.ranking import success_of
 from ..._transport import status
 from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain

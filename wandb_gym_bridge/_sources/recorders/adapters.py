@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from ..._core.success import OUTCOMES, success_of
+from ..._core.ranking import OUTCOMES, success_of
 
 
 @dataclass

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from wandb_gym_bridge._core.success import success_of
+from wandb_gym_bridge._core.ranking import success_of
 
 
 @pytest.mark.parametrize("name", ["is_success", "success", "solved"])
