@@ -18,8 +18,8 @@ from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import watcher
-from ._transport import routing, status, tune, vector_envs, workers
-from ._transport.notices import address, notices
+from ._transport import routing, status, vector_envs, workers
+from ._transport.notices import address, hook_tune, notices
 from ._transport.status import PendingClip
 from ._wandb import hooks
 
@@ -58,7 +58,7 @@ def install() -> None:
         discover.hook()
         training_step.hook()
         workers.hook()
-        tune.hook()
+        hook_tune()
         vector_envs.hook(lambda pids: collect(lambda report: report["pid"] in pids))
         workers.follow_ranks()
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import sys
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from .._core import files, process_state, settings
+from .._core import files, patching, process_state, settings
 from .._core.clip import clock, new_id
 from .._core.guard import guarded
 from . import routing
@@ -101,3 +102,30 @@ class NoticeWriter:
 
 
 notices = process_state.part(NoticeWriter)
+
+
+def hook_tune() -> None:
+    """Tune's trials need not have had our `ray.init`, so they get the settings from Ray's store."""
+    post = patching.before(_post_for_tune, "pass the settings to Tune's trials")
+    patching.wrap_when_imported(
+        "ray.tune.execution.tune_controller", "TuneController.__init__", post
+    )
+
+
+def adopt_tunes_settings() -> None:
+    """In a trial. What it gave to `configure` itself stays."""
+    from ray.experimental import internal_kv
+
+    if posted := internal_kv._internal_kv_get(_tune_key()):
+        settings.configured().update({**json.loads(posted), **settings.configured()})
+
+
+def _post_for_tune(*_args: Any, **_kwargs: Any) -> None:
+    from ray.experimental import internal_kv
+
+    if sys.modules["ray"].is_initialized():
+        internal_kv._internal_kv_put(_tune_key(), json.dumps(settings.chosen()), overwrite=True)
+
+
+def _tune_key() -> str:
+    return f"wandb_gym_bridge:{sys.modules['ray'].get_runtime_context().get_job_id()}"

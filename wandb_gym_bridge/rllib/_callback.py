@@ -16,7 +16,7 @@ from .._core.ranking import Extremes
 from .._record.choose import render_thread
 from .._record.choose.render_process import RenderJob
 from .._record.choose.render_queue import RenderQueue
-from .._transport import routing, status, tune
+from .._transport import notices, routing, status
 from .._transport.status import Fact
 from . import _rendering, _traces
 from ._results import Results
@@ -108,7 +108,7 @@ class VideoCallback(RLlibCallback):
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
         with guarded(_ACTION):
             if "RAY_RAYLET_PID" in os.environ:  # in a worker, as Tune's trials are
-                tune.adopt_settings()
+                notices.adopt_tunes_settings()
             self._prepare_next_iteration(algorithm)
 
     def on_checkpoint_loaded(self, *, algorithm: Any, **_: Any) -> None:
