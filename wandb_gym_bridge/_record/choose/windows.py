@@ -10,7 +10,7 @@ from ..._core import settings, training_step
 from ..._core.clip import Clip
 from ..._core.training_step import Progress
 from ..._transport.routing import Target
-from ..follow import phase, slicing
+from ..follow import slicing
 from ..slice import Series, Slice
 from ..trace import Episode
 from .kept import KeptEpisodes
@@ -128,7 +128,7 @@ class EpisodeSelector:
         progress, is_local = training_step.progress(), episode.pid == os.getpid()
         counted = episode.env_steps if is_local else progress.env_steps_at(episode.clock)
         if not is_local:
-            phase.note_training(episode.name)
+            slicing.trained().add(episode.name)
         if not is_local and counted is not None:
             episode.env_steps, episode.envs = counted, 1
         if counted is None or is_local:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sys
 import threading
@@ -9,10 +10,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from queue import Empty, SimpleQueue
+from types import FrameType
 
 from ..._core import process_state, settings, training_step
 from ..._core.budgets import TimeShare
-from ..._core.clip import Origin, clock, new_id
+from ..._core.clip import Origin, clock, new_id, words_in
 from ..._core.guard import guarded, warn
 from ..._core.training_step import Progress
 from ..._transport import routing, status
@@ -29,6 +31,7 @@ _NOT_IN_RAY = (
 )
 
 Seal = Callable[[], bool]  # completes a trace, while its env still stands as it ended
+trained = process_state.part(set[str], per_run=True)  # the envs that have had a training episode
 
 
 class SliceWriter:
@@ -148,6 +151,21 @@ def _stamp(trace: Trace) -> None:
 def count_last_step(episode: Episode, progress: Progress) -> None:
     if episode.global_step is not None and episode.ending == "whole" and not episode.is_evaluation:
         episode.global_step += progress.uncounted
+
+
+def is_evaluation(name: str) -> bool:
+    """By the names of the functions that step the env. Ask at a step: a vector env resets early."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and not _says_evaluation(frame.f_code.co_name):
+        frame = frame.f_back
+    if frame is None:
+        trained().add(name)
+    return frame is not None and name in trained()
+
+
+@functools.lru_cache(maxsize=4096)
+def _says_evaluation(function: str) -> bool:
+    return bool(words_in(function) & {"eval", "evaluate", "evaluation"})
 
 
 def _own_folders() -> list[str]:

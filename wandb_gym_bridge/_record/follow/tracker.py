@@ -19,7 +19,7 @@ from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain
 from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total
 from ..trace import USE_A_RECORDER, Ending, Trace
-from . import apis, phase, slicing
+from . import apis, slicing
 from .apis.generic import Step
 from .slicing import Seal
 
@@ -212,7 +212,7 @@ class EpisodeTracker:
             self._counts[self.name] += 1
         self._progress = training_step.progress()
         trace.env_steps = self._progress.env_steps
-        trace.is_evaluation = phase.is_evaluation(self.name)
+        trace.is_evaluation = slicing.is_evaluation(self.name)
         self._counted = int(not trace.is_evaluation)
         while self._capture is None:
             capture = self.captures[0]
