@@ -10,7 +10,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
 from wandb_gym_bridge import configure
-from wandb_gym_bridge.rllib import VideoCallback, _render_budget
+from wandb_gym_bridge.rllib import VideoCallback, _rendering
 
 from ..support import video
 from ..support.envs import FPS
@@ -38,8 +38,8 @@ def test_a_slow_render_costs_no_sample(runs, run, said, build):
 @pytest.mark.parametrize("bare_seconds", [4, 55])
 def test_rllibs_defaults_with_a_render_of_35_ms(monkeypatch, bare_seconds):
     clock = SimpleNamespace(now=1.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(_render_budget, "time", clock)
-    budget = _render_budget.RenderBudget(SimpleNamespace(config=PPOConfig(), worker_index=1))
+    monkeypatch.setattr(_rendering, "time", clock)
+    budget = _rendering.RenderBudget(SimpleNamespace(config=PPOConfig(), worker_index=1))
     frames = 0
     for _ in range(2000):
         clock.now += bare_seconds / 2000

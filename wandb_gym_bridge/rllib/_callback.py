@@ -18,9 +18,9 @@ from .._record.choose.render_process import RenderJob
 from .._record.choose.render_queue import RenderQueue
 from .._transport import notices, routing, status
 from .._transport.status import Fact
-from . import _rendering, _traces
+from . import _rendering
 from ._results import Results
-from ._runner import Options, Report, Request, answer, recorder_of
+from ._runner import Options, Report, Request, answer, note_specs, recorder_of
 
 _ACTION = "collect RLlib's videos"
 _ENV_STEPS = "env_runners", "num_env_steps_sampled_lifetime"
@@ -83,7 +83,7 @@ class VideoCallback(RLlibCallback):
         with guarded(_ACTION):  # a runner makes its callbacks before its envs
             _rendering.prepare()
             if replay:
-                _traces.prepare()
+                note_specs()
 
     # On the env runners.
 

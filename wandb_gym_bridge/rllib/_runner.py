@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._core import settings
+import gymnasium as gym
+from ray.rllib.env.multi_agent_env import MultiAgentEnv
+
+from .._core import patching, process_state, settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
 from .._core.ranking import Extremes, Score
 from .._media.writer import VideoWriter
+from .._record.capture.base import NoCapture
 from .._record.choose.render_process import RenderJob
+from .._record.follow import patches
+from .._record.follow.tracker import Sink
 from .._record.trace import Trace
-from . import _traces
-from ._render_budget import RenderBudget
-from ._rendering import Renderer
+from ._rendering import RenderBudget, Renderer
 
 # Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
 HELD_BYTES = 16_000_000
@@ -30,6 +34,8 @@ _UNSAFE = (
     "RLlib's episodes have no videos: its async sub-envs were not forked, so an error in "
     'render() would end them. Use config.env_runners(gym_env_vectorize_mode="sync").'
 )
+# Each simulator's own. RLlib overwrites it, if a function of the user's made the env.
+_specs = process_state.part(weakref.WeakKeyDictionary[Any, Any])
 
 
 @dataclass(frozen=True)
@@ -154,7 +160,7 @@ class RunnerRecorder:
         chosen &= chosen if self._options.env_indices is None else self._options.env_indices
         self._rendered = set(chosen)
         for index in chosen if self._options.replay else ():
-            if why_not := _traces.attach(env, index, self):
+            if why_not := _follow(env, index, self):
                 self._problems["replay"] = (
                     f"VideoCallback renders in the runners instead. {why_not}"
                 )
@@ -215,6 +221,30 @@ class RunnerRecorder:
                 'Check that env.render() returns an image, as with render_mode="rgb_array".'
             )
             self._drop(*self._videos)
+
+
+def note_specs() -> None:
+    """Before a runner makes its envs."""
+    if patching.active:
+        noting = patching.after(_note_spec, "note an env's id")
+        patching.wrap(gym.wrappers.OrderEnforcing, "__init__", noting)
+
+
+def _follow(env: Any, index: int, sink: Sink) -> str:
+    """From the sub-env's next reset. Returns why not, if it cannot be done."""
+    if not hasattr(env, "envs") or isinstance(env.envs[index].unwrapped, MultiAgentEnv):
+        return "replay=True needs sync sub-envs with one agent each."
+    spec = _specs().get(env.envs[index].unwrapped)
+    try:
+        patches.attach(env.envs[index], sink, spec)
+    except NoCapture as why:
+        return str(why)
+    return ""
+
+
+def _note_spec(wrapper: Any, *_args: Any, **_kwargs: Any) -> None:
+    if spec := wrapper.unwrapped.spec:
+        _specs().setdefault(wrapper.unwrapped, spec)
 
 
 _recorders: weakref.WeakKeyDictionary[Any, RunnerRecorder] = weakref.WeakKeyDictionary()
