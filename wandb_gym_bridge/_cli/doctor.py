@@ -7,14 +7,16 @@ import platform
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .._core import settings
-from . import surroundings
+from .._core import files, settings
+from .._delivery.last_line import how_to_send
+from .._delivery.outbox_reader import leftovers
 
 _TIMEOUT_SECONDS = 300
 _DISTRIBUTIONS = (
@@ -38,7 +40,7 @@ def doctor(as_json: bool, env_ids: tuple[str, ...], record_envs: str | None) -> 
     """Check the installation, with no account or network. Exits with 1 if a check fails."""
     if record_envs:
         settings.update({"record_envs": record_envs})
-    checks = [*surroundings.checks(), *_run_checks(env_ids)]
+    checks = [*_check_surroundings(), *_run_checks(env_ids)]
     report: dict[str, Any] = {
         "ok": all(check["ok"] for check in checks),
         "versions": {
@@ -51,6 +53,37 @@ def doctor(as_json: bool, env_ids: tuple[str, ...], record_envs: str | None) -> 
     }
     click.echo(json.dumps(report, indent=2) if as_json else _as_text(report))
     sys.exit(0 if report["ok"] else 1)
+
+
+def _check_surroundings() -> Iterator[dict[str, Any]]:
+    """The user's own variables and folder, which the trial runs do not see."""
+    misspelt = " ".join(settings.unknown_variables())
+    yield result("variables", misspelt or "none is misspelt", misspelt and "Rename or unset it.")
+    root = Path(os.environ.get("WANDB_DIR") or os.curdir).absolute()
+    try:
+        _write_under(root)
+    except OSError as error:
+        cure = "Make room there, or point WANDB_DIR at a folder that you can write."
+        yield result("outbox", f"cannot be written in {root}: {error.strerror}", cure)
+        return
+    yield result("outbox", f"can be written in {root}")
+    left = list(leftovers(root))
+    for run, clips in left:
+        cure = f"Resume that run. {how_to_send(run)}"
+        yield result("killed jobs", f"{run} left {clips} clips", cure)
+    if not left:
+        yield result("killed jobs", "none left clips there")
+
+
+def _write_under(root: Path) -> None:
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    with tempfile.TemporaryDirectory(prefix=files.PREFIX, dir=nearest) as folder:
+        Path(folder, "trial").write_text("trial")
+
+
+def result(name: str, detail: str, cure: str = "") -> dict[str, Any]:
+    """A check that has failed has a cure."""
+    return {"name": name, "ok": not cure, "detail": detail, **({"cure": cure} if cure else {})}
 
 
 def _version(name: str) -> str:
@@ -83,7 +116,7 @@ def _run_checks(env_ids: tuple[str, ...]) -> list[dict[str, Any]]:
         checks = [json.loads(line) for line in results.read_text().splitlines()]
     if crash:
         cure = "Reinstall the library that it names, or the next one to be checked."
-        checks.append({"name": "the checks' process", "ok": False, "detail": crash, "cure": cure})
+        checks.append(result("the checks' process", crash, cure))
     return checks
 
 
