@@ -7,7 +7,9 @@ import pytest
 import ray
 
 from wandb_gym_bridge import configure
+from wandb_gym_bridge._core.clip import Origin
 from wandb_gym_bridge._transport import ray_relay
+from wandb_gym_bridge._transport.workers import Link
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until
@@ -71,13 +73,13 @@ def test_the_buffer_is_bounded(monkeypatch):
     assert ray.get(buffer.put.remote(b"123456"))
     monkeypatch.setattr(ray_relay, "CALL_SECONDS", 1)
     monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
-    writer = ray_relay.RelayWriter(name)
+    outbox = ray_relay.RayChild(Link((), Origin.here(), {}), name)._outbox("folder", "run")
     with pytest.raises(TimeoutError, match="stayed full"):
-        writer.send(b"123456")
+        outbox.send(b"123456")
     with pytest.raises(ValueError, match="limit"):
-        writer.send(b"x" * 11)
+        outbox.send(b"x" * 11)
     assert ray.get(buffer.take.remote()) == [b"123456"]
-    writer.send(b"123456")
+    outbox.send(b"123456")
 
 
 DRIVER = """

@@ -56,6 +56,13 @@ def sha256(path: str | Path, salt: bytes = b"") -> str:
     return digest.hexdigest()
 
 
+def names_in(folder: str | Path) -> list[str]:
+    """In order. A folder that does not exist has none."""
+    with contextlib.suppress(FileNotFoundError):
+        return sorted(os.listdir(folder))
+    return []
+
+
 def walk(folder: str) -> Iterator[os.DirEntry[str]]:
     """All below `folder`, but for wandb's run folders and ours. `os.walk` would recurse."""
     pending = [folder]

@@ -44,7 +44,7 @@ def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
     height, attempt = settings.current().max_height, guarded("encode", clip.path)
     with contextlib.ExitStack() as stack:
         with attempt:
-            writer = VideoWriter(target.outbox.scratch(), clip.path, fps, height, enlarge=True)
+            writer = VideoWriter(target.outbox.make(), clip.path, fps, height, enlarge=True)
             stack.enter_context(writer)
         for frame in frames:
             if not attempt.failed:

@@ -40,21 +40,18 @@ class Outbox:
         """Nothing is on disk until something is put in."""
         return cls(os.path.join(os.path.abspath(root), f"{name_for(run)}-{new_id()}"), run)
 
-    def make(self) -> None:
+    def make(self) -> str:
+        """Returns a folder in which a source may write a clip."""
         if not os.path.isdir(Path(self.folder, "ready")):
             Path(self.folder).mkdir(0o700, parents=True, exist_ok=True)
             Path(self.folder, "held").mkdir(exist_ok=True)
             Path(self.folder, "ready").mkdir(exist_ok=True)
             Path(self.folder, ".gitignore").write_text("*\n")
-
-    def scratch(self) -> str:
-        """A folder in which a source may write a clip."""
-        self.make()
         return self.folder
 
     def stage(self, path: str) -> str:
         """Copy a video in, and return its name. A link would not do: recorders overwrite files."""
-        copy = Path(self.scratch(), f"{new_id()}.video")
+        copy = Path(self.make(), f"{new_id()}.video")
         try:
             shutil.copyfile(path, copy)
         except BaseException:
@@ -72,12 +69,7 @@ class Outbox:
 
     def paths(self, stage: str) -> list[Path]:
         """The entries that are "ready" or "held", oldest first."""
-        try:
-            return [
-                Path(self.folder, stage, n) for n in sorted(os.listdir(f"{self.folder}/{stage}"))
-            ]
-        except FileNotFoundError:
-            return []
+        return [Path(self.folder, stage, name) for name in files.names_in(f"{self.folder}/{stage}")]
 
     def is_empty(self) -> bool:
         return not (self.paths("held") or self.paths("ready"))

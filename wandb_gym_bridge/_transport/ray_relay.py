@@ -5,6 +5,7 @@ import json
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -87,45 +88,17 @@ def _unpack(message: bytes) -> None:
                 if "clip" in content:
                     content.update(file=f"{new_id()}.video", state={})
                     content["clip"]["source"] = "elsewhere"
-                    Path(target.outbox.scratch(), content["file"]).write_bytes(video)
+                    Path(target.outbox.make(), content["file"]).write_bytes(video)
                 target.outbox.put(content)
             status.count(target, number=attempt.failed and "clip" in content)
 
 
-class RelayWriter:
-    """A worker's end. Most workers never record, so it looks for the actor only when used."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._found: Any = None
-
-    def send(self, message: bytes) -> None:
-        if len(message) > CAPACITY_BYTES:
-            raise ValueError(f"the limit for a video is {CAPACITY_BYTES // 10**6} MB")
-        deadline = time.monotonic() + CALL_SECONDS
-        while not ray.get(self._buffer.put.remote(message), timeout=CALL_SECONDS):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"the driver's buffer stayed full for {CALL_SECONDS:g} s")
-            time.sleep(0.2)
-
-    def read(self) -> Notice | None:
-        notice: Notice | None = ray.get(self._buffer.notice.remote(), timeout=CALL_SECONDS)
-        return notice
-
-    @property
-    def _buffer(self) -> Any:
-        if not ray.is_initialized():
-            raise ConnectionError("this worker has left the cluster")
-        self._found = self._found or ray.get_actor(self._name, namespace=_NAMESPACE)
-        return self._found
-
-
 @dataclasses.dataclass(frozen=True)
 class _FarOutbox(Outbox):
-    writer: RelayWriter
+    send: Callable[[bytes], None]
     videos: dict[str, bytes] = dataclasses.field(default_factory=dict)
 
-    def scratch(self) -> str:
+    def make(self) -> str:
         return tempfile.gettempdir()
 
     def stage(self, path: str) -> str:
@@ -134,16 +107,19 @@ class _FarOutbox(Outbox):
 
     def put(self, content: dict[str, Any]) -> None:
         video = self.videos.pop(content.get("file", ""), b"")
-        self.writer.send(json.dumps([self.folder, content]).encode() + b"\n" + video)
+        self.send(json.dumps([self.folder, content]).encode() + b"\n" + video)
 
 
 class RayChild(Child):
+    """A worker's end. Most workers never record, so it looks for the actor only when used."""
+
     poll_seconds = 1.0
     is_remote = True
 
     def __init__(self, link: Link, name: str) -> None:
         super().__init__(link)
-        self._writer = RelayWriter(name)
+        self._name = name
+        self._found: Any = None
 
     def now(self) -> int:
         """By the driver's clock, as of its last change."""
@@ -151,7 +127,24 @@ class RayChild(Child):
         return notice["now"] if notice else 0
 
     def _read(self) -> Notice | None:
-        return self._writer.read()
+        notice: Notice | None = ray.get(self._buffer.notice.remote(), timeout=CALL_SECONDS)
+        return notice
 
     def _outbox(self, folder: str, run: str) -> Outbox:
-        return _FarOutbox(folder, run, self._writer)
+        return _FarOutbox(folder, run, self._send)
+
+    def _send(self, message: bytes) -> None:
+        if len(message) > CAPACITY_BYTES:
+            raise ValueError(f"the limit for a video is {CAPACITY_BYTES // 10**6} MB")
+        deadline = time.monotonic() + CALL_SECONDS
+        while not ray.get(self._buffer.put.remote(message), timeout=CALL_SECONDS):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"the driver's buffer stayed full for {CALL_SECONDS:g} s")
+            time.sleep(0.2)
+
+    @property
+    def _buffer(self) -> Any:
+        if not ray.is_initialized():
+            raise ConnectionError("this worker has left the cluster")
+        self._found = self._found or ray.get_actor(self._name, namespace=_NAMESPACE)
+        return self._found

@@ -84,7 +84,7 @@ class Evaluation:
         with (
             _training_untouched(model),
             self._normalization(model) as normalize,
-            VideoWriter(target.outbox.scratch(), name, fps, settings.current().max_height) as video,
+            VideoWriter(target.outbox.make(), name, fps, settings.current().max_height) as video,
         ):
             score, is_whole = self._play(model, normalize, video)
             clip = Clip(

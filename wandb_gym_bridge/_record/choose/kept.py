@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 import itertools
-import os
 import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..._core import settings
+from ..._core import files, settings
 from ..._core.guard import guarded
 from ..._transport.routing import Target
 from .. import slice as slices
@@ -47,7 +46,7 @@ class KeptEpisodes:
 
     def arrivals(self) -> list[tuple[Path, Slice]]:
         """The slices that the env's processes have written since the last call, oldest first."""
-        found, names = [], set(_list(self.folder))
+        found, names = [], set(files.names_in(self.folder))
         for name in names - self._seen:
             if name.startswith(slicing.prefix_of(self._target)):
                 cure = "Point WANDB_DIR at a folder that only you can write to."
@@ -79,7 +78,7 @@ class KeptEpisodes:
     def tidy(self, pieces_in_use: set[str]) -> None:
         """Come within the limits, and bring the files up to date."""
         with guarded("keep episodes in", str(self.folder)):
-            for name in set(_list(self.folder / "pieces")) - self._piece_sizes.keys():
+            for name in set(files.names_in(self.folder / "pieces")) - self._piece_sizes.keys():
                 with contextlib.suppress(FileNotFoundError):  # it was a draft
                     self._piece_sizes[name] = (self.folder / "pieces" / name).stat().st_size
             self._thin()
@@ -92,7 +91,7 @@ class KeptEpisodes:
     def close(self) -> None:
         self.tidy(set())
         self._remove_pieces(self._pieces(), 0)
-        if not any(name.endswith(".zip") for name in _list(self.folder)):
+        if not any(name.endswith(".zip") for name in files.names_in(self.folder)):
             shutil.rmtree(self.folder, ignore_errors=True)
 
     def _all(self) -> list[_Stretch]:
@@ -109,8 +108,8 @@ class KeptEpisodes:
             size = sum(map(self._size_of, stretches))
             size += sum(self._piece_sizes.get(name, 0) for name in extra)
             # A model's own pieces count too, unless they would leave the episodes little room.
-            files = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)
-            if limit and size <= limit and files <= MAX_FILES:
+            count = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)
+            if limit and size <= limit and count <= MAX_FILES:
                 return
             merges = range(max(1, len(stretches) - MAX_FILES, len(stretches) // 100))
             if not (limit and sum(self._merge_shortest() for _ in merges)):
@@ -162,9 +161,3 @@ class KeptEpisodes:
                     continue
                 path.unlink()
             del self._piece_sizes[name]
-
-
-def _list(folder: Path) -> list[str]:
-    with contextlib.suppress(FileNotFoundError):
-        return os.listdir(folder)
-    return []

@@ -46,7 +46,7 @@ def publish(target: Target, clip: Clip, video: bytes) -> None:
     """With the clip's own step, even if that is unknown: training has moved on since."""
     file = files.draft_in(target.outbox.folder)
     with guarded("deliver a video of", clip.path) as attempt:
-        file = files.draft_in(target.outbox.scratch())
+        file = files.draft_in(target.outbox.make())
         file.write_bytes(video)
         if staged := publishing.stage(clip, origin_in(target), file=str(file), asked=True):
             staged.send(global_step=clip.global_step)
@@ -58,7 +58,7 @@ class RenderThread:
     def __init__(self, target: Target) -> None:
         self._target = target
         deliver, count = (functools.partial(each, target) for each in (publish, status.count))
-        self._queue = RenderQueue(target.outbox.scratch, deliver, count)
+        self._queue = RenderQueue(target.outbox.make, deliver, count)
         self._selector: EpisodeSelector | None = None
         self._given: deque[tuple[RenderJob, Clip]] = deque()
         self._stopped = threading.Event()
