@@ -5,6 +5,7 @@ import dataclasses
 import os
 import shutil
 import time
+import weakref
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,7 +25,7 @@ _EMPTY_SECONDS = 3600  # before which a live job may not have locked it yet
 _ALIVE = "alive"  # a file that a job touches while its clips are in rows
 _ALIVE_SECONDS = 5.0  # by which that may lag
 _LOCK = "lock"  # tells a live job's outbox from a dead one's
-_held: set[filelock.BaseFileLock] = set()
+_made: weakref.WeakSet[filelock.BaseFileLock] = weakref.WeakSet()
 
 
 class Resumed(NamedTuple):
@@ -108,7 +109,7 @@ class OutboxReader:
         while self._locks:
             outbox, lock = self._locks.popitem()
             if lock:
-                _unlock(lock)
+                lock.release()
             for path in outbox.paths("ready"):
                 with contextlib.suppress(ValueError, OSError):
                     if "report" in read_entry(path):
@@ -216,30 +217,21 @@ def _prune(root: Path) -> None:
 def _lock(folder: str | Path) -> filelock.BaseFileLock | None:
     """None if a live job has it."""
     lock = filelock.FileLock(Path(folder, _LOCK), thread_local=False)
-    _held.add(lock)
-    try:
+    _made.add(lock)
+    with contextlib.suppress(filelock.Timeout):
         lock.acquire(blocking=False)
-    except filelock.Timeout:
-        _held.discard(lock)
-        return None
-    return lock
-
-
-def _unlock(lock: filelock.BaseFileLock) -> None:
-    lock.release()
-    _held.discard(lock)
+    return lock if lock.is_locked else None
 
 
 def _is_free(folder: str | Path) -> bool:
     if lock := _lock(folder):
-        _unlock(lock)
+        lock.release()
     return lock is not None
 
 
 def _close_inherited() -> None:
     """Before filelock 4, a forked child keeps its parent's lock held after the parent's death."""
-    while _held:
-        context = _held.pop()._context
+    for context in [lock._context for lock in _made]:
         descriptor, context.lock_file_fd = context.lock_file_fd, None  # so it never unlocks
         if descriptor is not None:
             os.close(descriptor)
