@@ -60,7 +60,7 @@ def _wrap(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
 
 
 def _enter(env: Any, tracker: EpisodeTracker) -> EpisodeTracker:
-    _wrap(type(env), "step", patching.around(_step))
+    _wrap(type(env), "step", _wrap_step)
     _wrap(type(env), "close", patching.before(_closing, "end the last episode"))
     weakref.finalize(env, _forget, id(env)).atexit = False
     _forget(id(env))
@@ -121,8 +121,15 @@ def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
-def _step(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Too hot for a guard around each part."""
+def _wrap_step(original: Function) -> Function:
+    def step(env: Any, *args: Any, **kwargs: Any) -> Any:
+        return _step(original, env, args, kwargs)
+
+    return step
+
+
+def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
+    """Too hot for `patching.around`, or for a guard around each part."""
     tracker = trackers().get(id(env))
     if tracker is None or (trace := tracker.trace) is None or _thread.inside is not None:
         return original(env, *args, **kwargs)
