@@ -1,18 +1,25 @@
 """Each family of simulators that gymnasium itself has, and MiniGrid."""
 
+import re
+
 import gymnasium as gym
 import numpy as np
 import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
+from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.draw import opengl
+from wandb_gym_bridge._record.follow import patches
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.trace import Look
 
 from .envs import (
     STRIP_HEIGHT,
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
     attempt,
+    job_for,
     play,
     replayed,
     returns,
@@ -50,6 +57,22 @@ def test_every_episode_replays_by_itself(env_id):
     _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
     assert traces[0].capture == "actions"  # as no unknown env is, where snapshots can be taken
     assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
+
+
+@pytest.mark.needs("pybullet-envs-gymnasium")
+def test_of_pybullets_walker_only_the_first_episode_replays():
+    """As docs/captures.md says: its later episodes begin from a state that the first one saved."""
+    wandb_gym_bridge.configure(record_envs="Walker2D*")
+    patches.attach(
+        env := gym.make("pybullet_envs_gymnasium:Walker2DBulletEnv-v0"), traces := KeptTraces()
+    )
+    for seed in (0, 1):
+        play(env, seed, most=10)
+    env.close()
+    first, later = render_now([job_for(trace) for trace in traces], Look())
+    assert len(decode(first.video)[1]) > 5
+    assert not later.video
+    assert re.search("differed .* depends on its earlier episodes", later.rendered.warning)
 
 
 @pytest.mark.needs("ale-py")

@@ -85,6 +85,20 @@ def test_such_a_replay_of_one_hot_observations_and_a_global_generator_is_refused
     assert "Grid-v0 differed from the real episode" in result.warning
 
 
+def test_such_a_replay_is_refused_where_render_changes_the_next_observation():
+    class Drawing(Walk):
+        def render(self):
+            self.np_random.normal()
+            return super().render()
+
+    env, traces = traced(EnvSpec("Walk-v1", locked(Drawing), disable_env_checker=True))
+    walk(env)
+    assert replayed(traces[0]) == 3  # without rendering
+    result = attempt(traces[0])
+    assert not result.seconds
+    assert "Walk-v1 differed from the real episode at step 1" in result.warning
+
+
 def test_a_handle_to_another_simulator_is_not_copied():
     """As panda-gym's, whose client is a number that pickles, and means nothing elsewhere."""
 
