@@ -111,7 +111,7 @@ class _Plain:
 
 
 def _write_clip(target: str, recorder_class: Any, folder: str) -> None:
-    """Write one clip of `STEPS` steps."""
+    """Of `STEPS` steps."""
     library = target.partition(".")[0]
     action: Any = 0
     if library == "pettingzoo":

@@ -75,7 +75,7 @@ class Child:
         return clock()
 
     def report(self) -> None:
-        """Tell the run's process this one's status."""
+        """Send this process's status to the run's."""
         if not self._is_listening:
             self._is_listening = True
             self._begin_listening()

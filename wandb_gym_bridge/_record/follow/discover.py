@@ -25,7 +25,7 @@ _searched = process_state.part(set[type])
 
 
 def hook() -> None:
-    for module in {path.rpartition(".")[0] for path in apis.BASES}:
+    for module in dict.fromkeys(path.rpartition(".")[0] for path in apis.BASES):
         patching.when_imported(module, _hook_bases)
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
     patching.when_imported("dm_control.suite", _hook_suite)
@@ -80,9 +80,8 @@ def _hook_bases(module: ModuleType) -> None:
         if f"{module.__name__}.{name}" in apis.BASES:
             _hook_base(base)
     if wrapper := getattr(module, "Wrapper", None):  # a variable may switch it on at any time
-        patching.wrap(
-            wrapper, "__init__", patching.after(lambda *_, **__: watch_classes(), _ACTION)
-        )
+        made = patching.after(lambda *_, **__: watch_classes(), _ACTION)
+        patching.wrap(wrapper, "__init__", made)
 
 
 def _hook_base(base: Any) -> None:

@@ -154,7 +154,10 @@ def count_last_step(episode: Episode, progress: Progress) -> None:
 
 
 def is_evaluation(name: str) -> bool:
-    """By the names of the functions that step the env. Ask at a step: a vector env resets early."""
+    """By the names of the functions that step the env.
+
+    Ask at an episode's first step, as a vector env resets in the call that ended the last.
+    """
     frame: FrameType | None = sys._getframe(1)
     while frame and not _says_evaluation(frame.f_code.co_name):
         frame = frame.f_back
