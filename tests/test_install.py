@@ -189,3 +189,13 @@ def test_record_works_on_a_wandb_that_has_dropped_its_gym_integration(scripts):
         env={"WANDB_GYM_BRIDGE_RECORD": "1"},
     )
     assert scripts.stored.videos
+
+
+def test_installing_again_leaves_no_more_hooks_waiting_for_imports(mocker):
+    registered = mocker.spy(patching.wrapt, "register_post_import_hook")
+    wandb_gym_bridge.uninstall()
+    wandb_gym_bridge.install()
+    assert registered.call_args_list
+    assert [
+        call.args[1] for call in registered.call_args_list if call.args[1] not in sys.modules
+    ] == []

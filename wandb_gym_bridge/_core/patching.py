@@ -14,7 +14,7 @@ MakeWrapper = Callable[[Function], Function]
 
 _INHERITED = object()
 _patches: dict[tuple[object, str], tuple[object, object]] = {}  # -> original, replacement
-_awaited: set[tuple[str, Function]] = set()
+_awaited: set[tuple[str, object]] = set()
 active = False
 
 
@@ -81,21 +81,30 @@ def after(observe: Callable[..., None], action: str) -> MakeWrapper:
 
 def wrap_when_imported(module: str, path: str, make_wrapper: MakeWrapper) -> None:
     """`path` is that of a function or a method, such as "Pool.terminate"."""
-    when_imported(module, lambda found: wrap(*wrapt.resolve_path(found, path)[:2], make_wrapper))
+
+    def patch(found: ModuleType) -> None:
+        owner, name, _ = wrapt.resolve_path(found, path)
+        wrap(owner, name, make_wrapper)
+
+    when_imported(module, patch, key=path)
 
 
-def when_imported(name: str, patch: Callable[[ModuleType], None]) -> None:
-    """Run `patch` now if the module is imported, or else when it is."""
+def when_imported(name: str, patch: Callable[[ModuleType], None], key: object = None) -> None:
+    """Run `patch` now if the module is imported, or else when it is.
+
+    `key` tells a module's hooks apart, where `patch` is a new function at each `install`.
+    """
+    awaited = name, key or patch
 
     def apply(module: ModuleType) -> None:
-        _awaited.discard((name, patch))
+        _awaited.discard(awaited)
         if active:
             with guarded("hook", name):
                 patch(module)
 
     # wrapt cannot unregister a hook, so one from an earlier `install` may still be waiting.
-    if (name, patch) not in _awaited:
-        _awaited.add((name, patch))
+    if awaited not in _awaited:
+        _awaited.add(awaited)
         wrapt.register_post_import_hook(apply, name)
 
 
