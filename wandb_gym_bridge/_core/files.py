@@ -57,9 +57,9 @@ def sha256(path: str | Path, salt: bytes = b"") -> str:
 
 
 def names_in(folder: str | Path) -> list[str]:
-    """In order. A folder that does not exist has none."""
+    """A folder that does not exist has none."""
     with contextlib.suppress(FileNotFoundError):
-        return sorted(os.listdir(folder))
+        return os.listdir(folder)
     return []
 
 

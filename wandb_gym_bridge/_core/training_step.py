@@ -118,9 +118,10 @@ def hook() -> None:
 
 
 def logged(step: Any) -> None:
-    if (whole := _whole_number(step)) is not None and whole != progress().logged:
-        progress().logged = whole
-        progress().mark()
+    known = progress()
+    if (whole := _whole_number(step)) is not None and whole != known.logged:
+        known.logged = whole
+        known.mark()
 
 
 def _whole_number(value: Any) -> int | None:

@@ -69,7 +69,8 @@ class Outbox:
 
     def paths(self, stage: str) -> list[Path]:
         """The entries that are "ready" or "held", oldest first."""
-        return [Path(self.folder, stage, name) for name in files.names_in(f"{self.folder}/{stage}")]
+        names = sorted(files.names_in(f"{self.folder}/{stage}"))
+        return [Path(self.folder, stage, name) for name in names]
 
     def is_empty(self) -> bool:
         return not (self.paths("held") or self.paths("ready"))

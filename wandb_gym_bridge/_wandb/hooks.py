@@ -74,10 +74,13 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
             listener.run_started(run, _thread.flagged)
         return run
 
-    def log(original: Function, run: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if not _thread.is_delivering and (session := listener.session_of(run)):
-            return session.log(original, *args, **kwargs)
-        return original(run, *args, **kwargs)
+    def wrap_log(original: Function) -> Function:  # too hot for `patching.around`
+        def log(run: Any, *args: Any, **kwargs: Any) -> Any:
+            if not _thread.is_delivering and (session := listener.session_of(run)):
+                return session.log(original, *args, **kwargs)
+            return original(run, *args, **kwargs)
+
+        return log
 
     def summary_written(summary: Any, record: Any) -> None:
         if not _thread.is_delivering and (session := listener.session_with_summary(summary)):
@@ -113,7 +116,7 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         for owner in (importlib.import_module(_GYM_MODULE), wandb.gym):
             owner.monitor  # noqa: B018 - loads it
             patching.replace(owner, "monitor", monitor)
-    patching.wrap(run_class, "_log", patching.around(log))
+    patching.wrap(run_class, "_log", wrap_log)
     patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
     patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
     patching.wrap(summary_class, "_update", patching.before(summary_written, _FOLLOW))

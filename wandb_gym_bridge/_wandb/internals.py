@@ -66,7 +66,7 @@ def is_from_watch(data: Mapping[str, Any], step: Any, commit: Any) -> bool:
 
 def is_from_tensorboard() -> bool:
     """Whether the call to `log` that is under way is wandb's own, for a TensorBoard event."""
-    callers = itertools.islice(traceback.walk_stack(sys._getframe(1)), 6)
+    callers = itertools.islice(traceback.walk_stack(sys._getframe(1)), 5)
     return any(f.f_globals.get("__name__") == _TENSORBOARD_MODULE for f, _ in callers)
 
 

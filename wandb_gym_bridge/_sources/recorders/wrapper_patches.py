@@ -16,7 +16,7 @@ from .recordings import FOLLOW, Recording
 
 def hook(cls: type, adapter: Adapter) -> None:
     patching.wrap(cls, adapter.step, functools.partial(_wrap_step, adapter))
-    patching.wrap(cls, "reset", patching.around(_reset, cls, adapter))
+    patching.wrap(cls, "reset", functools.partial(_wrap_reset, cls, adapter))
     patching.wrap(cls, "close", patching.around(_close, adapter))
 
 
@@ -84,17 +84,25 @@ def _wrap_step(adapter: Adapter, original: Function) -> Function:
     return step
 
 
-def _reset(
-    reset: Function, cls: type, adapter: Adapter, wrapper: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    with _held(_recording_of(adapter, wrapper) if wrapper.recording else None):
-        result = reset(wrapper, *args, **kwargs)
-    with guarded(FOLLOW):
-        # A pasted patch logs the file after `close`, which we must see before we send it.
-        patching.wrap_outermost(cls, "close", patching.around(_close, adapter))
-        if adapter.is_reset(*args, **kwargs):
-            _begin_episode(adapter, wrapper)
-    return result
+def _wrap_reset(cls: type, adapter: Adapter, original: Function) -> Function:
+    # Made once, as short episodes are reset every few steps.
+    wrap_close, follow = patching.around(_close, adapter), guarded(FOLLOW)
+
+    def reset(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+        if wrapper.recording:
+            with _held(_recording_of(adapter, wrapper)):
+                result = original(wrapper, *args, **kwargs)
+        else:
+            result = original(wrapper, *args, **kwargs)
+        if patching.active:
+            with follow:
+                # A pasted patch logs the file after `close`, which we must see before we send it.
+                patching.wrap_outermost(cls, "close", wrap_close)
+                if adapter.is_reset(*args, **kwargs):
+                    _begin_episode(adapter, wrapper)
+        return result
+
+    return reset
 
 
 def _begin_episode(adapter: Adapter, wrapper: Any) -> None:
