@@ -102,7 +102,7 @@ gym.register("Walk-v0", f"{__name__}:Walk", disable_env_checker=True)
 def traced(env="Walk-v0", capture=None, **kwargs):
     """An env, and the list that gets its traces. `capture` rules out the others."""
     env, traces = env if isinstance(env, gym.Env) else gym.make(env, **kwargs), KeptTraces()
-    wandb_gym_bridge.configure(record_envs="Walk-*, Grid, highway-*")
+    wandb_gym_bridge.configure(record_envs="Walk-*, Grid, highway-*, Walker2DBullet*")
     captures = patches.attach(env, traces).captures
     captures[:] = [each for each in captures if capture in (None, each.name)]
     return env, traces

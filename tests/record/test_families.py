@@ -10,8 +10,6 @@ import wandb_gym_bridge
 from tests.support.video import decode
 from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.draw import opengl
-from wandb_gym_bridge._record.follow import patches
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.trace import Look
 
 from .envs import (
@@ -62,10 +60,7 @@ def test_every_episode_replays_by_itself(env_id):
 @pytest.mark.needs("pybullet-envs-gymnasium")
 def test_of_pybullets_walker_only_the_first_episode_replays():
     """As docs/captures.md says: its later episodes begin from a state that the first one saved."""
-    wandb_gym_bridge.configure(record_envs="Walker2D*")
-    patches.attach(
-        env := gym.make("pybullet_envs_gymnasium:Walker2DBulletEnv-v0"), traces := KeptTraces()
-    )
+    env, traces = traced("pybullet_envs_gymnasium:Walker2DBulletEnv-v0")
     for seed in (0, 1):
         play(env, seed, most=10)
     env.close()

@@ -94,13 +94,12 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
         if session := listener.session_of(run):
             session.tensorboard[logdir] = root_logdir
 
-    def finish(original: Function, run: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with guarded(_ENDING):
-            listener.run_ending(run, args[0] if args else kwargs.get("exit_code"))
-        result = original(run, *args, **kwargs)
-        with guarded(_ENDING):
-            listener.release(run)
-        return result
+    def wrap_finish(original: Function) -> Function:
+        def ending(run: Any, exit_code: int | None = None, *_args: Any, **_kwargs: Any) -> None:
+            listener.run_ending(run, exit_code)
+
+        ended = patching.after(lambda run, *_, **__: listener.release(run), _ENDING)
+        return ended(patching.before(ending, _ENDING)(original))
 
     def stop_service(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         """At exit, or by `wandb.teardown`. It sends all that is left."""
@@ -120,7 +119,7 @@ def hook(wandb: ModuleType, listener: Listener) -> None:
     patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
     patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
     patching.wrap(summary_class, "_update", patching.before(summary_written, _FOLLOW))
-    patching.wrap(run_class, "_finish", patching.around(finish))
+    patching.wrap(run_class, "_finish", wrap_finish)
     patching.wrap(wandb, "teardown", patching.before(listener.end_all, _ENDING))
     for name in _SERVICE_MODULES:
         patching.wrap_when_imported(

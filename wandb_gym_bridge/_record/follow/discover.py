@@ -19,9 +19,13 @@ _BATCHED = {
     "brax": _POSES,
     **dict.fromkeys(("envpool", "gymnax", "jumanji", "vmas", "pufferlib", "mani_skill"), _FRAMES),
 }
-_bases: set[type] = set()  # those that were imported
-# Those that have no subclass which was defined while `record` was off.
-_searched = process_state.part(set[type])
+
+
+class _Search:
+    is_done = False
+
+
+_search = process_state.part(_Search)
 
 
 def hook() -> None:
@@ -33,9 +37,11 @@ def hook() -> None:
 
 def watch_classes() -> None:
     """Those defined while `record` was off. Later ones are watched as they are defined."""
-    if len(_searched()) < len(_bases) and patching.active and settings.is_on("record"):
-        pending = list(_bases - _searched())
-        _searched().update(pending)
+    if not _search().is_done and patching.active and settings.is_on("record"):
+        _search().is_done = True
+        paths = (path.rpartition(".") for path in apis.BASES)
+        found = (getattr(sys.modules.get(module), name, None) for module, _, name in paths)
+        pending = [base for base in found if base]
         while pending:
             pending += type.__subclasses__(cls := pending.pop())
             _watch(cls)
@@ -88,14 +94,15 @@ def _hook_base(base: Any) -> None:
     own = vars(base).get("__init_subclass__")
 
     def defined(cls: type, /, **kwargs: Any) -> None:
-        (own.__get__(None, cls) if own else super(base, cls).__init_subclass__)(**kwargs)
+        inherited = super(base, cls).__init_subclass__
+        (own.__get__(None, cls) if own else inherited)(**kwargs)
         if patching.active and settings.is_on("record"):
             _watch(cls)
         else:
-            _searched().discard(base)
+            _search().is_done = False
 
     patching.replace(base, "__init_subclass__", classmethod(defined))
-    _bases.add(base)
+    _search().is_done = False
     watch_classes()
 
 

@@ -41,7 +41,8 @@ def init(
         status.note(Fact.RECORDER_MADE)
         _forget(new)  # a dead recorder's id can come back
         registry.know(new, is_new=True)
-        if vars(new).get("enabled") is False and "rgb" not in str(vars(new).get("render_mode")):
+        state = vars(new)
+        if state.get("enabled") is False and "rgb" not in str(state.get("render_mode")):
             status.note(Fact.CANNOT_RENDER)
         if adapter:
             _hook_overrides(type(new), base, adapter)
