@@ -14,11 +14,11 @@ import numpy as np
 
 import wandb_gym_bridge
 from tests.support.video import frame, shades
-from wandb_gym_bridge._record.choose.render_process import RenderJob
 from wandb_gym_bridge._record.draw import main, players
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.trace import Look, Trace
+from wandb_gym_bridge._record.job import Look, RenderJob
+from wandb_gym_bridge._record.trace import Trace
 
 STRIP_HEIGHT = 124  # with a title of up to three lines
 

@@ -10,7 +10,7 @@ import wandb_gym_bridge
 from tests.support.video import decode
 from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.draw import opengl
-from wandb_gym_bridge._record.trace import Look
+from wandb_gym_bridge._record.job import Look
 
 from .envs import (
     STRIP_HEIGHT,

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.video import decode
 from wandb_gym_bridge._record.choose.render_process import render_now
-from wandb_gym_bridge._record.trace import Look
+from wandb_gym_bridge._record.job import Look
 
 from .envs import Grid, job_for, play, shown, traced
 

@@ -15,7 +15,7 @@ from wandb_gym_bridge._record.choose import render_process, render_queue
 from wandb_gym_bridge._record.choose.render_queue import RenderQueue
 from wandb_gym_bridge._record.draw import main
 from wandb_gym_bridge._record.follow import tracker
-from wandb_gym_bridge._record.trace import Look
+from wandb_gym_bridge._record.job import Look
 
 from .envs import job_for, shown, trace_of
 

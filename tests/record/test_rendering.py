@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.video import SHADES, decode, is_playable, shades
 from wandb_gym_bridge._record.draw import strip, video
-from wandb_gym_bridge._record.follow import tracker
-from wandb_gym_bridge._record.follow.apis import batched_cartpole
+from wandb_gym_bridge._record.follow import batched_cartpole, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.trace import Differed, Look, Trace
+from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.trace import Differed, Trace
 
 from .envs import STRIP_HEIGHT, attempt, play, replayed, shown, trace_of, traced, walk
 

@@ -14,8 +14,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import frame, shades
 from wandb_gym_bridge._record import slice as slices
-from wandb_gym_bridge._record.choose.render_process import RenderJob, render_now
-from wandb_gym_bridge._record.trace import Look
+from wandb_gym_bridge._record.choose.render_process import render_now
+from wandb_gym_bridge._record.job import Look, RenderJob
 
 from .envs import Grid, Walk, attempt, play, shown, traced, walk
 from .test_snapshots import cells

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 
 from .._record import slice as slices
+from .._record.episode import Episode
 from .._record.slice import Slice
-from .._record.trace import Episode
 
 _JOB = re.compile(r"(?:offline-)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from .._core import files
 from .._media import ffmpeg
-from .._record.trace import Episode, Look
+from .._record.episode import Episode
+from .._record.job import Look
 
 _GIF = "split[a][b];[a]palettegen[p];[b][p]paletteuse"
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .._record.trace import Episode
+from .._record.episode import Episode
 from .kept_runs import KeptRun, open_run
 from .out_folder import OutFolder
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from .._record.choose.render_process import RenderJob, render_now
+from .._record.choose.render_process import render_now
+from .._record.episode import Episode
+from .._record.job import Look, RenderJob
 from .._record.slice import Slice
-from .._record.trace import Episode, Look
 from . import page
 from .kept_runs import KeptRun, open_run
 from .out_folder import OutFolder

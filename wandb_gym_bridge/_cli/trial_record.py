@@ -12,11 +12,11 @@ import imageio_ffmpeg
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from .._media.frames import FrameConverter
-from .._record.choose.render_process import RenderJob, render_now
+from .._record.choose.render_process import render_now
 from .._record.draw import opengl
 from .._record.follow import patches
 from .._record.follow.slicing import KeptTraces
-from .._record.trace import Look
+from .._record.job import Look, RenderJob
 from .._transport import status
 
 _STEPS, _MAX_CAMERAS, _COLUMNS = 20, 14, 4

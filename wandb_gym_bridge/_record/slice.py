@@ -15,7 +15,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._core import files
-from .trace import Episode, Piece
+from .episode import Episode
+from .trace import Piece
 
 VERSION = 1
 MAX_FAILURES = 32  # in one slice

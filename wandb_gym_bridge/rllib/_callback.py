@@ -14,8 +14,8 @@ from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
 from .._record.choose import render_thread
-from .._record.choose.render_process import RenderJob
 from .._record.choose.render_queue import RenderQueue
+from .._record.job import RenderJob
 from .._transport import notices, routing, status
 from .._transport.status import Fact
 from . import _rendering

@@ -18,9 +18,9 @@ from .._core.guard import is_ours
 from .._core.ranking import Extremes, Score
 from .._media.writer import VideoWriter
 from .._record.capture.base import NoCapture
-from .._record.choose.render_process import RenderJob
 from .._record.follow import patches
 from .._record.follow.tracker import Sink
+from .._record.job import RenderJob
 from .._record.trace import Trace
 from ._rendering import RenderBudget, Renderer
 

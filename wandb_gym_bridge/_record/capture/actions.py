@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..follow.apis.generic import Api
+from ..apis.generic import Api
 from ..observations import NUMBERS
 from ..trace import Trace
 from . import modules, pickling

@@ -4,7 +4,7 @@ import abc
 from typing import Any, ClassVar
 
 from ..._transport import status
-from ..follow.apis.generic import Api
+from ..apis.generic import Api
 from ..trace import Trace
 
 

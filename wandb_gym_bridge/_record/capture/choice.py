@@ -5,8 +5,8 @@ import functools
 from typing import Any
 
 from ..._core import settings
-from ..follow import apis
-from ..follow.apis.generic import Api
+from .. import apis
+from ..apis.generic import Api
 from . import poses
 from .actions import Actions, WithActions
 from .base import Capture, NoCapture

@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from ..follow import apis
+from .. import apis
 from ..trace import Trace
 from .modules import SCRIPT
 

@@ -9,7 +9,7 @@ from enum import Enum
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ..follow import apis
+from .. import apis
 from .modules import is_users
 
 NEVER_RUN_AGAIN = ("__init__", "reset", "step", "close")  # of the env itself

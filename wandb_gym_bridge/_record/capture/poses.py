@@ -12,8 +12,8 @@ import numpy as np
 import xxhash
 
 from ..._core import process_state, settings
-from ..follow import apis
-from ..follow.apis.generic import Api, View
+from .. import apis
+from ..apis.generic import Api, View
 from ..trace import Trace
 from .base import Capture, NoCapture, explain
 from .modules import versions

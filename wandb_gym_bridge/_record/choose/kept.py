@@ -13,9 +13,9 @@ from ..._core import files, settings
 from ..._core.guard import guarded
 from ..._transport.routing import Target
 from .. import slice as slices
+from ..episode import Episode
 from ..follow import slicing
 from ..slice import Series, Slice
-from ..trace import Episode
 
 MAX_FILES = 900  # which leaves room for the slices that come between two thinnings
 PIECE_SECONDS = 20.0  # for which a piece outlives its last use, as its slice may be on its way

@@ -12,11 +12,11 @@ from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._media.frames import as_array
 from ..._transport import routing, status
+from ..apis.generic import View
 from ..capture.poses import store_model
-from ..follow.apis.generic import View
-from ..trace import Look, Trace
+from ..job import Look, RenderJob
+from ..trace import Trace
 from . import render_thread
-from .render_process import RenderJob
 
 
 def log_poses(

@@ -11,13 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from ..._core import files
-from ..trace import Episode, Look, Piece
+from ..job import Look, Rendered, RenderJob
 
 HUNG_SECONDS = 40.0  # without a frame, at normal priority
 
@@ -41,43 +38,6 @@ _VARIABLES = {
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-
-
-class Rendered(NamedTuple):
-    """What came of a job: a video, a warning, or both."""
-
-    note: str = ""  # for the caption
-    seconds: float = 0.0  # 0 if there is no video
-    height: int = 0
-    warning: str = ""
-    topic: str = ""  # of the warning
-
-
-@dataclass(eq=False)
-class RenderJob:
-    episode: Episode
-    pieces: Path | Mapping[str, bytes | Piece] = field(repr=False)  # or the folder that has them
-    look: Look | None = None  # None: by the settings
-    parts: Sequence[tuple[bytes, Rendered]] = field(default=(), repr=False)  # to put side by side
-    # Once it is rendered, so that an episode which wins again is not rendered again.
-    rendered: Rendered | None = None
-    video: bytes = field(default=b"", repr=False)
-
-    @classmethod
-    def side_by_side(cls, jobs: Sequence[RenderJob]) -> RenderJob:
-        last = jobs[-1].episode
-        episode = Episode(last.name, episode_return=None, ending="whole")
-        episode.global_step = last.global_step
-        return cls(episode, {}, parts=[(job.video, job.rendered or Rendered()) for job in jobs])
-
-    @property
-    def env(self) -> tuple[str, ...]:
-        """A process sets up OpenGL once, and imports the user's modules once."""
-        return self.episode.name, *self.episode.sources
-
-    @property
-    def is_lost(self) -> bool:
-        return self.rendered is not None and not self.video
 
 
 class RenderProcess:

@@ -10,8 +10,8 @@ from ..._core import guard, job_end, settings
 from ..._core.budgets import TimeShare
 from ..._core.clip import Clip
 from ..._transport.status import LOST
-from ..trace import Look
-from .render_process import RenderJob, RenderProcess
+from ..job import Look, RenderJob
+from .render_process import RenderProcess
 
 # At the run's end. A scheduler kills a job 30 s after its signal, and wandb needs some of those.
 WAIT_SECONDS, SIGNAL_WAIT_SECONDS = 60.0, 10.0

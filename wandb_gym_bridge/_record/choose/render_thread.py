@@ -17,7 +17,7 @@ from ..._transport.routing import Target
 from ..._transport.status import Fact, PendingClip
 from ..follow import discover
 from ..follow.slicing import origin_in
-from .render_process import RenderJob
+from ..job import RenderJob
 from .render_queue import RenderQueue
 from .windows import EpisodeSelector
 

@@ -10,11 +10,11 @@ from ..._core import settings, training_step
 from ..._core.clip import Clip
 from ..._core.training_step import Progress
 from ..._transport.routing import Target
+from ..episode import Episode
 from ..follow import slicing
+from ..job import RenderJob
 from ..slice import Series, Slice
-from ..trace import Episode
 from .kept import KeptEpisodes
-from .render_process import RenderJob
 from .render_queue import spread
 
 MAX_ENVS = 4

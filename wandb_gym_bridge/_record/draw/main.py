@@ -13,8 +13,9 @@ from pathlib import Path
 from ..._core import files
 from .. import slice as slices
 from ..capture import modules
-from ..choose.render_process import Rendered, RenderJob
-from ..trace import USE_A_RECORDER, Differed, Episode, Look, Trace, Undrawable
+from ..episode import Episode
+from ..job import Look, Rendered, RenderJob
+from ..trace import USE_A_RECORDER, Differed, Trace, Undrawable
 from . import opengl, pictures
 from .video import render_side_by_side, render_trace
 

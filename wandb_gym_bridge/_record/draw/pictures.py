@@ -14,7 +14,7 @@ import numpy as np
 import wrapt
 from PIL import Image, ImageDraw, ImageFont
 
-from ..follow.apis.generic import Api
+from ..apis.generic import Api
 
 _TEXT_SIZE = 640, 400
 _ESCAPE = re.compile(r"\x1b\[([\d;?]*)([A-Za-z])")

@@ -12,8 +12,8 @@ from ..._media import ffmpeg
 from ..._media.frames import FrameConverter
 from ..._media.one_colour import OneColour
 from ..._media.writer import VideoWriter
-from ..choose.render_process import Rendered
-from ..trace import USE_A_RECORDER, Look, Trace, Undrawable
+from ..job import Look, Rendered
+from ..trace import USE_A_RECORDER, Trace, Undrawable
 from .players import play
 from .strip import Strip, resized
 

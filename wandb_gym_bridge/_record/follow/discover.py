@@ -7,7 +7,7 @@ from typing import Any
 from ..._core import patching, process_state, settings
 from ..._core.guard import guarded
 from ..._transport import status
-from . import apis
+from .. import apis
 
 _ACTION = "look for envs to record"
 _FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
@@ -107,7 +107,7 @@ def _hook_base(base: Any) -> None:
 
 
 def _hook_suite(module: ModuleType) -> None:
-    from .apis import dm_control
+    from ..apis import dm_control
 
     patching.wrap(module, "build_environment", patching.around(dm_control.build))
 
@@ -117,8 +117,7 @@ def _hook_batch(module: ModuleType) -> None:
         # Before gymnasium 1, it had other rules.
         is_known = type(env) is module.CartPoleVectorEnv and hasattr(env, "prev_done")
         if is_known and settings.is_on("record"):
-            from . import slicing
-            from .apis import batched_cartpole
+            from . import batched_cartpole, slicing
 
             batched_cartpole.attach(env, slicing.RunSink())
 

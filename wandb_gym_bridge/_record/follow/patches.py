@@ -15,8 +15,8 @@ from typing import Any
 from ..._core import patching, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
+from .. import apis
 from ..capture import choice
-from . import apis
 from .slicing import RunSink
 from .tracker import EpisodeTracker, Sink, guard, trackers
 

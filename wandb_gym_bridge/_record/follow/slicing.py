@@ -20,8 +20,9 @@ from ..._core.training_step import Progress
 from ..._transport import routing, status
 from ..._transport.routing import Target
 from .. import slice as slices
+from ..episode import Episode
 from ..slice import Series, Slice
-from ..trace import Episode, Trace
+from ..trace import Trace
 
 SLICE_SECONDS = 3.0
 SEAL_SHARE, SEAL_BURST_SECONDS = 0.001, 0.1  # for episodes that are merely the latest

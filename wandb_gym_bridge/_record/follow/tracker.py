@@ -15,12 +15,14 @@ from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.ranking import success_of
 from ..._transport import status
+from .. import apis
+from ..apis.generic import Step
 from ..capture import choice
 from ..capture.base import Capture, NoCapture, explain
+from ..episode import Ending
 from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total
-from ..trace import USE_A_RECORDER, Ending, Trace
-from . import apis, slicing
-from .apis.generic import Step
+from ..trace import USE_A_RECORDER, Trace
+from . import slicing
 from .slicing import Seal
 
 MAX_BYTES = 16 << 20  # of one trace

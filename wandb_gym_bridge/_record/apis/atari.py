@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...observations import checksum
+from ..observations import checksum
 from . import gymnasium
 from .generic import Step
 

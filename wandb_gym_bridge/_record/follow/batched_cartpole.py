@@ -7,26 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import patching, process_state, settings, training_step
-from ...._core.patching import Function
-from ...capture.actions import Actions
-from ...observations import checksum
-from ...trace import Trace
-from ..slicing import RunSink
-from ..tracker import MAX_BYTES, Sink, guard
-from . import generic
+from ..._core import patching, process_state, settings, training_step
+from ..._core.patching import Function
+from ..apis.batched_cartpole import Api
+from ..capture.actions import Actions
+from ..observations import checksum
+from ..trace import Trace
+from .slicing import RunSink
+from .tracker import MAX_BYTES, Sink, guard
 
 _NAME = "CartPole"
 _STEP_BYTES = 21  # an observation, a reward and an action
-
-
-class Api(generic.Api):
-    """One of a batch begins from its state, as the carts share one generator."""
-
-    def restart(self, env: Any, start: Any) -> Any:
-        env.reset()
-        env.state = start
-        return start.astype(np.float32)
 
 
 class _BatchTracker:

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
 
-from ...observations import checksum
-from ...trace import Trace
+from ..observations import checksum
+from ..trace import Trace
 
 Step = tuple[Any, Any, Any, Any, Any]  # observation, reward, terminated, truncated, info
 Role = Literal["env", "wrapper", None]  # of a class. Only a wrapper that may end an episode counts

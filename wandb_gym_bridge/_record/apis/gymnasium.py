@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...observations import checksum
+from ..observations import checksum
 from . import ADAPTERS, generic, inherits
 from .generic import Role, View
 

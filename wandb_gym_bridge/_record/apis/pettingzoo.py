@@ -5,8 +5,8 @@ import functools
 from collections import defaultdict
 from typing import Any
 
-from ...observations import as_float
-from ...trace import Trace
+from ..observations import as_float
+from ..trace import Trace
 from . import generic
 from .generic import Role, Step
 

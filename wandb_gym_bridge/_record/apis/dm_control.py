@@ -4,8 +4,8 @@ import sys
 import weakref
 from typing import Any
 
-from ...._core import process_state
-from ...._core.patching import Function
+from ..._core import process_state
+from ..._core.patching import Function
 from . import generic
 from .generic import Step, View
 
