@@ -18,8 +18,8 @@ from ._record.choose import render_thread
 from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import watcher
-from ._transport import routing, status, vector_envs, workers
-from ._transport.notices import address, hook_tune, notices
+from ._transport import launchers, routing, starting, status, tune, vector_envs
+from ._transport.notices import address, notices
 from ._transport.status import PendingClip
 from ._wandb import hooks
 
@@ -57,10 +57,10 @@ def install() -> None:
         table.hook()
         discover.hook()
         training_step.hook()
-        workers.hook()
-        hook_tune()
+        starting.hook()
+        tune.hook()
         vector_envs.hook(lambda pids: collect(lambda report: report["pid"] in pids))
-        workers.follow_ranks()
+        launchers.follow_ranks()
 
 
 def uninstall() -> None:
@@ -78,7 +78,7 @@ def uninstall() -> None:
 def launched(folders: list[str]) -> None:
     """At the start of each Python under `wandb-gym-bridge run`."""
     with guarded("follow the launcher"):
-        workers.follow_launcher()
+        launchers.follow_launcher()
         _expect_run()
         for folder in folders:
             watcher().add(folder)
@@ -265,9 +265,9 @@ def _after_fork() -> None:
     """The runs, recordings and workers are the parent's, not ours."""
     # Kept, because a lock that is finalized here would be released for the parent too.
     _inherited.append(process_state.renew(settings.configured))
-    workers.after_fork()
+    starting.after_fork()
 
 
 _inherited: list[object] = []
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=workers.before_fork, after_in_child=_after_fork)
+    os.register_at_fork(before=starting.before_fork, after_in_child=_after_fork)

@@ -14,9 +14,9 @@ from . import _lifecycle
 from ._core import job_end, patching
 from ._core.clip import Origin
 from ._core.guard import guarded, warn
+from ._transport.link import Link
 from ._transport.notices import notices
 from ._transport.ray_relay import RayChild, RelayReader
-from ._transport.workers import Link
 
 __all__ = ["init"]
 

@@ -49,6 +49,16 @@ def test_format_version_1_is_read(runs):
     assert not traces()
 
 
+def test_fields_that_a_later_release_added_are_ignored(runs):
+    clip = {**VERSION_1["clip"], "colour": "red"}
+    state = {**VERSION_1["state"], "tries": 3, "path": "elsewhere"}
+    left_by_a_dead_job("later", {"clip": clip, "state": state, "weight": 1})
+    (upload,) = runs.finish(runs.init(id="later")).videos
+    assert upload.data == mp4(0)
+    assert "return 7.5" in upload.caption
+    assert not traces()
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
@@ -59,7 +69,9 @@ def test_format_version_1_is_read(runs):
         ({"version": 2}, "format version 2, which needs a newer bridge"),
         ({"run": "project/other"}, "belongs to another run"),
         ({"file": "../private.mp4"}, "video is missing"),
-        ({"clip": {"colour": "red"}}, "has an unknown one"),
+        ({"clip": {"colour": "red"}}, "lacks a field"),
+        ({"clip": ["path"]}, "of the wrong type"),
+        ({"state": None}, "of the wrong type"),
         ({"report": {"colour": "red"}}, None),
     ],
     ids=lambda value: str(value)[:20],

@@ -9,7 +9,7 @@ import ray
 from wandb_gym_bridge import configure
 from wandb_gym_bridge._core.clip import Origin
 from wandb_gym_bridge._transport import ray_relay
-from wandb_gym_bridge._transport.workers import Link
+from wandb_gym_bridge._transport.link import Link
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until

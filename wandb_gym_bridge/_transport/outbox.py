@@ -13,6 +13,7 @@ import os
 import re
 import shutil
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,9 @@ from .._media.probe import Probe
 VERSION = 1
 _MAX_ENTRY_BYTES = 1_000_000
 _STAGED = re.compile(r"[0-9a-f]+\.video")
+_CLIP_FIELDS = tuple(field.name for field in dataclasses.fields(Clip))
+_SAVED_STATE = ("digest", "key", "in_row", "step")
+_STATE_FIELDS = ("ended", *_SAVED_STATE)  # `ended` is by a clock that means nothing to a later job
 
 
 class NewerFormat(ValueError):
@@ -96,6 +100,13 @@ def read_entry(path: Path) -> dict[str, Any]:
     return content
 
 
+def _only(names: Collection[str], fields: object) -> dict[str, Any]:
+    """A later release may have written more fields, which are ignored."""
+    if not isinstance(fields, dict):
+        raise TypeError("not a JSON object")
+    return {name: value for name, value in fields.items() if name in names}
+
+
 @dataclass(eq=False)
 class Entry:
     """A clip that the delivery thread holds, with how far it has come, for the next job."""
@@ -116,18 +127,20 @@ class Entry:
         if content.get("run") != outbox.run:
             raise ValueError("it belongs to another run")
         try:
-            name, clip = content["file"], Clip(**content["clip"])
-            if not (_STAGED.fullmatch(name) and Path(outbox.folder, name).is_file()):
-                raise ValueError("its video is missing")
-            held = Path(outbox.folder, "held", path.name)
-            entry = cls(outbox, held, Path(outbox.folder, name), clip, **content.get("state", {}))
+            name = content["file"]
+            is_staged = _STAGED.fullmatch(name) and Path(outbox.folder, name).is_file()
+            clip = Clip(**_only(_CLIP_FIELDS, content["clip"]))
+            state = _only(_STATE_FIELDS, content.get("state", {}))
         except (KeyError, TypeError):
-            raise ValueError("it lacks a field, or has an unknown one") from None
+            raise ValueError("it lacks a field, or has one of the wrong type") from None
+        if not is_staged:
+            raise ValueError("its video is missing")
+        held = Path(outbox.folder, "held", path.name)
         files.replace(path, held)
-        return entry
+        return cls(outbox, held, Path(outbox.folder, name), clip, **state)
 
     def save(self) -> None:
-        state = {name: getattr(self, name) for name in ("digest", "key", "in_row", "step")}
+        state = {name: getattr(self, name) for name in _SAVED_STATE}
         content = {"file": self.file.name, "clip": dataclasses.asdict(self.clip), "state": state}
         # Only a job that resumes after a kill reads this, so a full disk must not stop the row.
         with contextlib.suppress(OSError):

@@ -26,7 +26,8 @@ def publish(
     clip: Clip, origin: Origin | None = None, *, file: str | None = None, asked: bool = False
 ) -> None:
     """Copy `file`, by default `clip.path`, to its run's outbox, or warn and count why not."""
-    if staged := stage(clip, origin, file=file, asked=asked):
+    staged = stage(clip, origin, file=file, asked=asked)
+    if staged:
         staged.send()
 
 
@@ -38,9 +39,10 @@ def stage(
     if target is None:
         explain_no_run(clip, asked)
         return None
+    file = file or clip.path
     with _losing(clip, target):
         try:
-            frames = probe.probe(file or clip.path).frames
+            frames = probe.probe(file).frames
         except probe.Unfit as error:
             fate = "skipped" if error.reason else LOST
             # A user's own files are each named. A recorder would repeat its fault all week.
@@ -48,15 +50,17 @@ def stage(
             warn(f"{clip.path} is {fate}: {error}. {error.cure}", topic=topic)
             count(target, error.reason or LOST)
             return None
-        name = target.outbox.stage(file or clip.path)
+        name = target.outbox.stage(file)
         return Staged(target, name, _placed(dataclasses.replace(clip, frames=frames)))
     return None
 
 
 @dataclasses.dataclass
 class Staged:
+    """A clip whose video is in the outbox, and whose entry is not yet."""
+
     target: Target
-    name: str
+    name: str  # of the video's copy
     clip: Clip
 
     def send(self, **learned: Any) -> None:
@@ -73,6 +77,7 @@ class Staged:
 
 @contextlib.contextmanager
 def _losing(clip: Clip, target: Target) -> Iterator[None]:
+    """A fault inside becomes a warning, and the clip counts as lost."""
     command = f"wandb-gym-bridge upload {shlex.quote(os.path.dirname(clip.path))}"
     cure = "" if clip.source == "elsewhere" else f"`{command}` sends that folder to a new run."
     with guarded("deliver", clip.path, cure) as attempt:
@@ -91,7 +96,10 @@ def _placed(clip: Clip) -> Clip:
     known: dict[str, Any] = {}
     if clip.source != "folder":
         known["global_step"] = training_step.progress().current()
-    if way := routes().parent:
-        known.update(process_rank=way.rank, worker=way.worker if parent() else None)
+    way = routes().parent
+    if way:
+        known["process_rank"] = way.rank
+        if parent():
+            known["worker"] = way.worker
     missing = {name: value for name, value in known.items() if getattr(clip, name) is None}
     return dataclasses.replace(clip, **missing)

@@ -15,9 +15,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from .._core.clip import new_id
 from .._core.guard import guarded
 from . import routing, status
+from .child import Child
+from .link import Link
 from .notices import Notice
 from .outbox import Outbox
-from .workers import Child, Link
 
 CAPACITY_BYTES = 256_000_000
 CALL_SECONDS = 30.0

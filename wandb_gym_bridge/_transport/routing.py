@@ -5,14 +5,12 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from .._core import process_state, settings
 from .._core.clip import Clip, Origin, clock
+from .link import Link
 from .outbox import Outbox
-
-if TYPE_CHECKING:
-    from .workers import Child
 
 
 @dataclasses.dataclass
@@ -27,12 +25,30 @@ class Target:
     wake: Callable[[], None] = lambda: None
 
 
+class Parent(Protocol):
+    """The way from a worker, or a rank, to the process that has the run."""
+
+    link: Link
+    worker: int | None
+    rank: int | None
+    is_remote: bool  # it may share no disk with that process
+
+    def target(self) -> Target | None:
+        """The run that this process's clips go to now."""
+
+    def now(self) -> int:
+        """The time, by that process's clock."""
+
+    def report(self) -> None:
+        """Send this process's status."""
+
+
 class Routes:
     """The runs that this process can send clips to."""
 
     def __init__(self) -> None:
         self.targets: tuple[Target, ...] = ()  # replaced, never mutated: threads read it unlocked
-        self.parent: Child | None = None  # the way to the process that has the run
+        self.parent: Parent | None = None
         self.has_children = False
         self.last_run_ended = 0
 
@@ -40,9 +56,17 @@ class Routes:
 routes = process_state.part(Routes)
 
 
-def parent() -> Child | None:
+def parent() -> Parent | None:
     """A process with a run of its own keeps its clips."""
-    return None if routes().targets or routes().last_run_ended else routes().parent
+    if routes().targets or routes().last_run_ended:
+        return None
+    return routes().parent
+
+
+def own_link() -> Link | None:
+    """What this process was given, whether or not it has a run of its own."""
+    way = routes().parent
+    return way.link if way else None
 
 
 def live_targets() -> Sequence[Target]:
@@ -58,7 +82,8 @@ def choose(targets: Sequence[Target], origin: Origin) -> Target | None:
 
 def target_for(origin: Origin | None = None, *, asked: bool = False) -> Target | None:
     """Where a clip would go. One that the script `asked` for needs no `monitor_gym`."""
-    if way := parent():
+    way = parent()
+    if way:
         return way.target()
     targets = [each for each in live_targets() if each.monitored or asked]
     return choose(targets, origin or Origin.here())

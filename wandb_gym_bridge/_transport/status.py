@@ -65,7 +65,8 @@ def count(target: Target | None, reason: str = LOST, number: int = 1) -> None:
 
 def note(fact: Fact, detail: str = "") -> None:
     if facts().get(fact) != detail:
-        if way := parent():
+        way = parent()
+        if way:
             way.target()  # so that, if the run is a new one, the last one's facts go first
         facts()[fact] = detail
         _report()
@@ -82,12 +83,15 @@ def closed(clip_id: str) -> None:
 
 
 def finish_pending(due: Callable[[str, PendingClip], bool]) -> None:
-    for clip_id, recording in sorted(pending().copy().items(), key=lambda p: p[1].last):
+    recordings = pending().copy()
+    for clip_id in sorted(recordings, key=lambda clip_id: recordings[clip_id].last):
+        recording = recordings[clip_id]
         if due(clip_id, recording):
             with guarded("finish", recording.path):
                 recording.finish()
 
 
 def _report() -> None:
-    if way := parent():
+    way = parent()
+    if way:
         way.report()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._core import job_end, patching, training_step
-from . import workers
+from . import starting
 
 _GYM = ("gymnasium.vector", "gymnasium.experimental.vector", "gym.vector")
 _CLOSES = {
@@ -28,7 +28,7 @@ def hook(collect: Callable[[set[int]], None]) -> None:
     wrap = patching.wrap_when_imported
     wrap("multiprocessing.pool", "Pool.terminate", patching.before(ending, _COLLECT))
     for module, (cls, close) in _CLOSES.items():
-        wrap(module, f"{cls}.__init__", patching.around(workers.numbering_workers))
+        wrap(module, f"{cls}.__init__", patching.around(starting.numbering_workers))
         wrap(module, f"{cls}.step_async", patching.before(_stepping, "follow the step"))
         wrap(module, f"{cls}.{close}", patching.before(closing, _COLLECT))
 

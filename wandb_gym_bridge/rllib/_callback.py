@@ -16,7 +16,7 @@ from .._core.ranking import Extremes
 from .._record.choose import render_thread
 from .._record.choose.render_queue import RenderQueue
 from .._record.job import RenderJob
-from .._transport import notices, routing, status
+from .._transport import routing, status, tune
 from .._transport.status import Fact
 from . import _rendering
 from ._results import Results
@@ -108,7 +108,7 @@ class VideoCallback(RLlibCallback):
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
         with guarded(_ACTION):
             if "RAY_RAYLET_PID" in os.environ:  # in a worker, as Tune's trials are
-                notices.adopt_tunes_settings()
+                tune.adopt_settings()
             self._prepare_next_iteration(algorithm)
 
     def on_checkpoint_loaded(self, *, algorithm: Any, **_: Any) -> None:

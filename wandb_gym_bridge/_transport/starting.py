@@ -1,0 +1,102 @@
+"""Gives each new process a link to this one's run: by fork, or in its pickled `Process`."""
+
+import dataclasses
+import itertools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from .._core import patching, settings
+from .._core.clip import Origin
+from .._core.guard import guarded
+from .._core.patching import Function
+from . import routing
+from .child import join
+from .link import Link
+from .notices import notices
+
+_ATTRIBUTE = "_WANDB_GYM_BRIDGE_PARENT"  # of a `Process`, while it is being started
+_ACTION = "connect to a child process"
+
+
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        # For the workers of the vector env that is being made.
+        self.worker_numbers: Iterator[int] | None = None
+        self.starting: Link | None = None  # for the `Process` that is being started
+        self.forking: Link | None = None  # for the child of the fork that is under way
+
+
+_thread = _ThreadState()
+
+
+@dataclasses.dataclass
+class _JoinWhenUnpickled:
+    """Travels in a pickled `Process`. Unpickling it imports the bridge, and joins."""
+
+    link: Link
+
+    def __reduce__(self) -> tuple[Function, tuple[Link]]:
+        return join, (self.link,)
+
+
+def hook() -> None:
+    patching.wrap_when_imported(
+        "multiprocessing.process", "BaseProcess.start", patching.around(_start)
+    )
+
+
+def link_for_child(worker: int | None = None) -> Link:
+    """A child follows this process's notice, and those that this process follows."""
+    addresses: tuple[str, ...] = (notices().open(),)
+    rank = None
+    own = routing.own_link()
+    if own:
+        rank = own.rank
+        if worker is None:
+            worker = own.worker
+        if routing.parent():
+            addresses += own.addresses
+    return Link(addresses, Origin.here(), settings.chosen(), worker=worker, rank=rank)
+
+
+def numbering_workers(init: Function, /, *args: Any, **kwargs: Any) -> None:
+    """Around a vector env's constructor: the processes that it starts are numbered from 0."""
+    outer = _thread.worker_numbers
+    _thread.worker_numbers = itertools.count()
+    try:
+        init(*args, **kwargs)
+    finally:
+        _thread.worker_numbers = outer
+
+
+def before_fork() -> None:
+    _thread.forking = _thread.starting
+    if patching.active and not _thread.forking:
+        with guarded(_ACTION):
+            _thread.forking = link_for_child()
+
+
+def after_fork() -> None:
+    _thread.worker_numbers = None
+    _thread.starting = None
+    if _thread.forking:
+        join(_thread.forking)
+
+
+def _start(original: Function, process: Any) -> Any:
+    with guarded(_ACTION):
+        _thread.starting = link_for_child(_worker_number(process))
+        routing.routes().has_children = True
+        vars(process)[_ATTRIBUTE] = _JoinWhenUnpickled(_thread.starting)
+    try:
+        return original(process)
+    finally:
+        _thread.starting = None
+        vars(process).pop(_ATTRIBUTE, None)
+
+
+def _worker_number(process: Any) -> int:
+    if _thread.worker_numbers:
+        return next(_thread.worker_numbers)
+    return int(process._identity[-1]) - 1  # multiprocessing counts a process's children from 1
