@@ -36,7 +36,6 @@ def train(env_id, is_recorded):
 
         # This process is stopped for half of the wall time.
         snapshots.SHARE /= 2
-        slicing.SEAL_SHARE /= 2
         slicing.SLICE_SECONDS *= 2
         wandb_gym_bridge.configure(record=True, record_envs="Grid")
     torch.set_num_threads(1)

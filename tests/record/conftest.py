@@ -6,7 +6,6 @@ import pytest
 from wandb_gym_bridge._core import budgets
 from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.choose import render_process, render_queue
-from wandb_gym_bridge._record.follow import slicing
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")  # for the envs' own pictures, to compare ours with
 
@@ -16,7 +15,6 @@ def generous_time_limits(monkeypatch, request):
     """Or a busy machine would leave episodes and videos out."""
     monkeypatch.setattr(render_queue, "WAIT_SECONDS", 300.0)
     monkeypatch.setattr(render_process, "HUNG_SECONDS", 200.0)
-    monkeypatch.setattr(slicing, "SEAL_BURST_SECONDS", 1e6)
     if "clock" not in request.fixturenames:  # the tests of the budget, which keep its own time
         monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)
 

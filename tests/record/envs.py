@@ -103,7 +103,7 @@ def traced(env="Walk-v0", capture=None, **kwargs):
     """An env, and the list that gets its traces. `capture` rules out the others."""
     env, traces = env if isinstance(env, gym.Env) else gym.make(env, **kwargs), KeptTraces()
     wandb_gym_bridge.configure(record_envs="Walk-*, Grid, highway-*, Walker2DBullet*")
-    captures = patches.attach(env, traces).captures
+    captures = patches.attach(env, traces).captures.choices
     captures[:] = [each for each in captures if capture in (None, each.name)]
     return env, traces
 

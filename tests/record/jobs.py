@@ -29,12 +29,12 @@ class Job:
         self.selector = EpisodeSelector(target, lambda *pair: self.chosen.append(pair))
 
     def play(self, score, worker=0, ending="whole", name="Any-v0", large=b"", **facts):
-        facts = {"states": [None], "steps": 1, **facts}
+        facts = {"states": [None], "capture": "actions", "steps": 1, **facts}
         trace = Trace(name, self.episodes, episode_return=score, ending=ending, **facts)
         trace.store(large)
         self.episodes += 1
         self.progress.env_steps = trace.env_steps = self.progress.env_steps + trace.steps
-        self.workers[worker].offer(trace, lambda: True)
+        self.workers[worker].offer(trace)
 
     def poll(self, close=True, field="episode_return"):
         self.chosen.clear()

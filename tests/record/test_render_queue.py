@@ -11,10 +11,10 @@ import pytest
 
 from tests.support.scripts import wait_until
 from wandb_gym_bridge._core.clip import Clip
+from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.choose import render_process, render_queue
 from wandb_gym_bridge._record.choose.render_queue import RenderQueue
 from wandb_gym_bridge._record.draw import main
-from wandb_gym_bridge._record.follow import tracker
 from wandb_gym_bridge._record.job import Look
 
 from .envs import job_for, shown, trace_of
@@ -71,7 +71,7 @@ def test_a_crash_is_a_warning_and_costs_one_video(renders, said):
 
 
 def test_a_failure_beyond_a_full_trace_is_explained(renders, said, monkeypatch):
-    monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
+    monkeypatch.setattr(captures, "MAX_BYTES", 1000)
     renders.add("failure", capture="actions", length=50, fault="reward", at=40)
     renders.finish()
     assert "infinity in the reward after 39 steps" in said.one_warning()

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from tests.support.video import SHADES, decode, is_playable, shades
+from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.draw import strip, video
-from wandb_gym_bridge._record.follow import batched_cartpole, tracker
+from wandb_gym_bridge._record.follow import batched_cartpole
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.job import Look
 from wandb_gym_bridge._record.trace import Differed, Trace
@@ -44,7 +45,7 @@ def test_a_failure_shows_the_seconds_before_it():
 
 @pytest.mark.once
 def test_a_full_trace_says_what_it_shows(monkeypatch):
-    monkeypatch.setattr(tracker, "MAX_BYTES", 1000)
+    monkeypatch.setattr(captures, "MAX_BYTES", 1000)
     note, video = render_trace(trace_of(capture="actions", length=50))
     assert (note, shown(video)) == ("50 steps, showing steps 0-4", list(range(5)))
 

@@ -190,12 +190,3 @@ def test_an_estimated_step_is_corrected_on_disk_once_a_later_one_is_logged():
     job.selector.correct_steps()
     job.poll()
     assert [episode.global_step for episode in job.kept()] == [50_040]
-
-
-def test_where_sealing_is_costly_only_the_episodes_that_stand_out_get_it():
-    job = Job(workers=1)
-    job.workers[0]._sealing.spend(2e6)
-    for score in (5.0, 9.0, 6.0, 1.0, 7.0):
-        job.play(score)
-    assert job.poll() == [(None, 5), (None, 1), ("best", 9), ("worst", 1)]
-    assert job.chosen[1][1].note == "one of 5 with mean return 5.6"

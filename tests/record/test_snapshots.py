@@ -14,7 +14,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import SHADE
-from wandb_gym_bridge._record.follow import tracker
+from wandb_gym_bridge._record.capture import captures
 
 from .envs import Grid, Walk, attempt, drawings, play, replayed, traced, walk
 
@@ -162,7 +162,7 @@ def test_a_long_episode_keeps_its_end_in_bounded_memory():
         env.step(np.ones(1))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < tracker.MAX_BYTES + 4 * world.nbytes
+    assert peak < captures.MAX_BYTES + 4 * world.nbytes
     assert cells(traces[0]) == [step % 25 for step in range(traces[0].first_step, 201)]
 
 

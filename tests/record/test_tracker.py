@@ -12,7 +12,7 @@ import pytest
 import wandb_gym_bridge
 from tests.support.video import frame
 from wandb_gym_bridge._record import observations
-from wandb_gym_bridge._record.capture import choice
+from wandb_gym_bridge._record.capture import captures, choice
 from wandb_gym_bridge._record.follow import patches, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 
@@ -179,7 +179,7 @@ def test_an_endless_episode_of_images_takes_bounded_memory():
         env.step(image)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < tracker.MAX_BYTES + 3 * image.nbytes
+    assert peak < captures.MAX_BYTES + 3 * image.nbytes
     assert (traces[0].steps, traces[0].episode_return, len(traces[0].rewards)) == (400, 400, 22)
 
 
@@ -239,16 +239,16 @@ def test_only_known_or_named_simulators_get_a_capture():
 
     impostor = gym.make(gym.envs.registration.EnvSpec("CartPole-v1", Robot))
 
-    def captures(env, names=None):
+    def chosen(env, names=None):
         wandb_gym_bridge.configure(record_envs=names)
-        return [capture.name for capture in patches.attach(env, KeptTraces()).captures]
+        return [capture.name for capture in patches.attach(env, KeptTraces()).captures.choices]
 
     for names in (None, "Other-v0"):
         with pytest.raises(choice.NoCapture, match="--record-envs 'CartPole-v1'"):
-            captures(impostor, names)
+            chosen(impostor, names)
     for names in ("Other-v0, Cart*", "Robot", "*"):
-        assert captures(impostor, names) == ["snapshots", "actions"]
-    assert captures(gym.make("CartPole-v1")) == ["actions"]
+        assert chosen(impostor, names) == ["snapshots", "actions"]
+    assert chosen(gym.make("CartPole-v1")) == ["actions"]
 
 
 @pytest.mark.parametrize("size", [3, 5000])

@@ -16,7 +16,7 @@ class Episode:
 
     name: str  # the env's
     episode: int | None = None
-    capture: str = ""  # "actions", "poses" or "snapshots"
+    capture: str = ""  # "actions", "poses", "snapshots", or none
     is_evaluation: bool = False
     is_first: bool = False  # of its env and phase
     # Of the whole episode, but for a step that failed.
@@ -38,7 +38,13 @@ class Episode:
     env_index: int | None = None
     worker: int | None = None
     process_rank: int | None = None
-    # What rendering it takes.
+    # Its picture, and what rendering that takes.
+    no_picture: str = ""  # why it has no capture
+    is_in_doubt: bool = False  # only a replay of an unknown env can draw it, and that may differ
+    cameras: list[str] = field(default_factory=list)  # of its MuJoCo model
+    format: int = 1  # of `data`
+    runs_code: bool = True  # drawing it runs code that was kept with it
+    signature: str = ""  # of that code
     versions: dict[str, str] = field(default_factory=dict)  # by module
     folders: list[str] = field(default_factory=list)  # the working one, then those to import from
     sources: list[str] = field(default_factory=list)  # the pieces that hold the user's modules
@@ -48,6 +54,10 @@ class Episode:
     @property
     def id(self) -> str:
         return f"{self.pid}-{self.clock}"
+
+    @property
+    def has_picture(self) -> bool:
+        return bool(self.capture)
 
     @property
     def step(self) -> int:

@@ -20,6 +20,8 @@ class Look(NamedTuple):
     speed: float = 1.0
     has_strip: bool = True
     is_unhurried: bool = False  # no training waits: the whole episode, and with shadows
+    every_step: bool = False  # one frame for each state, for a player that must reach them all
+    stills: int = 0  # in place of a video, a PNG of this many frames side by side
 
 
 class Rendered(NamedTuple):
@@ -30,6 +32,9 @@ class Rendered(NamedTuple):
     height: int = 0
     warning: str = ""
     topic: str = ""  # of the warning
+    fps: float = 0.0
+    frames: int = 0
+    first_step: int = 0  # that the first frame shows
 
 
 @dataclass(eq=False)
@@ -38,6 +43,7 @@ class RenderJob:
     pieces: Path | Mapping[str, bytes | Piece] = field(repr=False)  # or the folder that has them
     look: Look | None = None  # None: by the settings
     parts: Sequence[tuple[bytes, Rendered]] = field(default=(), repr=False)  # to put side by side
+    is_trusted: bool = False  # its code may run though this user has not signed it
     # Once it is rendered, so that an episode which wins again is not rendered again.
     rendered: Rendered | None = None
     video: bytes = field(default=b"", repr=False)

@@ -54,6 +54,15 @@ class Trace(Episode):
     note: str = ""  # more for the caption and the strip, such as each agent's return
     pieces: dict[str, bytes | Piece] = field(default_factory=dict, repr=False)
 
+    def drop_picture(self, why: str) -> None:
+        self.capture = ""
+        self.no_picture = why
+        self.setup = None
+        self.replay = None
+        self.states = []
+        self.rewards = []
+        self.pieces = {}
+
     def store(self, data: Any) -> list[str]:
         """Keep a large buffer as pieces. Returns their names, for `load`."""
         names, known, view = [], _pieces(), memoryview(data).cast("B")

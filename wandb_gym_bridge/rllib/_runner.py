@@ -4,7 +4,7 @@ import contextlib
 import math
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -170,9 +170,9 @@ class RunnerRecorder:
             self._give_up("unsafe", _UNSAFE)
         return self._renderer
 
-    def offer(self, trace: Trace, seal: Callable[[], bool]) -> None:
+    def offer(self, trace: Trace) -> None:
         is_rival = self._on and trace.ending == "whole" and trace.states
-        if is_rival and self._extremes.would_keep(trace.merit) and seal():
+        if is_rival and self._extremes.would_keep(trace.merit):
             trace.worker = self._index
             self._extremes.add(trace.merit, (trace.merit, trace))
 

@@ -61,6 +61,10 @@ class Api:
         is_limit = isinstance(info, dict) and bool(info.get("TimeLimit.truncated"))
         return observation, reward, _is_set(done) and not is_limit, is_limit, info
 
+    def read_wrapper_step(self, env: Any, result: Any) -> Step | None:
+        """What a wrapper's `step` returned. None if that says nothing of the episode."""
+        return self.read_values(result) if type(result) is tuple and len(result) > 3 else None
+
     def goes_on(self, env: Any) -> bool:
         """Whether the episode does, though a wrapper has just terminated it."""
         return False

@@ -11,10 +11,11 @@ from ..._core import patching, process_state, settings, training_step
 from ..._core.patching import Function
 from ..apis.batched_cartpole import Api
 from ..capture.actions import Actions
+from ..capture.captures import MAX_BYTES
 from ..observations import checksum
 from ..trace import Trace
 from .slicing import RunSink
-from .tracker import MAX_BYTES, Sink, guard
+from .tracker import Sink, guard
 
 _NAME = "CartPole"
 _STEP_BYTES = 21  # an observation, a reward and an action
@@ -79,7 +80,8 @@ class _BatchTracker:
         trace.env_index, trace.env_steps = cart, training_step.progress().env_steps
         trace.envs = env.num_envs
         if settings.is_on("record") or not isinstance(self._sink, RunSink):
-            self._sink.offer(trace, functools.partial(self._capture.seal, trace))
+            self._capture.seal(trace)
+            self._sink.offer(trace)
 
 
 _trackers = process_state.part(weakref.WeakKeyDictionary[Any, _BatchTracker])  # by env

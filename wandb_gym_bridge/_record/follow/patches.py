@@ -45,7 +45,7 @@ def attach(env: Any, sink: Sink, spec: Any = None) -> EpisodeTracker:
         watch(type(env))
         env = env.env
     tracker = EpisodeTracker(env := getattr(env, "unwrapped", env), sink, spec)
-    tracker.captures = choice.captures_for(env, tracker.api, tracker.name, tracker.maker)
+    tracker.captures.choose(env)
     watch(type(env))
     return _enter(env, tracker)
 

@@ -7,13 +7,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from types import FrameType
 
 from ..._core import process_state, settings, training_step
-from ..._core.budgets import TimeShare
 from ..._core.clip import Origin, clock, new_id, words_in
 from ..._core.guard import guarded, warn
 from ..._core.training_step import Progress
@@ -25,13 +23,11 @@ from ..slice import Series, Slice
 from ..trace import Trace
 
 SLICE_SECONDS = 3.0
-SEAL_SHARE, SEAL_BURST_SECONDS = 0.001, 0.1  # for episodes that are merely the latest
 _NOT_IN_RAY = (
     "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
     "else give those envs a recorder such as RecordVideo."
 )
 
-Seal = Callable[[], bool]  # completes a trace, while its env still stands as it ended
 trained = process_state.part(set[str], per_run=True)  # the envs that have had a training episode
 
 
@@ -44,14 +40,13 @@ class SliceWriter:
         self._target, self._id = target, new_id()
         self._slices: dict[tuple[Series, int], Slice] = {}  # by series and window
         self._begun: set[Series] = set()
-        self._sealing = TimeShare(SEAL_SHARE, SEAL_BURST_SECONDS)
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", origin_in(target), self.close)
         status.opened(self._id, pending)
         threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
 
-    def offer(self, trace: Trace, seal: Seal) -> None:
+    def offer(self, trace: Trace) -> None:
         _stamp(trace)
         new = Slice(trace.name, trace.is_evaluation, trace.time, trace.time)
         if trace.ending == "whole":
@@ -59,7 +54,7 @@ class SliceWriter:
             new.successes = None if trace.success is None else int(trace.merit[0] > 0)
         step, every = trace.global_step or trace.env_steps, self._every
         key = new.series, (step - 1) // every if every and not routing.parent() else 0
-        if trace.states and self._wants(trace, self._slices.get(key)) and self._seal(seal):
+        if trace.has_picture and self._wants(trace, self._slices.get(key)):
             new.episodes.append(trace)
             if trace.ending in ("whole", "cut") and new.series not in self._begun:
                 trace.is_first = True
@@ -95,20 +90,8 @@ class SliceWriter:
             self.flush()
 
     def _wants(self, trace: Trace, slice_: Slice | None) -> bool:
-        """Sealing may hash a large model, so only an episode that stands out always gets it."""
         peers = [each for each in slice_.episodes if each.ending == trace.ending] if slice_ else []
-        if trace.ending == "failure":
-            return all(each.cause != trace.cause for each in peers)
-        if not peers or self._sealing.is_due():
-            return True
-        merits = [each.merit for each in peers]
-        return trace.ending != "unfinished" and not min(merits) <= trace.merit <= max(merits)
-
-    def _seal(self, seal: Seal) -> bool:
-        began = time.thread_time()
-        is_sealed = seal()
-        self._sealing.spend(time.thread_time() - began)
-        return is_sealed
+        return trace.ending != "failure" or all(each.cause != trace.cause for each in peers)
 
     def _add(self, key: tuple[Series, int], slice_: Slice) -> None:
         while self._slices.setdefault(key, slice_) is not slice_:
@@ -198,12 +181,12 @@ class RunSink:
         self._origin = Origin.here()
         self._writer: SliceWriter | None = None
 
-    def offer(self, trace: Trace, seal: Seal) -> None:
+    def offer(self, trace: Trace) -> None:
         # To look for the run costs as much as a short episode, so it is done only once.
         if self._writer is None or not self._writer.is_open:
             self._writer = self._find()
         if self._writer:
-            self._writer.offer(trace, seal)
+            self._writer.offer(trace)
 
     def _find(self) -> SliceWriter | None:
         if (target := routing.target_for(self._origin)) is None:
@@ -223,6 +206,6 @@ class RunSink:
 class KeptTraces(list[Trace]):
     """A sink that keeps every episode, for trying an env."""
 
-    def offer(self, trace: Trace, seal: Seal) -> None:
-        if trace.states and seal():
+    def offer(self, trace: Trace) -> None:
+        if trace.has_picture:
             self.append(trace)

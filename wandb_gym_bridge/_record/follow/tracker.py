@@ -1,6 +1,5 @@
 """Follows one env's episodes: their steps, returns and endings, and what a capture keeps."""
 
-import functools
 import math
 import sys
 import weakref
@@ -10,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..._core import job_end, process_state, settings, training_step
+from ..._core import job_end, process_state, training_step
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.ranking import success_of
@@ -18,21 +17,17 @@ from ..._transport import status
 from .. import apis
 from ..apis.generic import Step
 from ..capture import choice
-from ..capture.base import Capture, NoCapture, explain
+from ..capture.base import explain
+from ..capture.captures import Captures
 from ..episode import Ending
 from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total
 from ..trace import USE_A_RECORDER, Trace
 from . import slicing
-from .slicing import Seal
-
-MAX_BYTES = 16 << 20  # of one trace
-PROCESS_BYTES = 128 << 20  # of all that are under way, if they can forget their older steps
-_STEP_BYTES = 160  # a reward, and a state without its data
 
 
 class Sink(Protocol):
-    def offer(self, trace: Trace, seal: Seal, /) -> None:
-        """Called as an episode ends. To keep one that has states, call `seal` at once."""
+    def offer(self, trace: Trace, /) -> None:
+        """Called as each episode ends, whether or not it has a picture."""
 
 
 trackers = process_state.part(dict[int, "EpisodeTracker"])  # by the id of their env
@@ -48,15 +43,14 @@ class EpisodeTracker:
         spec = spec or getattr(env, "spec", None)
         self._file, self.sink = apis.file_for(type(env)), sink
         self.api = apis.named(self._file)
-        self.name, self.maker = choice.name_of(env, self.api, spec), self.api.maker(env, spec)
-        # Best first. They are chosen at the first step, as a reset may make the env's model.
-        self.captures: list[Capture] | None = None
+        self.name = choice.name_of(env, self.api, spec)
+        self.captures = Captures(env, self.api, self.name, spec)
+        self._has_failed = self._has_begun = False
         self.trace: Trace | None = None
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._id: str | None = None  # while the run's end has to stop us
         self._counts: Counter[str] | None = None
-        self._named: str | None = None  # `record_envs`, when the captures were chosen
         self._longest = self._last_cut = 0
         self._last_failure = ""
 
@@ -68,14 +62,11 @@ class EpisodeTracker:
             if is_new_run:
                 self._counts, self._episodes = _env_counts(), 0
                 self._index: int | None = None
-            was_refused = self.captures == []
-            if was_refused and (is_new_run or self._named != settings.current().record_envs):
-                self.captures = None
-            self._replays = bool(self.maker) and (not self.captures or self.captures[-1].replays)
-            self._start = self.api.before_reset(env, *args, **kwargs) if self._replays else None
+            self._has_failed &= not is_new_run
+            self.captures.before_reset(env, args, kwargs, is_new_run)
         except Exception:
             self.give_up()
-        return self.captures != []
+        return not self._has_failed
 
     def was_reset(self, env: Any, result: Any) -> None:
         if self._id is None:
@@ -85,20 +76,20 @@ class EpisodeTracker:
         observation = self.api.read_reset(env, result)
         self._first_check = checksum(observation, sampled=True)
         self._last: Step = observation, 0.0, False, False, None
-        self._capture: Capture | None = None
+        self._has_begun = False
         self.resetting_step = -1  # the latest in which the env has called its own `reset`
         self.trace = Trace(self.name, self._episodes, api=self._file)
 
     def before_step(self, env: Any, trace: Trace, action: Any) -> tuple[Any, str]:
         """The action as the env is given it, and what is wrong with it."""
-        if self._capture is None:
+        if not self._has_begun:
             self._begin(env, trace)
-        elif self._room > 0:
-            self._capture.before_step(trace)
+        elif self.captures.is_keeping:
+            self.captures.before_step(trace)
         if type(action) in NUMBERS:
             return action, ""
         fault = "" if isfinite(total(action)) else fault_in(action)
-        return copy_of(action) if self._replays else None, fault
+        return copy_of(action) if self.captures.needs_actions else None, fault
 
     def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> Step | None:
         if (step := self.api.read_step(env, action, result)) is None:
@@ -127,8 +118,8 @@ class EpisodeTracker:
             if self.before_reset(env, (), {}):  # the state is the next episode's already
                 self.was_reset(env, (observation, {}))
             return None
-        if self._room > 0:
-            self._keep(env, trace, action, observation, reward)
+        if self.captures.is_keeping:
+            self.captures.keep(env, trace, action, observation, reward)
         return step
 
     def saw_end(self, env: Any, step: Step, is_final: bool) -> None:
@@ -158,20 +149,18 @@ class EpisodeTracker:
     def give_up(self) -> None:
         """Call it while handling an error. It raises one that is not ours."""
         error = sys.exc_info()[1]
-        self.trace, self.captures, self._named = None, [], settings.current().record_envs
+        self.trace = None
         if not is_ours(error):
-            self.captures = None
             raise
-        message = str(error)
-        if not isinstance(error, NoCapture):
-            cause = f"{type(error).__name__}: {error}"
-            message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
+        self._has_failed = True
+        cause = f"{type(error).__name__}: {error}"
+        message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
         explain(message)
-        (settings.hint if isinstance(error, choice.NotNamed) else warn)(message)
+        warn(message)
 
     def end(self, ending: Ending) -> None:
         trace, self.trace = self.trace, None
-        if trace is None or self._capture is None:
+        if trace is None or not self._has_begun:
             return
         observation, _, terminated, truncated, info = self._last
         trace.success = success_of(info)
@@ -188,15 +177,14 @@ class EpisodeTracker:
         trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
         trace.envs = max(1, len(trackers()))
         self.api.describe(trace)
-        if ending == "failure" or (ending == "unfinished" and job_end.crash()):
-            self._show_the_end(trace, self._capture)
+        is_crash = ending == "failure" or (ending == "unfinished" and bool(job_end.crash()))
+        self.captures.end(self._env(), trace, must_show_the_end=is_crash)
         # A broken policy fails in every episode from then on. The first one tells the story.
         failure = trace.cause if ending == "failure" else ""
         is_repeat, self._last_failure = failure and failure == self._last_failure, failure
         self._episodes += 1
         if (trace.steps or failure) and not is_repeat:
-            self.sink.offer(trace, functools.partial(self._capture.seal, trace))
-        self._capture.release()
+            self.sink.offer(trace)
 
     def _end_with_run(self) -> None:
         opened, self._id = self._id, None
@@ -207,8 +195,6 @@ class EpisodeTracker:
 
     def _begin(self, env: Any, trace: Trace) -> None:
         """Just before the first step, when every wrapper has made its changes to the env."""
-        if self.captures is None:
-            self.captures = choice.captures_for(env, self.api, self.name, self.maker)
         if self._index is None and self._counts is not None:
             self._index = self._counts[self.name]
             self._counts[self.name] += 1
@@ -216,49 +202,5 @@ class EpisodeTracker:
         trace.env_steps = self._progress.env_steps
         trace.is_evaluation = slicing.is_evaluation(self.name)
         self._counted = int(not trace.is_evaluation)
-        while self._capture is None:
-            capture = self.captures[0]
-            trace.capture, trace.setup = capture.name, self._start
-            try:
-                is_taken = capture.begin(env, trace)
-                if is_taken and (first := capture.keep(env, None, self._last[0])):
-                    trace.states.append(first[0])
-                self._capture = capture
-            except Exception as error:
-                self._drop_capture(error)
-        # A replay needs its first steps. The others forget the older half when full.
-        share = PROCESS_BYTES // max(1, len(trackers()))
-        self._half = min(MAX_BYTES, share) // 2
-        room = MAX_BYTES if capture.replays else self._half
-        self._room, self._older = room if is_taken else 0, 0
-
-    def _keep(self, env: Any, trace: Trace, action: Any, observation: Any, reward: float) -> None:
-        assert self._capture
-        try:
-            kept = self._capture.keep(env, action, observation)
-        except Exception as error:
-            self.trace = None
-            return self._drop_capture(error)
-        if kept is None:
-            self._room = 0
-            return
-        trace.states.append(kept[0])
-        trace.rewards.append(reward)
-        self._room -= kept[1] + _STEP_BYTES
-        if self._room <= 0 and not self._capture.replays:
-            trace.first_step += (older := self._older)
-            trace.earlier_return += sum(trace.rewards[:older])
-            del trace.states[:older], trace.rewards[:older]
-            self._older, self._room = len(trace.rewards), self._half
-
-    def _show_the_end(self, trace: Trace, capture: Capture) -> None:
-        is_missing = trace.first_step + len(trace.states) <= trace.steps
-        if is_missing and (env := self._env()) and (state := capture.last_state(env, trace)):
-            trace.states, trace.rewards = [state], []
-            trace.first_step, trace.earlier_return = trace.steps, trace.episode_return or 0
-
-    def _drop_capture(self, error: Exception) -> None:
-        """The next one takes over."""
-        if not (is_ours(error) and self.captures and self.captures[1:]):
-            raise error
-        del self.captures[0]
+        self._has_begun = True
+        self.captures.begin(env, trace, self._last[0])
