@@ -139,7 +139,8 @@ def job_for(trace):
 
 def drawings(trace, **look):
     """A function for each state, as in a render process."""
-    return players.play(Trace.unpacked(trace.packed(), trace.pieces), Look(**look), [])
+    unpacked = Trace.unpacked(trace.packed(), trace.pieces, may_run_code=True)
+    return players.play(unpacked, Look(**look), [])
 
 
 def attempt(trace, **look):

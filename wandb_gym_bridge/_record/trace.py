@@ -29,6 +29,10 @@ class Undrawable(Exception):
     """Its text is the cause and the cure."""
 
 
+class NeedsTrust(Exception):
+    """Opening the picture would run code that was kept with it."""
+
+
 class Piece(bytearray):
     """Part of something large, such as a model. Unlike `bytes`, it can be referred to weakly."""
 
@@ -84,7 +88,11 @@ class Trace(Episode):
         return Episode(**facts)
 
     @classmethod
-    def unpacked(cls, episode: Episode, pieces: Mapping[str, bytes | Piece]) -> Trace:
-        """This runs the code that the pickle names."""
+    def unpacked(
+        cls, episode: Episode, pieces: Mapping[str, bytes | Piece], may_run_code: bool
+    ) -> Trace:
+        """Without `may_run_code`, it raises `NeedsTrust` rather than unpickle anything."""
+        if not may_run_code:
+            raise NeedsTrust
         facts = {each.name: getattr(episode, each.name) for each in fields(Episode)}
         return cls(**facts, **pickle.loads(gzip.decompress(episode.data)), pieces=dict(pieces))

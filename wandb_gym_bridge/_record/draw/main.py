@@ -52,7 +52,7 @@ def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
             pieces = slices.read_pieces(pieces, episode.piece_names)
         if episode.sources:
             modules.restore(b"".join(pieces[name] for name in episode.sources))
-        trace = Trace.unpacked(episode, pieces)
+        trace = Trace.unpacked(episode, pieces, may_run_code=True)
     except Exception as error:
         cause = f"its files cannot be read ({type(error).__name__}: {error})"
         warning = f"An episode of {episode.name} has no video, as {cause}. {_mismatch(episode)}"
