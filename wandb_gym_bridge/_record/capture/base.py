@@ -12,6 +12,10 @@ class NoCapture(Exception):
     """Its text is the cause and the cure."""
 
 
+class Planned(NoCapture):
+    """The env was put back to an earlier state, so some of its steps were only a planner's."""
+
+
 class Capture(abc.ABC):
     """For one env. If a method raises, the tracker turns to that env's next capture.
 
@@ -29,7 +33,7 @@ class Capture(abc.ABC):
         """Just before the first step. False to leave this episode out."""
 
     def before_step(self, trace: Trace) -> None:  # noqa: B027
-        """Before each later one."""
+        """Before each later one. It may raise `Planned`."""
 
     @abc.abstractmethod
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:

@@ -9,7 +9,7 @@ from ..._core.guard import is_ours, warn
 from ..apis.generic import Api
 from ..trace import USE_A_RECORDER, Trace
 from . import choice
-from .base import Capture, NoCapture, explain
+from .base import Capture, NoCapture, Planned, explain
 
 MAX_BYTES = 16 << 20  # of one trace
 PROCESS_BYTES = 128 << 20  # of all that are under way, if they can forget their older steps
@@ -27,6 +27,7 @@ class Captures:
         self.choices: list[Capture] | None = None
         self.needs_actions = False
         self.is_keeping = False  # whether the episode under way still has room
+        self.is_planned_on = False  # then its steps and returns are not those of its episodes
         self._api = api
         self._name = name
         self._maker = api.maker(env, spec)
@@ -48,6 +49,7 @@ class Captures:
             was_refused = self.choices == []
             if was_refused and (is_new_run or self._named != settings.current().record_envs):
                 self.choices = None
+                self.is_planned_on = False
             may_replay = self.choices is None or any(each.replays for each in self.choices)
             self.needs_actions = may_replay and self._maker is not None
             self._start = None
@@ -165,6 +167,7 @@ class Captures:
             raise
         self.choices = []
         self.needs_actions = False
+        self.is_planned_on = isinstance(error, Planned)
         self._named = settings.current().record_envs
         self._refusal = str(error)
         if not isinstance(error, NoCapture):

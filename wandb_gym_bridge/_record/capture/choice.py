@@ -8,9 +8,10 @@ from ..._core import settings
 from .. import apis
 from ..apis.generic import Api
 from . import poses
-from .actions import Actions, WithActions
+from .actions import Actions
 from .base import Capture, NoCapture
 from .snapshots import Snapshots
+from .with_actions import WithActions
 
 # `follow` sets it on an env's class, and so it reaches workers with the class.
 FOLLOWED = "__is_followed__"
