@@ -1,7 +1,8 @@
 """Finds a video whose pixels are all the same. It does not import numpy."""
 
-import sys
 from typing import Any
+
+from .arrays import is_array
 
 
 class OneColour:
@@ -13,9 +14,10 @@ class OneColour:
         self._pixel: Any = None
 
     def add(self, frame: Any) -> None:
-        numpy = sys.modules.get("numpy")
-        if not self.has_picture and numpy and isinstance(frame, numpy.ndarray) and frame.ndim > 1:
-            self._pixel = self._pixel if self.frames else frame[:1, :1].copy()
-            is_alike = frame.shape[2:] == self._pixel.shape[2:]
-            self.has_picture = not is_alike or bool((frame != self._pixel).any())
-            self.frames += 1
+        if self.has_picture or not is_array(frame) or frame.ndim < 2:
+            return
+        if not self.frames:
+            self._pixel = frame[:1, :1].copy()
+        is_alike = frame.shape[2:] == self._pixel.shape[2:]
+        self.has_picture = not is_alike or bool((frame != self._pixel).any())
+        self.frames += 1

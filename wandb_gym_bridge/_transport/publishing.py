@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from .._core import training_step
+from .._core import files, training_step
 from .._core.clip import Clip, Origin, clock
 from .._core.guard import guarded, warn
 from .._media import probe
@@ -32,9 +32,17 @@ def publish(
 
 
 def stage(
-    clip: Clip, origin: Origin | None = None, *, file: str | None = None, asked: bool = False
+    clip: Clip,
+    origin: Origin | None = None,
+    *,
+    file: str | None = None,
+    substitute: str | None = None,
+    asked: bool = False,
 ) -> Staged | None:
-    """The first half of `publish`, for a source that learns some facts after the file."""
+    """The first half of `publish`, for a source that learns some facts after the file.
+
+    A `substitute` is uploaded in the file's place. The clip is still known by the file's digest.
+    """
     target = target_for(origin, asked=asked)
     if target is None:
         explain_no_run(clip, asked)
@@ -50,8 +58,9 @@ def stage(
             warn(f"{clip.path} is {fate}: {error}. {error.cure}", topic=topic)
             count(target, error.reason or LOST)
             return None
-        name = target.outbox.stage(file)
-        return Staged(target, name, _placed(dataclasses.replace(clip, frames=frames)))
+        digest = files.sha256(file) if substitute else ""
+        name = target.outbox.stage(substitute or file)
+        return Staged(target, name, _placed(dataclasses.replace(clip, frames=frames)), digest)
     return None
 
 
@@ -62,12 +71,13 @@ class Staged:
     target: Target
     name: str  # of the video's copy
     clip: Clip
+    digest: str = ""  # if it is not that of the copy
 
     def send(self, **learned: Any) -> None:
         with _losing(self.clip, self.target):
             clip = dataclasses.asdict(dataclasses.replace(self.clip, **learned))
             is_late = self.clip.source == "folder" or "global_step" in learned
-            state = {} if is_late else {"ended": clock()}
+            state = {"ended": None if is_late else clock(), "digest": self.digest}
             self.target.outbox.put({"file": self.name, "clip": clip, "state": state})
             self.target.wake()
 

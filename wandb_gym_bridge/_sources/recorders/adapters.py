@@ -4,48 +4,13 @@ The *wrapper* is what the script steps. The *writer* holds the frames and writes
 They are one object, except where the writer is a `VideoRecorder`.
 """
 
-import inspect
 import math
 import os
 import types
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..._core.ranking import OUTCOMES, success_of
-
-
-@dataclass
-class ClipEpisode:
-    """The first episode of a clip."""
-
-    seen_from_reset: bool = False
-    steps: int = 0
-    reward: float | None = 0.0
-    ended: bool = False
-    success: bool | None = None  # by its last step
-    shows_more: bool = False  # the clip goes on into another episode
-
-    def add_step(self, reward: Any, done: Any, info: Any) -> None:
-        if self.ended:
-            return
-        self.steps += 1
-        self.ended = bool(done)
-        self.success = success_of(info) if self.ended else None
-        try:
-            self.reward = None if self.reward is None else self.reward + float(reward)
-        except (TypeError, ValueError, RuntimeError):  # a vector of rewards has no one return
-            self.reward = None
-
-    def confirm(self, monitored: Mapping[str, Any] | None) -> None:
-        """Go by the record of SB3's `Monitor` alone, if it is of the steps seen here."""
-        self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
-        self.reward = float(monitored["r"]) if monitored else None
-
-    def results(self) -> dict[str, Any]:
-        """For its `Clip`. It goes by steps, as a recorder may capture more frames or fewer."""
-        is_whole = self.seen_from_reset and self.ended and not self.shows_more
-        return {"episode_return": self.reward, "note": OUTCOMES[self.success]} if is_whole else {}
+from .clip_episode import ClipEpisode
 
 
 class Adapter:
@@ -54,7 +19,8 @@ class Adapter:
     capture = "_capture_frame"
     stop = "stop_recording"
     step = "step"
-    destination, suffix = "_video_name", ""  # the attribute that says where the stop writes
+    destination = "_video_name"  # the attribute that says where the stop writes
+    suffix = ""  # with which its value ends
     attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_folder", "_video_name"}
 
     def writer(self, wrapper: Any) -> Any:
@@ -103,7 +69,7 @@ class VectorAdapter(Adapter):
 
     def score(self, episode: ClipEpisode, result: Any) -> None:
         _, rewards, terminated, truncated, infos = result
-        episode.add_step(rewards[0], terminated[0] or truncated[0], _first_info(infos))
+        _score_first_env(episode, rewards, [terminated, truncated], infos)
 
     def is_reset(self, *_args: Any, options: Any = None, **_kwargs: Any) -> bool:
         return bool((options or {}).get("reset_mask", [True])[0])
@@ -119,7 +85,8 @@ class Sb3Adapter(Adapter):
 
     stop = "_stop_recording"
     step = "step_wait"
-    destination, suffix = "video_path", ".mp4"
+    destination = "video_path"
+    suffix = ".mp4"
     attributes: ClassVar[set[str]] = {"recording", "recorded_frames", "video_path"}
 
     def path(self, writer: Any) -> str:
@@ -142,7 +109,8 @@ class LegacyAdapter(Adapter):
 
     capture = "capture_frame"
     stop = "close"
-    destination, suffix = "path", ".mp4"
+    destination = "path"
+    suffix = ".mp4"
     attributes: ClassVar[set[str]] = {"enabled", "path", "_closed"}
 
     def writer(self, wrapper: Any) -> Any:
@@ -162,8 +130,10 @@ class LegacyAdapter(Adapter):
         return os.path.abspath(str(writer.path))
 
     def finish(self, writer: Any, wrapper: Any) -> None:
-        env, writer.env = writer.env, types.SimpleNamespace(close=lambda: None)
-        try:  # some versions close the env along with the file
+        env = writer.env
+        # Some versions close the env along with the file.
+        writer.env = types.SimpleNamespace(close=lambda: None)
+        try:
             if wrapper is not None and wrapper.video_recorder is writer:
                 wrapper.close_video_recorder()
             writer.close()
@@ -177,8 +147,9 @@ class LegacyAdapter(Adapter):
     def score(self, episode: ClipEpisode, result: Any) -> None:
         _, reward, *ends, info = result  # one flag in gym's old API, two in the new
         if getattr(ends[0], "ndim", 0):  # a vector env
-            reward, ends, info = reward[0], [end[0] for end in ends], _first_info(info)
-        episode.add_step(reward, any(ends), info)
+            _score_first_env(episode, reward, ends, info)
+        else:
+            episode.add_step(reward, any(ends), info)
 
 
 class LegacySb3Adapter(LegacyAdapter):
@@ -190,21 +161,24 @@ class LegacySb3Adapter(LegacyAdapter):
         Sb3Adapter().score(episode, result)
 
 
+def _score_first_env(episode: ClipEpisode, rewards: Any, ends: list[Any], infos: Any) -> None:
+    is_done = any(flags[0] for flags in ends)
+    episode.add_step(rewards[0], is_done, _first_info(infos) if is_done else None)
+
+
 def _first_info(infos: Any) -> Any:
-    """Env 0's success, from a vector env's info. `_key` says which envs gave `key`."""
+    """Env 0's info, from a vector env's. `_key` says which envs gave `key`."""
     if not isinstance(infos, Mapping):
         return infos[0]
-    final = infos.get("final_info") if infos.get("_final_info", [False])[0] else infos
-    if not isinstance(final, Mapping):
-        return _first_info(final)
-    return {key: final[key][0] for key in ("is_success", "success") if final.get(f"_{key}", [0])[0]}
+    if _first_gave(infos, "final_info"):  # env 0 has been reset, and this is of its last step
+        return _first_info(infos["final_info"])
+    return {
+        key: values[0]
+        for key, values in infos.items()
+        if _first_gave(infos, key) and not isinstance(values, Mapping)
+    }
 
 
-def names_used(classes: Iterable[type]) -> set[str]:
-    """Instance attributes do not exist yet, but the methods that set or read them name them."""
-    members = [getattr(member, "fget", member) for cls in classes for member in vars(cls).values()]
-    functions = [inspect.unwrap(member) for member in members if inspect.isfunction(member)]
-    codes = [function.__code__ for function in functions if inspect.isfunction(function)]
-    for code in codes:  # and what is nested in them
-        codes += filter(inspect.iscode, code.co_consts)
-    return {name for code in codes for name in code.co_names}
+def _first_gave(infos: Mapping[str, Any], key: str) -> bool:
+    mask = infos.get(f"_{key}", [False])
+    return bool(mask[0])

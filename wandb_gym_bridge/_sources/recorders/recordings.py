@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 from ..._core import files, process_state, settings
 from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded, retried_later, warn
-from ..._media.one_colour import OneColour
+from ..._media.arrays import is_array
 from ..._transport import publishing, routing, status
-from . import advice, registry
-from .adapters import Adapter, ClipEpisode
+from . import advice, frame_checks, registry
+from .adapters import Adapter
+from .clip_episode import ClipEpisode
+from .enlarging import is_tiny
 
 if TYPE_CHECKING:
     from .stream import FrameStream
@@ -44,10 +46,17 @@ def find(adapter: Adapter, writer: Any) -> Recording | None:
     with guarded(FOLLOW):
         if adapter.is_recording(writer):
             if not (existing(writer) or registry.know(writer).is_copy):
-                recording = by_writer()[id(writer)] = Recording(adapter, writer)
+                recording = Recording(adapter, writer)
+                by_writer()[id(writer)] = recording
                 recording.belongs_to(writer)
             return existing(writer)
     return None
+
+
+def listed_frames(writer: Any) -> list[Any]:
+    """The frames that a writer holds. It holds none when it streams, or before gym 0.26."""
+    frames = getattr(writer, "recorded_frames", None)
+    return frames if isinstance(frames, list) else []
 
 
 def finish_streams() -> None:
@@ -74,7 +83,8 @@ class Recording:
         self.frames = 0
         self.is_cut_off = False  # by `close` or the run's end
         self.stream: FrameStream | None = None
-        self._id, self._key = new_id(), id(writer)
+        self._id = new_id()
+        self._writer_id = id(writer)
         self._began = routing.now()  # first, as a worker learns the settings with it
         self._settings = settings.current()
         self._may_stream = self._settings.stream and advice.may_stream(type(writer))
@@ -86,8 +96,8 @@ class Recording:
         self._frames_at_stop: Any = None
         self._staged: publishing.Staged | None = None
         self._lock = threading.RLock()
-        self._depth = 0
-        self._colour = OneColour()
+        self._depth = 0  # of `held`
+        self._picture = frame_checks.PictureCheck()
         if routing.parent():  # a thread of ours may finish the clip, and it must import nothing
             _import_encoders()
 
@@ -123,43 +133,50 @@ class Recording:
                         self._settle()
 
     def captured(self, writer: Any) -> None:
-        frames = getattr(writer, "recorded_frames", None)
-        self.frames = self.frames + 1 if frames is None else len(frames)
-        # Without a list, the frame is in our stream, or with the recorder of gym before 0.26.
-        holder = writer if self.stream is None else self.stream
-        listed = frames if isinstance(frames, list) else []
-        self._colour.add(listed[-1] if listed else vars(holder).get("last_frame"))
-        if frames is self.stream or not isinstance(frames, list) or not frames:
+        """After the recorder has taken a frame."""
+        held = getattr(writer, "recorded_frames", None)
+        self.frames = self.frames + 1 if held is None else len(held)
+        frames = listed_frames(writer)
+        if not frames:  # the frame is in our stream, or with the recorder of gym before 0.26
+            holder = writer if self.stream is None else self.stream
+            self._picture.add(vars(holder).get("last_frame"))
             return
+        self._picture.add(frames[-1])
+        if is_array(frames[-1]):
+            # Most recorders keep the env's own array, into which it may paint its next frame.
+            frames[-1] = frames[-1].copy(order="K")
         self._drop_stream()  # the list is new: the recorder, or the script, began again
-        if not self._may_stream:
-            return advice.check_memory(self.path, frames)
-        cure = "The recorder keeps its frames and encodes them its own way."
-        with guarded("stream", self.path, cure) as attempt:
-            from .stream import FrameStream
-
-            fps, height = writer.frames_per_sec, self._settings.max_height
-            self.stream = writer.recorded_frames = FrameStream(frames, self.path, fps, height)
-        self._may_stream = not attempt.failed
+        if self._may_stream:
+            self._start_stream(writer, frames)
+        else:
+            advice.check_memory(self.path, frames)
 
     def begin_stop(self, writer: Any) -> None:
         if self._is_owed():
-            self._frames_at_stop = frames = vars(writer).get("recorded_frames")
-            self.frames = self.frames if frames is None else len(frames)
+            self._frames_at_stop = vars(writer).get("recorded_frames")
+            if self._frames_at_stop is not None:
+                self.frames = len(self._frames_at_stop)
             self.phase = Phase.STOPPING
-        if files.PREFIX not in (path := self.adapter.path(writer)):  # SB3 renames in mid-clip
+        path = self.adapter.path(writer)  # SB3 renames in mid-clip
+        if files.PREFIX not in path:
             self.path = path
 
-    def collect(self, file: str | None) -> None:
+    def collect(self, file: str | None, substitute: str | None = None) -> None:
         """Copy the finished file at once, as the next clip may have its name. None: it is lost."""
         if not self._is_owed():
             return
-        staged = publishing.stage(self._clip(), self._known.origin, file=file) if file else None
-        if self._is_owed():  # or a signal's handler has seen to it meanwhile
-            self._staged, self.phase = staged, Phase.STAGED
-            status.count(self.target, number=not file)
-            if staged:
-                advice.check_colour(self.path, self._colour)
+        staged = None
+        if file:
+            origin = self._known.origin
+            staged = publishing.stage(self._clip(), origin, file=file, substitute=substitute)
+        if not self._is_owed():  # a signal's handler has seen to it meanwhile
+            return
+        self._staged = staged
+        self.phase = Phase.STAGED
+        if staged:
+            self._picture.warn_if_blank(self.path)
+        elif not file:
+            status.count(self.target)
 
     def save_stream(self) -> None:
         file = None if self.stream is None else self.stream.finish()
@@ -174,8 +191,8 @@ class Recording:
         if self.phase is not Phase.STAGED:
             self.phase = Phase.DONE
         self._drop_stream()
-        if by_writer().get(self._key) is self:
-            del by_writer()[self._key]
+        if by_writer().get(self._writer_id) is self:
+            del by_writer()[self._writer_id]
 
     def finish(self, writer: Any = None) -> None:
         """End the clip before the recorder would. The recorder's errors are then ours."""
@@ -188,7 +205,8 @@ class Recording:
                     topic="stuck env",
                 )
                 self.collect(None)
-                return self._send()
+                self._send()
+                return
         try:
             with guarded("finish", self.path) as attempt:
                 self._end_now(writer)
@@ -198,16 +216,33 @@ class Recording:
         finally:
             self._lock.release()
 
+    def _start_stream(self, writer: Any, frames: list[Any]) -> None:
+        cure = "The recorder keeps its frames and encodes them its own way."
+        with guarded("stream", self.path, cure) as attempt:
+            from .stream import FrameStream
+
+            stream = FrameStream(
+                frames, self.path, writer.frames_per_sec, self._settings.max_height
+            )
+            self.stream = stream
+            writer.recorded_frames = stream
+        self._may_stream = not attempt.failed
+
     def _is_owed(self) -> bool:
         return self.phase in (Phase.RECORDING, Phase.STOPPING)
 
     def _end_now(self, writer: Any) -> None:
-        self.is_cut_off |= self.phase is Phase.RECORDING
+        if self.phase is Phase.RECORDING:
+            self.is_cut_off = True
         if writer is None or not self._is_owed():
             return
+        frames = listed_frames(writer)
         # A signal's handler has interrupted the recorder, which must not be changed under it.
         if self._depth and hasattr(writer, "recorded_frames"):
             self._encode_ourselves(writer)
+        elif frames and frame_checks.moviepy_refuses(frames):
+            frame_checks.check_for_moviepy(self.path, frames)
+            self.collect(None)
         elif self.adapter.is_recording(writer):
             self.adapter.finish(writer, self._wrapper())
             registry.know(writer).finished_early = True
@@ -220,10 +255,12 @@ class Recording:
             from ..._media.writer import VideoWriter
 
             folder = os.path.dirname(self.path)
-            with VideoWriter(folder, self.path, writer.frames_per_sec, None) as video:
+            fps = writer.frames_per_sec
+            with VideoWriter(folder, self.path, fps, None, enlarge=is_tiny(frames[0])) as video:
                 for frame in list(frames):
                     video.add(frame)
-                self.collect(file := video.finish())
+                file = video.finish()
+                self.collect(file)
                 files.replace(file, self.path)
 
     def _settle(self) -> None:
@@ -231,7 +268,8 @@ class Recording:
         is_recording = writer is not None and self.adapter.is_recording(writer)
         if self.phase is Phase.STOPPING:  # an exception cut the stop short
             if is_recording:
-                self.phase, self._frames_at_stop = Phase.RECORDING, None
+                self.phase = Phase.RECORDING
+                self._frames_at_stop = None
                 return
             self._encode_ourselves(writer)
         self._send()
@@ -239,14 +277,18 @@ class Recording:
             self.release()
 
     def _send(self) -> None:
-        if staged := self._staged:
+        staged = self._staged
+        if staged:
             is_stub = self.is_cut_off and self.frames == 1
             staged.send(stub=is_stub, **self.episode.results())
-        self.phase, self._staged, self._frames_at_stop = Phase.DONE, None, None
+        self.phase = Phase.DONE
+        self._staged = None
+        self._frames_at_stop = None
         status.closed(self._id)
 
     def _drop_stream(self) -> None:
-        stream, self.stream = self.stream, None
+        stream = self.stream
+        self.stream = None
         if stream is not None:
             stream.discard()
 
@@ -256,6 +298,7 @@ class Recording:
         if wrapper is not None and self._first_step is not None:
             # Not from the name, which SB3 gives in advance and sometimes to the wrong clip.
             last = min(max(wrapper.step_id, 0), self._first_step + self.frames - 1)
-            steps = {"first_step": int(self._first_step), "last_step": int(last)}
-            known.update(steps, prefix=str(wrapper.name_prefix))
+            known["first_step"] = int(self._first_step)
+            known["last_step"] = int(last)
+            known["prefix"] = str(wrapper.name_prefix)
         return Clip.named(self.path, id=self._id, began=self._began, **known)

@@ -38,21 +38,32 @@ _recorders = process_state.part(dict[int, Known])  # by id, as a subclass may be
 
 def know(recorder: Any, *, is_new: bool = False) -> Known:
     """One that we did not see being made, and that has a past, may be a planner's copy."""
-    recorders, key = _recorders(), id(recorder)
+    recorders = _recorders()
+    key = id(recorder)
     if key in recorders and not is_new:
         return recorders[key]
     state = vars(recorder)
-    place = tuple(str(state.get(name)) for name in ("video_folder", "name_prefix", "path"))
-    known = Known(weakref.ref(recorder, lambda _: recorders.pop(key, None)), Origin.here(), place)
-    is_recording = bool(state.get("recording") or "path" in state)
-    if not is_new and (
-        is_recording or max(state.get("step_id", 0), state.get("episode_id", 0)) > 0
-    ):
-        twins = [each for each in recorders.copy().values() if each.place == place]
-        known.original = next((each.recorder for each in twins if not each.is_copy), known.original)
-        known.inherited = is_recording and not twins and routing.routes().parent is not None
+    known = Known(
+        recorder=weakref.ref(recorder, lambda _: recorders.pop(key, None)),
+        origin=Origin.here(),
+        place=tuple(str(state.get(name)) for name in ("video_folder", "name_prefix", "path")),
+    )
+    if not is_new:
+        _find_original(known, state)
     recorders[key] = known
     return known
+
+
+def _find_original(known: Known, state: dict[str, Any]) -> None:
+    is_recording = bool(state.get("recording") or "path" in state)
+    has_stepped = max(state.get("step_id", 0), state.get("episode_id", 0)) > 0
+    if not (is_recording or has_stepped):
+        return
+    twins = [each for each in _recorders().copy().values() if each.place == known.place]
+    originals = [each.recorder for each in twins if not each.is_copy]
+    if originals:
+        known.original = originals[0]
+    known.inherited = is_recording and not twins and routing.routes().parent is not None
 
 
 def hook() -> None:
@@ -62,8 +73,10 @@ def hook() -> None:
 
 
 def _number_envs(vector_env: Any, *_args: Any, **_kwargs: Any) -> None:
-    envs, recorders = vector_env.envs, _recorders()
-    for index, env in enumerate(envs if len(envs) > 1 and recorders else ()):
+    recorders = _recorders()
+    if len(vector_env.envs) < 2 or not recorders:
+        return
+    for index, env in enumerate(vector_env.envs):
         while env is not None:
             if id(env) in recorders:
                 recorders[id(env)].env_index = index

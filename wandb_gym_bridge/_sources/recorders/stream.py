@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from ..._core.guard import guarded
 from ..._media.writer import VideoWriter
+from .enlarging import is_tiny
 
 _CURE = "That clip is lost. If this repeats, turn the `stream` setting off."
 
@@ -18,15 +19,18 @@ class FrameStream:
     def __init__(self, frames: list[Any], path: str, fps: float, max_height: int | None) -> None:
         """Raises if ffmpeg cannot start, and leaves `frames` as they were."""
         self._path = path
-        self._length, self.last_frame = len(frames), frames[-1]
+        self._length = len(frames)
+        self.last_frame = frames[-1]
         self._pid = os.getpid()
-        video = VideoWriter(os.path.dirname(path), path, fps, max_height)
+        folder = os.path.dirname(path)
+        video = VideoWriter(folder, path, fps, max_height, enlarge=is_tiny(frames[0]))
         for frame in frames:
             video.add(frame)
         self._video: VideoWriter | None = video
 
     def append(self, frame: Any) -> None:
-        self._length, self.last_frame = self._length + 1, frame
+        self._length += 1
+        self.last_frame = frame
         video = self._video
         if video and os.getpid() == self._pid:  # else its ffmpeg belongs to the parent process
             with guarded("encode", self._path, _CURE) as attempt:
@@ -47,13 +51,15 @@ class FrameStream:
 
     def finish(self) -> str | None:
         """The whole file, under a hidden name. If there is none, a warning has said why."""
-        if video := self._video:
+        video = self._video
+        if video:
             with guarded("encode", self._path, _CURE):
                 return video.finish()
         return None
 
     def discard(self) -> None:
-        video, self._video = self._video, None
+        video = self._video
+        self._video = None
         if video:
             video.discard()
 

@@ -10,7 +10,8 @@ from ..._core import patching
 from ..._core.guard import guarded, warn
 from ..._transport import status
 from ..._transport.status import Fact
-from . import adapters, registry, wrapper_patches, writer_patches
+from . import adapters, registry, save_video, wrapper_patches, writer_patches
+from .names import names_used
 
 Version = tuple[int, ...]
 
@@ -67,7 +68,7 @@ def hook() -> None:
     for library in LIBRARIES:
         patching.when_imported(library, _hook_library)
     for module in _SAVE_VIDEO_MODULES:
-        patching.when_imported(module, writer_patches.hook_save_video)
+        patching.when_imported(module, save_video.hook)
     registry.hook()
 
 
@@ -95,7 +96,8 @@ def _hook_library(library: ModuleType) -> None:
     if library.__name__ not in LIBRARIES:
         return  # an alias, as in sys.modules["gym"] = some_other_module
     found = list(survey(library))
-    if reasons := misfits(library, found):
+    reasons = misfits(library, found)
+    if reasons:
         message = (
             f"{library.__name__} {library.__version__} is unsupported ({'; '.join(reasons)}), "
             "so those videos are not uploaded. Install a version that the README lists, "
@@ -113,8 +115,10 @@ def _hook_library(library: ModuleType) -> None:
 def _hook_class(cls: type, role: Role) -> None:
     if role.writes:
         writer_patches.hook(cls, role.adapter)
-    if role.wraps:
-        (wrapper_patches.hook if role.writes else wrapper_patches.hook_legacy)(cls, role.adapter)
+    if role.wraps and role.writes:
+        wrapper_patches.hook(cls, role.adapter)
+    elif role.wraps:
+        wrapper_patches.hook_legacy(cls, role.adapter)
 
 
 def _resolve(recorder: Recorder) -> type | str:
@@ -123,7 +127,9 @@ def _resolve(recorder: Recorder) -> type | str:
         cls: type = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError):
         return "is gone"
-    adapter, methods, attributes = recorder.role.adapter, set(), set()
+    adapter = recorder.role.adapter
+    methods: set[str] = set()
+    attributes: set[str] = set()
     if recorder.role.writes:
         methods |= {adapter.capture, adapter.stop}
         attributes |= adapter.attributes
@@ -133,5 +139,5 @@ def _resolve(recorder: Recorder) -> type | str:
     if not recorder.role.writes:
         methods |= {"start_video_recorder", "close_video_recorder"}
     missing = {name for name in methods if not callable(getattr(cls, name, None))}
-    missing |= attributes - adapters.names_used(cls.__mro__)
+    missing |= attributes - names_used(cls.__mro__)
     return f"has no {', '.join(sorted(missing))}" if missing else cls

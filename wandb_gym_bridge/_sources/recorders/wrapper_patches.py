@@ -10,7 +10,8 @@ from ..._core.guard import guarded
 from ..._core.patching import Function
 from ..._transport import status
 from . import recordings, registry, writer_patches
-from .adapters import Adapter, ClipEpisode
+from .adapters import Adapter
+from .clip_episode import ClipEpisode
 from .recordings import FOLLOW, Recording
 
 
@@ -25,10 +26,13 @@ def hook_legacy(cls: type, adapter: Adapter) -> None:
 
     def started(wrapper: Any) -> None:
         _share_identity(adapter, wrapper)
-        if recording := recordings.existing(wrapper.video_recorder):
-            if registry.know(wrapper).is_copy:
-                with recording.held():
-                    return recording.release()
+        recording = recordings.existing(wrapper.video_recorder)
+        if recording is None:
+            return
+        if registry.know(wrapper).is_copy:
+            with recording.held():
+                recording.release()
+        else:
             recording.adapter = adapter
             recording.belongs_to(wrapper)
 
@@ -39,7 +43,10 @@ def hook_legacy(cls: type, adapter: Adapter) -> None:
 
 def _recording_of(adapter: Adapter, wrapper: Any) -> Recording | None:
     with guarded(FOLLOW):
-        if patching.active and registry.know(wrapper) and vars(wrapper).get("recording"):
+        if not patching.active:
+            return None
+        registry.know(wrapper)
+        if vars(wrapper).get("recording"):
             _share_identity(adapter, wrapper)
             return recordings.find(adapter, adapter.writer(wrapper))
     return None
@@ -47,7 +54,8 @@ def _recording_of(adapter: Adapter, wrapper: Any) -> Recording | None:
 
 def _share_identity(adapter: Adapter, wrapper: Any) -> None:
     """The writer of a copy is a copy too."""
-    known, writer = registry.know(wrapper), adapter.writer(wrapper)
+    known = registry.know(wrapper)
+    writer = adapter.writer(wrapper)
     if writer is not wrapper:
         known.inherited = False  # that is said of one recording, and so of its writer
         if known.is_copy:
@@ -67,12 +75,7 @@ def _wrap_step(adapter: Adapter, original: Function) -> Function:
             frames = recording.frames if recording else 0
             result = original(wrapper, *args, **kwargs)
             if recording:
-                episode = recording.episode
-                episode.shows_more |= episode.ended and recording.frames > frames
-                with guarded("count a clip's return") as attempt:
-                    adapter.score(episode, result)
-                if attempt.failed:
-                    episode.reward = None
+                _score(adapter, recording.episode, result, was_filmed=recording.frames > frames)
         return result
 
     def step_with_action(wrapper: Any, action: Any) -> Any:
@@ -84,9 +87,19 @@ def _wrap_step(adapter: Adapter, original: Function) -> Function:
     return step
 
 
+def _score(adapter: Adapter, episode: ClipEpisode, result: Any, *, was_filmed: bool) -> None:
+    if episode.ended and was_filmed:
+        episode.shows_more = True
+    with guarded("count a clip's return") as attempt:
+        adapter.score(episode, result)
+    if attempt.failed:
+        episode.reward = None
+
+
 def _wrap_reset(cls: type, adapter: Adapter, original: Function) -> Function:
     # Made once, as short episodes are reset every few steps.
-    wrap_close, follow = patching.around(_close, adapter), guarded(FOLLOW)
+    wrap_close = patching.around(_close, adapter)
+    follow = guarded(FOLLOW)
 
     def reset(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
         if wrapper.recording:
@@ -108,7 +121,8 @@ def _wrap_reset(cls: type, adapter: Adapter, original: Function) -> Function:
 def _begin_episode(adapter: Adapter, wrapper: Any) -> None:
     status.note(status.Fact.RECORDER_MADE)  # perhaps for an earlier run
     registry.know(wrapper).reset_at = wrapper.step_id
-    if wrapper.recording and (recording := _recording_of(adapter, wrapper)):
+    recording = _recording_of(adapter, wrapper) if wrapper.recording else None
+    if recording:
         is_fresh = recording.frames == 1 or not recording.episode.steps
         recording.episode = ClipEpisode(seen_from_reset=is_fresh)
 

@@ -3,18 +3,16 @@
 import contextlib
 import os
 from collections.abc import Iterator
-from types import ModuleType
 from typing import Any
 
 from ..._core import files, patching, settings
-from ..._core.clip import Clip
 from ..._core.guard import guarded
 from ..._core.patching import Function
-from ..._media.one_colour import OneColour
-from ..._transport import publishing, routing, status
+from ..._transport import routing, status
 from ..._transport.status import Fact
-from . import advice, recordings, registry
+from . import advice, frame_checks, recordings, registry
 from .adapters import Adapter
+from .enlarging import enlarged
 from .recordings import FOLLOW, Phase, Recording
 
 
@@ -77,7 +75,8 @@ def _stops_without_writing(adapter: Adapter, writer: Any) -> bool:
         known = registry.know(writer)
         if not adapter.is_recording(writer):
             return known.finished_early  # a second stop would raise, in a blameless script
-        is_copy, known.inherited = known.is_copy, False
+        is_copy = known.is_copy
+        known.inherited = False
         # A copy's file would replace the real one.
         if is_copy and (routing.target_for(known.origin) or settings.current().stream):
             adapter.mark_stopped(writer)
@@ -86,11 +85,13 @@ def _stops_without_writing(adapter: Adapter, writer: Any) -> bool:
 
 
 def _stop(original: Function, adapter: Adapter, writer: Any, /, *args: Any, **kwargs: Any) -> Any:
-    recording, result = recordings.find(adapter, writer), None
-    frames = vars(writer).get("recorded_frames")
+    recording = recordings.find(adapter, writer)
     if recording is None:
-        is_over = _stops_without_writing(adapter, writer)
-        return None if is_over else original(writer, *args, **kwargs)
+        if _stops_without_writing(adapter, writer):
+            return None
+        return original(writer, *args, **kwargs)
+    result = None
+    frames = vars(writer).get("recorded_frames")
     with recording.held():
         has_frames = _begin_stop(recording, writer)
         if hasattr(frames, "finish"):  # a FrameStream
@@ -102,9 +103,17 @@ def _stop(original: Function, adapter: Adapter, writer: Any, /, *args: Any, **kw
                 result = original(writer, *args, **kwargs)
                 if has_frames:
                     with guarded("deliver", recording.path):
-                        recording.collect(file)
+                        _collect(recording, writer, file, frames)
         recording.release()
     return result
+
+
+def _collect(recording: Recording, writer: Any, file: str, frames: Any) -> None:
+    if isinstance(frames, list) and recording.target:
+        with enlarged(recording.path, frames, writer.frames_per_sec) as substitute:
+            recording.collect(file, substitute)
+    else:
+        recording.collect(file)
 
 
 def _begin_stop(recording: Recording, writer: Any) -> bool:
@@ -114,8 +123,9 @@ def _begin_stop(recording: Recording, writer: Any) -> bool:
         if not recording.adapter.has_frames(writer):
             advice.note_no_image(recording.adapter, writer)
             return False
-        if type(frames := vars(writer).get("recorded_frames")) is list and recording.target:
-            advice.check_frames(recording.path, frames)
+        frames = recordings.listed_frames(writer)
+        if frames and recording.target:
+            frame_checks.check_for_moviepy(recording.path, frames)
     return True
 
 
@@ -148,18 +158,21 @@ def _modified(path: str) -> int | None:
 @contextlib.contextmanager
 def _own_file(recording: Recording, writer: Any) -> Iterator[str]:
     """Where other processes may write under the same name, write under another, and rename."""
-    routes, state, name = routing.routes(), vars(writer), recording.adapter.destination
+    routes = routing.routes()
+    state = vars(writer)
+    destination = recording.adapter.destination
     is_shared = (routes.parent or routes.has_children) and "recorded_frames" in state
     if not (is_shared and recording.target):
         yield recording.path
         return
     draft = files.draft_in(os.path.dirname(recording.path), "")
-    real, state[name] = state[name], f"{draft}{recording.adapter.suffix}"
+    real = state[destination]
+    state[destination] = f"{draft}{recording.adapter.suffix}"
     try:
         yield f"{draft}.mp4"
     finally:
-        if state[name]:
-            state[name] = real
+        if state[destination]:
+            state[destination] = real
         with guarded("save", recording.path), contextlib.suppress(FileNotFoundError):
             files.replace(f"{draft}.mp4", recording.path)
 
@@ -175,7 +188,8 @@ def _lent_frames(writer: Any) -> Iterator[None]:
     if type(frames) is not list:
         yield
         return
-    copy = writer.recorded_frames = frames.copy()
+    copy = frames.copy()
+    writer.recorded_frames = copy
     try:
         yield
     finally:
@@ -201,25 +215,7 @@ def _wrap_del(original: Function) -> Function:
 
 
 def _forget(writer: Any) -> None:
-    if recording := recordings.existing(writer):
+    recording = recordings.existing(writer)
+    if recording:
         with recording.held():
             recording.release()
-
-
-def hook_save_video(module: ModuleType) -> None:
-    """Through the moviepy class that it names, as scripts bind it by `from ... import`."""
-
-    class ImageSequenceClip(module.ImageSequenceClip):  # type: ignore[misc,name-defined]
-        def write_videofile(self, filename: str, *args: Any, **kwargs: Any) -> Any:
-            result = super().write_videofile(filename, *args, **kwargs)
-            if patching.active:
-                with guarded("deliver", filename):
-                    status.note(status.Fact.RECORDER_MADE)
-                    publishing.publish(Clip.named(os.path.abspath(filename), began=routing.now()))
-                    colour = OneColour()
-                    for frame in self.sequence if routing.target_for() else ():
-                        colour.add(frame)
-                    advice.check_colour(filename, colour)
-            return result
-
-    patching.replace(module, "ImageSequenceClip", ImageSequenceClip)
