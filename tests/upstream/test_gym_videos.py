@@ -80,3 +80,49 @@ def test_stable_baselines3(scripts):
     first, second = (video.shades for video in scripts.stored.videos)
     assert first[:2] == [0, 1]
     assert second[0] in (6, 7)  # the versions differ by a step
+
+
+def test_shared_mode(scripts):
+    scripts.run(
+        """
+        record(episodes=2)
+        run.log({"n": 0})
+        """,
+        header=HEADER.replace("monitor_gym=True", "monitor_gym=True, settings={'mode': 'shared'}"),
+    )
+    assert [(video.key, video.shades) for video in scripts.stored.videos] == [
+        ("videos", [0, 1, 2, 3]),
+        ("videos", [4, 5, 6, 7]),
+    ]
+    assert [row["n"] for row in scripts.stored.rows if "n" in row] == [0]
+
+
+@pytest.mark.needs("tensorboard", "torch")
+def test_tensorboard_sync(scripts):
+    scripts.run(
+        """
+        from torch.utils.tensorboard import SummaryWriter
+        with SummaryWriter("logs") as writer:
+            for step in range(3):
+                record(f"videos{step}", Tiny(first=4 * step))
+                writer.add_scalar("n", step, 100 * step)
+        run.finish()
+        """,
+        header=HEADER.replace("monitor_gym=True", "monitor_gym=True, sync_tensorboard=True"),
+    )
+    videos = scripts.stored.videos
+    assert [(video.key, video.shades[0]) for video in videos] == [("videos", n) for n in (0, 4, 8)]
+    rows = [(row["global_step"], row["n"]) for row in scripts.stored.rows if "n" in row]
+    assert rows == [(0, 0), (100, 1), (200, 2)]
+
+
+def test_a_render_that_paints_one_array(scripts):
+    scripts.run(
+        """
+        env, canvas = Tiny(), frame(0)
+        env.render = lambda: np.copyto(canvas, Tiny.render(env)) or canvas
+        record(env=env)
+        """,
+        header=HEADER,
+    )
+    assert [video.shades for video in scripts.stored.videos] == [[0, 1, 2, 3]]
