@@ -38,8 +38,10 @@ class VideoWriter:
         held_bytes: int = 0,
         *,
         enlarge: bool = False,
+        keyframe_interval: int | None = None,
     ) -> None:
         self.frames = 0
+        self._keyframe_interval = keyframe_interval
         self._folder, self._fps, self._max_height = folder, fps, max_height
         self._held_bytes, self._enlarge = held_bytes, enlarge
         self._convert = FrameConverter(name)
@@ -77,6 +79,8 @@ class VideoWriter:
     def _encode_held(self) -> Encoder:
         if self._encoder is None:
             arguments = arguments_for(self._held[0], self._fps, self._max_height, self._enlarge)
+            if self._keyframe_interval:
+                arguments += ["-g", str(self._keyframe_interval)]
             self._encoder = Encoder(self._folder, self._held[0], arguments)
         while self._held:
             self._encoder.write(self._held.pop(0))

@@ -20,7 +20,7 @@ class Look(NamedTuple):
     speed: float = 1.0
     has_strip: bool = True
     is_unhurried: bool = False  # no training waits: the whole episode, and with shadows
-    every_step: bool = False  # one frame for each state, for a player that must reach them all
+    every_step: bool = False  # one frame for each state and no strip, for the viewer's player
     stills: int = 0  # in place of a video, a PNG of this many frames side by side
 
 
@@ -28,12 +28,12 @@ class Rendered(NamedTuple):
     """What came of a job: a video, a warning, or both."""
 
     note: str = ""  # for the caption
-    seconds: float = 0.0  # 0 if there is no video
+    seconds: float = 0.0
     height: int = 0
     warning: str = ""
     topic: str = ""  # of the warning
     fps: float = 0.0
-    frames: int = 0
+    frames: int = 0  # 0 if there is no video
     first_step: int = 0  # that the first frame shows
 
 

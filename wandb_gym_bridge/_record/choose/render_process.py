@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
+import math
 import os
 import pickle
 import shutil
@@ -41,12 +43,15 @@ _VARIABLES = {
 
 
 class RenderProcess:
-    """Renders `jobs` in their order. They must be of one env, with the same code."""
+    """Renders `jobs`, which `next_batch` has chosen, in their order."""
 
     def __init__(self, jobs: Sequence[RenderJob], look: Look, scratch: str, idle: bool) -> None:
-        self.jobs, self.idle = list(jobs), idle  # those that are left
-        self.began = self._last_look = time.monotonic()
-        self._done = self._frames = 0
+        self.jobs = list(jobs)  # those that are left
+        self.idle = idle
+        self.began = time.monotonic()
+        self.states_seen = 0  # of all its jobs, as of the last `stalled_seconds`
+        self._last_look = self.began
+        self._done = 0
         self._stalled = 0.0
         self._folder = files.draft_in(scratch, "")
         self._folder.mkdir(0o700)
@@ -62,6 +67,7 @@ class RenderProcess:
         arguments = (os.getpid(), self._folder, *map(os.path.abspath, sys.path))
         # Without our own variables, it is no worker of this run and records nothing.
         inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}
+        priority = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) if self.idle else 0  # Windows
         # The jobs are handed over as an open file, so nobody can put others in their place.
         with (
             tempfile.TemporaryFile(dir=self._folder) as jobs,
@@ -75,7 +81,7 @@ class RenderProcess:
                 stdin=jobs,
                 stdout=log,
                 stderr=log,
-                creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) * self.idle,
+                creationflags=priority,
             )
 
     def collect(self) -> Iterator[RenderJob]:
@@ -84,13 +90,17 @@ class RenderProcess:
         while self.jobs and (path := self._folder / f"{self._done}.json").exists():
             job = self.jobs[0]
             rendered = Rendered(*json.loads(path.read_bytes()))
-            job.video = path.with_suffix(".mp4").read_bytes() if rendered.seconds else b""
-            job.rendered, self._done, self._stalled = rendered, self._done + 1, 0.0
+            job.video = path.with_suffix(".mp4").read_bytes() if rendered.frames else b""
+            job.rendered = rendered
+            self._done += 1
+            self._stalled = 0.0
             yield self.jobs.pop(0)
         if self.jobs and is_dead:
             log = (self._folder / "log").read_text(errors="replace").strip()
             last_words = log.rpartition("\n")[2][:300]
-            code = f"exit code {self._process.returncode}{': ' * bool(log)}{last_words}"
+            code = f"exit code {self._process.returncode}"
+            if last_words:
+                code += f": {last_words}"
             yield self._lose("died", f"its render process died ({code}). Training is not affected.")
         elif self.jobs and self.stalled_seconds() >= HUNG_SECONDS and not self.idle:
             cure = "Check that its render() returns, and waits for no window or other process."
@@ -102,11 +112,14 @@ class RenderProcess:
 
     def stalled_seconds(self) -> float:
         """Since its last frame. Call it often: a gap counts little, as the job was suspended."""
-        frames, now = self._frames, time.monotonic()
+        before = self.states_seen
+        now = time.monotonic()
         with contextlib.suppress(OSError):
-            self._frames = (self._folder / "frames").stat().st_size
-        self._stalled += min(now - self._last_look, 1.0)
-        self._stalled *= frames == self._frames
+            self.states_seen = (self._folder / "frames").stat().st_size
+        if self.states_seen == before:
+            self._stalled += min(now - self._last_look, 1.0)
+        else:
+            self._stalled = 0.0
         self._last_look = now
         return self._stalled
 
@@ -124,24 +137,38 @@ class RenderProcess:
         return job
 
 
+def next_batch(waiting: Sequence[RenderJob], most: int) -> list[RenderJob]:
+    """The jobs for one process: the first, and those that follow it with the same env and code."""
+    return list(itertools.takewhile(lambda job: job.env == waiting[0].env, waiting[:most]))
+
+
+def free_cores() -> int:
+    """At least 1."""
+    load = os.getloadavg()[0] if hasattr(os, "getloadavg") else 0
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return max(1, round(cores - load))
+
+
 def render_now(jobs: Sequence[RenderJob], look: Look, processes: int = 1) -> Iterator[RenderJob]:
     """For a command, where no training needs the cores. Gives each job when it is over."""
-    envs = dict.fromkeys(job.env for job in jobs)
-    by_env = [[job for job in jobs if job.env == env] for env in envs]
-    batches = [each[n::processes] for each in by_env for n in range(min(processes, len(each)))]
+    envs = [job.env for job in jobs]
+    waiting = sorted(jobs, key=lambda job: envs.index(job.env))
+    most = math.ceil(len(jobs) / processes)
     running: list[RenderProcess] = []
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            while batches or running:
-                if batches and len(running) < processes:
-                    running.append(RenderProcess(batches.pop(0), look, scratch, idle=False))
+            while waiting or running:
+                if waiting and len(running) < processes:
+                    batch = next_batch(waiting, most)
+                    running.append(RenderProcess(batch, look, scratch, idle=False))
+                    del waiting[: len(batch)]
                 time.sleep(0.02)
                 for process in running.copy():
                     yield from process.collect()
                     if process.is_over():
                         process.close()
                         running.remove(process)
-                        batches += [process.jobs] if process.jobs else []
+                        waiting = process.jobs + waiting
         finally:
             for process in running:
                 process.close()

@@ -1,84 +1,165 @@
-"""Writes a video: of a trace, in the simulator's own time, or of other videos side by side."""
+"""Writes a trace as a video or as stills, or other videos side by side."""
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from ..._core import files
 from ..._media import ffmpeg
-from ..._media.frames import FrameConverter
+from ..._media.frames import Frame, FrameConverter
 from ..._media.one_colour import OneColour
 from ..._media.writer import VideoWriter
 from ..job import Look, Rendered
 from ..trace import USE_A_RECORDER, Trace, Undrawable
+from .notes import caption_notes, title
 from .players import play
 from .strip import Strip, resized
 
 MAX_FPS = 30
-MIN_SECONDS, MAX_SECONDS, FAILURE_SECONDS = 1, 30, 5
+MIN_SECONDS = 1
+MAX_SECONDS = 30
+FAILURE_SECONDS = 5
+MAX_WIDTH = 16_384  # H.264's
+_KEYFRAME_INTERVAL = 10  # to show a frame, a player decodes all since the last keyframe
 _FROZEN_FRAMES = 5  # fewer alike prove nothing
-_HUGE_REWARD = 1e6
+
+
+class _Pictures:
+    """Draws the chosen states of a trace, and notes what is wrong with their pictures."""
+
+    def __init__(self, trace: Trace, look: Look, path: Path) -> None:
+        self.warnings: list[str] = []
+        self.drawn: list[int] = []  # the states' indexes
+        self._trace = trace
+        self._look = look
+        self._sign_of_life = path.with_name("frames")  # grows by a byte with each state
+        self._checksums: set[int] = set()
+
+    def of(self, indexes: Container[int]) -> Iterator[Frame]:
+        convert = FrameConverter(self._trace.name)
+        colour = OneColour()
+        with self._sign_of_life.open("ab", buffering=0) as sign_of_life:
+            for index, draw in enumerate(play(self._trace, self._look, self.warnings)):
+                sign_of_life.write(b".")
+                if index not in indexes:
+                    continue
+                image = draw()
+                if image is None and index == 0 and self._trace.steps:
+                    continue  # some envs draw nothing until their first step
+                if image is None:
+                    raise _blank(self._trace, "its render() gave no image, window, figure or text")
+                frame = convert(image)
+                colour.add(frame)
+                self._checksums.add(zlib.crc32(frame.data))
+                self.drawn.append(index)
+                yield resized(frame, self._look.height)
+        if colour.frames and not colour.has_picture:
+            raise _blank(self._trace, "every frame is one flat colour")
+
+    @property
+    def is_frozen(self) -> bool:
+        is_alike = len(self._checksums) == 1 and len(self.drawn) >= _FROZEN_FRAMES
+        return self._trace.moved and is_alike
 
 
 def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
-    """Write the episode's end to `path`, or raise and write nothing."""
+    """Write the episode to `path`, or raise and write nothing."""
+    if look.stills:
+        return _render_stills(trace, path, look)
     rate = trace.steps_per_second * look.speed
-    stride = math.ceil(rate / MAX_FPS)
+    stride = 1 if look.every_step else math.ceil(rate / MAX_FPS)
     fps = rate / stride
-    seconds = FAILURE_SECONDS if trace.ending == "failure" else MAX_SECONDS
-    is_whole = look.is_unhurried or trace.episode is None  # as are poses that were handed over
-    # Counted back from the last step, which is the one that must be seen.
-    shown = range(len(trace.states) - 1, -1, -stride)
-    shown = shown[: None if is_whole else max(1, int(seconds * fps))][::-1]
-    convert, strip, looks, colour = FrameConverter(trace.name), None, set(), OneColour()
-    warnings: list[str] = []
-    with (
-        VideoWriter(str(path.parent), trace.name, fps, look.max_height) as video,
-        path.with_name("frames").open("ab", buffering=0) as sign_of_life,
-    ):
-        for index, draw in enumerate(play(trace, look, warnings)):
-            sign_of_life.write(b".")
-            if index not in shown or ((image := draw()) is None and index == 0 < trace.steps):
-                continue
-            if image is None:
-                raise _blank(trace, "its render() gave no image, window, figure or text")
-            frame = convert(image)
-            looks.add(zlib.crc32(frame.data))
-            colour.add(frame)
-            frame = resized(frame, look.height)
-            if look.has_strip:
-                strip = strip or Strip(trace, _title(trace), frame.shape[1])
-                frame = np.vstack([frame, strip.at(index)])
+    shown = _shown_states(trace, look, stride, fps)
+    pictures = _Pictures(trace, look, path)
+    strip = None
+    keyframes = _KEYFRAME_INTERVAL if look.every_step else None
+    with VideoWriter(
+        str(path.parent), trace.name, fps, look.max_height, keyframe_interval=keyframes
+    ) as video:
+        for frame in pictures.of(shown):
+            _check_width(trace, frame)
+            if look.has_strip and not look.every_step:
+                strip = strip or Strip(trace, title(trace), frame.shape[1])
+                frame = np.vstack([frame, strip.at(pictures.drawn[-1])])
             video.add(frame)
-        if colour.frames and not colour.has_picture:
-            raise _blank(trace, "every frame is one flat colour")
-        is_frozen = trace.moved and len(looks) == 1 and video.frames >= _FROZEN_FRAMES
-        while video.frames < MIN_SECONDS * fps:
+        while video.frames < MIN_SECONDS * fps and not look.every_step:
             video.add(frame)
         files.replace(video.finish(), path)
     first = trace.first_step + (shown[0] if shown[0] >= stride else 0)
-    notes = _notes(trace, first, trace.first_step + shown[-1])
-    if is_frozen:
+    notes = caption_notes(trace, first, trace.first_step + shown[-1])
+    if pictures.is_frozen:
         notes.append("the picture never changes")
-        warnings.append(
+        pictures.warnings.append(
             f"A video of {trace.name} never moves, though its observations do, and its caption "
             f"says so. Its render() may show what another process draws. {USE_A_RECORDER}"
         )
-    height, warning = min(len(frame), look.max_height or len(frame)), " ".join(warnings)
-    return Rendered(", ".join(notes), video.frames / fps, height, warning, topic=warning)
+    warning = " ".join(pictures.warnings)
+    return Rendered(
+        note=", ".join(notes),
+        seconds=video.frames / fps,
+        height=min(len(frame), look.max_height or len(frame)),
+        warning=warning,
+        topic=warning,
+        fps=fps,
+        frames=video.frames,
+        first_step=trace.first_step + pictures.drawn[0],
+    )
+
+
+def _shown_states(trace: Trace, look: Look, stride: int, fps: float) -> range:
+    """Counted back from the last step, which is the one that must be seen."""
+    backwards = range(len(trace.states) - 1, -1, -stride)
+    is_handed_over = trace.episode is None
+    if look.is_unhurried or look.every_step or is_handed_over:
+        return backwards[::-1]
+    seconds = FAILURE_SECONDS if trace.ending == "failure" else MAX_SECONDS
+    return backwards[: max(1, int(seconds * fps))][::-1]
+
+
+def _check_width(trace: Trace, frame: Frame) -> None:
+    width = frame.shape[1]
+    if width > MAX_WIDTH:
+        raise Undrawable(
+            f"A video of {trace.name} would be {width} pixels wide, and the most is {MAX_WIDTH}. "
+            "Choose fewer cameras, or a lower height."
+        )
+
+
+def _render_stills(trace: Trace, path: Path, look: Look) -> Rendered:
+    """Spread evenly, from the last state back to the first."""
+    indexes = np.linspace(len(trace.states) - 1, 0, look.stills).round().astype(int)
+    pictures = _Pictures(trace, look, path)
+    row = np.hstack(list(pictures.of(set(indexes))))
+    Image.fromarray(row).save(path, "png")
+    steps = [trace.first_step + index for index in pictures.drawn]
+    warning = " ".join(pictures.warnings)
+    return Rendered(
+        note=f"steps {', '.join(map(str, steps))}",
+        height=len(row),
+        warning=warning,
+        topic=warning,
+        frames=len(steps),
+        first_step=steps[0],
+    )
 
 
 def render_side_by_side(parts: Sequence[tuple[bytes, Rendered]], path: Path) -> Rendered:
     """Each video's strip labels it, and a shorter one holds its end."""
-    seconds, height = max(each.seconds for _, each in parts), parts[0][1].height // 2 * 2
-    inputs, filters, names = [], "", ""
+    renders = [rendered for _, rendered in parts]
+    seconds = max(each.seconds for each in renders)
+    height = renders[0].height // 2 * 2
+    inputs = []
+    filters = ""
+    names = ""
     for number, (video, _) in enumerate(parts):
-        (part := path.with_name(f"part-{number}.mp4")).write_bytes(video)
+        part = path.with_name(f"part-{number}.mp4")
+        part.write_bytes(video)
         inputs += ["-i", f"file:{part}"]
-        filters += f"[{number}]fps=30,scale=-2:{height},setsar=1,pad=iw+4:ih,"
+        filters += f"[{number}]fps={MAX_FPS},scale=-2:{height},setsar=1,pad=iw+4:ih,"
         filters += f"tpad=stop=-1:stop_mode=clone[v{number}];"
         names += f"[v{number}]"
     filters += f"{names}hstack=inputs={len(parts)}"
@@ -87,35 +168,12 @@ def render_side_by_side(parts: Sequence[tuple[bytes, Rendered]], path: Path) -> 
     encoder = ffmpeg.Ffmpeg([*sign_of_life, *arguments], path)
     if encoder.process.wait():
         raise encoder.failure()
-    return Rendered(seconds=seconds, height=height)
+    frames = math.ceil(seconds * MAX_FPS)
+    return Rendered(seconds=seconds, height=height, fps=MAX_FPS, frames=frames)
 
 
 def _blank(trace: Trace, why: str) -> Undrawable:
-    is_poses = trace.capture == "poses"
-    cure = (
-        "Try another record_camera." if is_poses else "Have render() draw an image and return it."
-    )
+    cure = "Have render() draw an image and return it."
+    if trace.capture == "poses":
+        cure = "Try another record_camera."
     return Undrawable(f"A video of {trace.name} is not sent, as {why}. {cure}")
-
-
-def _title(trace: Trace) -> list[str]:
-    """The strip's lines, as a file that is pasted into a chat has no caption."""
-    outcome = trace.outcome or (trace.cause if trace.ending == "whole" else "cut short")
-    if trace.ending == "failure":
-        outcome = trace.cause
-    score = "" if trace.episode_return is None else f"return {trace.episode_return:.6g}"
-    lines = [(trace.name,), (trace.step_label,), (score, outcome), (trace.note,)]
-    return [text for line in lines if (text := ", ".join(filter(None, line)))]
-
-
-def _notes(trace: Trace, first: int, last: int) -> list[str]:
-    notes = [trace.step_label] if trace.global_step is None else []  # else the caption has it
-    notes.append(f"{trace.steps} step{'s' * (trace.steps != 1)}")
-    notes += [f"then {trace.cause}" if trace.ending == "failure" else trace.outcome, trace.note]
-    if (first, last) != (0, trace.steps) and trace.episode is not None:
-        notes.append(f"showing steps {first}-{last}")
-    if max(map(abs, trace.rewards), default=0) >= _HUGE_REWARD:  # as when a simulator diverges
-        notes.append(f"rewards from {min(trace.rewards):.3g} to {max(trace.rewards):.3g}")
-    if trace.share < 1:
-        notes.append(f"{max(1, int(100 * trace.share))}% of episodes recorded")
-    return list(filter(None, notes))
