@@ -4,10 +4,12 @@ import os
 import signal
 
 import pytest
+from gymnasium.error import InvalidAction
 
+import wandb_gym_bridge
 from wandb_gym_bridge._core import job_end
 
-from .support.envs import recorded, start
+from .support.envs import Tiny, recorded, start
 from .support.scripts import wait_until
 from .support.video import same_pictures
 
@@ -232,3 +234,42 @@ env = start(gym.make("CartPole-v1"), steps=3)
     scripts.run(code + ending, status=status)
     failures = [video.caption for video in scripts.stored.videos if "failure" in video.key]
     assert [f"then {cause}" in caption for caption in failures] == ([True] if cause else [])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("closes", [False, True], ids=["left open", "closed by finally"])
+@pytest.mark.parametrize(
+    ("error", "is_failure"),
+    [
+        *((each, True) for each in (Solved("!"), Solved(), InvalidAction(), StopIteration())),
+        *((each, False) for each in (KeyboardInterrupt(), SystemExit(3), Exception())),
+    ],
+    ids=repr,
+)
+def test_any_exception_that_leaves_the_with_is_a_failure(runs, error, is_failure, closes):
+    """But for Ctrl-C, an exit, and the bare `Exception` with which a sweep stops a trial."""
+    wandb_gym_bridge.configure(record=True, record_envs="Tiny")
+    with pytest.raises(type(error)), runs.init() as run:
+        env = start(Tiny(), steps=2)
+        try:
+            raise error
+        finally:
+            if closes:
+                env.close()
+    (upload,) = runs.finish(run).videos
+    assert upload.key == ("videos/failure" if is_failure else "videos")
+    assert (f"then {type(error).__name__}" in upload.caption) == is_failure
+
+
+@pytest.mark.once
+def test_so_is_one_that_goes_uncaught_after_the_env_was_closed(scripts):
+    code = """
+        wandb_gym_bridge.configure(record=True, record_envs="Tiny")
+        wandb.init()
+        with start(Tiny(), steps=2):
+            raise gym.error.InvalidAction("no such move")
+    """
+    scripts.run(code, status=1)
+    (upload,) = scripts.stored.videos
+    assert upload.key == "videos/failure"
+    assert "then InvalidAction" in upload.caption

@@ -4,9 +4,8 @@ import operator
 import os
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
-from . import _lifecycle
+from . import _lifecycle, _record_switch
 from ._core import training_step
-from ._record.follow import discover
 from ._sources.watch import watcher as _watcher
 
 _Env = TypeVar("_Env")
@@ -88,7 +87,6 @@ def configure(**settings: Any) -> None:
         wandb_gym_bridge.configure(stream=True, min_interval=600)
     """
     _lifecycle.configure(settings)
-    discover.watch_classes()
 
 
 def follow(env: _Env) -> _Env:
@@ -110,7 +108,7 @@ def follow(env: _Env) -> _Env:
     Example:
         env = wandb_gym_bridge.follow(Snake())
     """
-    discover.follow(env)
+    _record_switch.follow(env)
     return env
 
 

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
 import os
 import sys
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ._core import job_end, patching, process_state, settings, training_step
-from ._core.clip import clock, new_id
+from . import _launched, _record_switch
+from ._core import following, job_end, patching, process_state, settings, task_names, training_step
+from ._core.clip import clock
 from ._core.guard import guarded, warn
-from ._record.choose import render_thread
-from ._record.follow import discover
 from ._sources.recorders import recordings, table
 from ._sources.watch import watcher
 from ._transport import launchers, routing, starting, status, tune, vector_envs
-from ._transport.notices import address, notices
+from ._transport.notices import notices
 from ._transport.status import PendingClip
 from ._wandb import hooks
 
 if TYPE_CHECKING:
     from ._delivery.session import Session
-
-_RUN_FLAG = "_WANDB_GYM_BRIDGE_RUN_FLAG"  # the file that a child makes when it starts a run
 
 
 class Runs:
@@ -34,10 +29,11 @@ class Runs:
         self.live: tuple[Session, ...] = ()  # replaced, never mutated: threads read it unlocked
         self.unsent: list[Session] = []  # ended, but wandb may not have sent everything yet
         self.monitor_next = False
-        self.awaits_run = False  # in the launched process, until that starts one
 
 
 runs = process_state.part(Runs)
+# These outlast a fork and `uninstall`.
+_USERS_CHOICES = (settings.configured, following.named_classes)
 
 
 def install() -> None:
@@ -55,11 +51,15 @@ def install() -> None:
         patching.when_imported("wandb", _hook_wandb)
         job_end.hook()
         table.hook()
-        discover.hook()
+        task_names.hook()
         training_step.hook()
         starting.hook()
         tune.hook()
         vector_envs.hook(lambda pids: collect(lambda report: report["pid"] in pids))
+        # The script may set the variable of `record` at any time. `make` calls this first.
+        making = patching.before(_apply_record_setting, "switch record on")
+        patching.wrap_when_imported("gymnasium.envs.registration", "_find_spec", making)
+        _apply_record_setting()
         launchers.follow_ranks()
 
 
@@ -69,19 +69,10 @@ def uninstall() -> None:
     end_all()
     release()
     recordings.finish_streams()  # or their stops would raise
-    process_state.renew(settings.configured)
+    process_state.renew(*_USERS_CHOICES)
     for handler in (end_all, release, patching.deactivate):
         atexit.unregister(handler)
     patching.deactivate()
-
-
-def launched(folders: list[str]) -> None:
-    """At the start of each Python under `wandb-gym-bridge run`."""
-    with guarded("follow the launcher"):
-        launchers.follow_launcher()
-        _expect_run()
-        for folder in folders:
-            watcher().add(folder)
 
 
 def configure(changes: Mapping[str, Any]) -> None:
@@ -89,9 +80,6 @@ def configure(changes: Mapping[str, Any]) -> None:
         session.wait_for_clips()
     settings.update(changes)
     notices().post()
-    if changes.get("record"):
-        for session in runs().live:
-            _monitor(session)
 
 
 def monitor() -> None:
@@ -115,6 +103,7 @@ def session_of(run: Any) -> Session | None:
 
 
 def run_starting() -> None:
+    _apply_record_setting()
     if hooks.remove_stock_patch():  # while wandb knows of a patch, it ignores `monitor_gym`
         monitor()
 
@@ -123,7 +112,7 @@ def run_started(run: Any, flagged: bool) -> None:
     chosen = settings.current()
     flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
     runs().monitor_next = False
-    _note_run()
+    _launched.note_run()
     if hooks.is_live_here(run):
         session = session_of(run) or _start(run)  # init can return the live run again
         if flagged:
@@ -142,7 +131,7 @@ def run_ending(run: Any, exit_code: int | None = None) -> None:
         return routing.target_for(recording.origin, asked=recording.last) is session.target
 
     try:
-        with guarded("finish the run's last videos"):
+        with guarded("finish the run's last videos"), job_end.finishing_with(exit_code):
             status.finish_pending(lambda key, each: is_its(key, each) and not each.last)
             session.collect()
             status.finish_pending(is_its)
@@ -187,7 +176,13 @@ def _monitor(session: Session) -> None:
     session.target.wake()
     notices().post()
     watcher().start()
-    render_thread.start()
+    _record_switch.select_episodes()
+
+
+def _apply_record_setting(*_args: Any, **_kwargs: Any) -> None:
+    if _record_switch.update():
+        for session in runs().live:
+            _monitor(session)
 
 
 def _forget(session: Session) -> None:
@@ -207,22 +202,6 @@ def _set_live(sessions: tuple[Session, ...]) -> None:
     routing.routes().targets = tuple(session.target for session in sessions)
 
 
-def _expect_run() -> None:
-    """Under `run --record`, say so at exit if none of the program's processes started a run."""
-    if _RUN_FLAG not in os.environ and settings.current().record:
-        flag = os.environ[_RUN_FLAG] = address(new_id())
-        runs().awaits_run = True
-        atexit.register(_explain_no_run, Path(flag))
-
-
-def _note_run() -> None:
-    if runs().awaits_run:
-        runs().awaits_run = False
-    elif flag := os.environ.get(_RUN_FLAG):
-        with contextlib.suppress(OSError):
-            Path(flag).touch()
-
-
 def _explain_disabled() -> None:
     way = routing.parent()
     if not (routing.target_for() or (way and way.rank)):  # else another run gets the videos
@@ -230,18 +209,6 @@ def _explain_disabled() -> None:
             'The run is disabled, so --record makes no videos. wandb.init(mode="offline") '
             "makes them with no account."
         )
-
-
-def _explain_no_run(flag: Path) -> None:
-    try:
-        flag.unlink()
-    except OSError:
-        has_crashed = hasattr(sys, "last_value")  # then a traceback says why
-        if runs().awaits_run and not has_crashed:
-            settings.hint(
-                f"{sys.argv[0]} never called wandb.init, so --record made no videos. Switch its "
-                "W&B logging on (often --track or --wandb), or add wandb.init() to it."
-            )
 
 
 def _hook_wandb(wandb: ModuleType) -> None:
@@ -264,10 +231,11 @@ def _hook_wandb(wandb: ModuleType) -> None:
 def _after_fork() -> None:
     """The runs, recordings and workers are the parent's, not ours."""
     # Kept, because a lock that is finalized here would be released for the parent too.
-    _inherited.append(process_state.renew(settings.configured))
+    _inherited.append(process_state.renew(*_USERS_CHOICES))
     starting.after_fork()
 
 
 _inherited: list[object] = []
+settings.listeners.append(_apply_record_setting)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=starting.before_fork, after_in_child=_after_fork)

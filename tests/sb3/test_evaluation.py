@@ -14,11 +14,13 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
+    SubprocVecEnv,
     VecFrameStack,
     VecNormalize,
     sync_envs_normalization,
 )
 
+from wandb_gym_bridge import configure
 from wandb_gym_bridge.sb3 import WandbCallback
 
 from ..support import video
@@ -187,3 +189,34 @@ def test_a_sweeps_stop_while_filming_reaches_the_script(runs, run):
     with pytest.raises(Exception, match=r"^$"):
         model.learn(16, WandbCallback(eval_env=Stopped(), eval_every=4))
     assert (model.num_timesteps, runs.finish(run).videos) == (4, [])
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("kind", ["plain", "in a worker"])
+def test_under_record_an_evaluation_episode_goes_up_once(runs, run, kind):
+    def judged():
+        return Tiny(length=2, rewards=(50,))
+
+    configure(record=True, record_envs="Tiny")
+    eval_env = judged() if kind == "plain" else SubprocVecEnv([judged], start_method="fork")
+    make(PPO).learn(8, WandbCallback(eval_env=eval_env, eval_every=8))
+    eval_env.close()
+    uploads = runs.finish(run).videos
+    assert [(u.key, u.name) for u in uploads if "return 100" in u.caption] == [
+        ("eval/videos", "eval-8.mp4")
+    ]
+    assert "videos/best" in {upload.key for upload in uploads}  # training is still recorded
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("kind", ["plain", "in a worker"])
+def test_record_still_follows_the_scripts_own_use_of_the_eval_env(runs, run, kind):
+    def judged():
+        return Monitor(Tiny(length=2, rewards=(50, 7, 7, 7)))
+
+    configure(record=True, record_envs="Tiny")
+    eval_env = judged() if kind == "plain" else SubprocVecEnv([judged], start_method="fork")
+    model = make(PPO).learn(8, WandbCallback(eval_env=eval_env, eval_every=8))
+    evaluate_policy(model, eval_env, n_eval_episodes=1)
+    eval_env.close()
+    assert any("return 14" in upload.caption for upload in runs.finish(run).videos)

@@ -5,7 +5,7 @@ import contextlib
 import importlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from . import patching, process_state
 from .guard import is_in_handler
@@ -14,10 +14,18 @@ from .guard import is_in_handler
 class LastExit:
     """Python tells exit handlers no exit code. One that `sys.exit` was not given counts as 0."""
 
-    is_early = is_by_signal = False
+    def __init__(self) -> None:
+        self.is_early = False
+        self.is_by_signal = False
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.is_failing_a_run = False
 
 
 last_exit = process_state.part(LastExit)
+_thread = _ThisThread()
 
 
 def hook() -> None:
@@ -35,9 +43,26 @@ def crash() -> BaseException | None:
     return error if is_crash(error) else None
 
 
+def may_be_crashing() -> bool:
+    """For a `finally` or a `with`, which cannot know whether the exception will be caught."""
+    return is_crash(sys.exc_info()[1]) or crash() is not None
+
+
+@contextlib.contextmanager
+def finishing_with(exit_code: int | None) -> Iterator[None]:
+    """Around the end of a run. Any exception that leaves `with wandb.init()` gives it code 1."""
+    outer = _thread.is_failing_a_run
+    _thread.is_failing_a_run = bool(exit_code)
+    try:
+        yield
+    finally:
+        _thread.is_failing_a_run = outer
+
+
 def is_early() -> bool:
     """Whether an error, a signal or an exit code other than 0 is ending the job."""
-    error, exited_early = _ending_exception(), last_exit().is_early
+    error = _ending_exception()
+    exited_early = last_exit().is_early
     if is_in_handler():
         return True
     if isinstance(error, SystemExit):
@@ -55,7 +80,9 @@ def _ending_exception() -> BaseException | None:
     error = sys.exc_info()[1]
     if error is None and _is_at_exit() and not hasattr(sys, "ps1"):  # a prompt outlives its errors
         return getattr(sys, "last_value", None)
-    return None if _is_control_flow(error) else error
+    if _is_control_flow(error) and not _thread.is_failing_a_run:
+        return None
+    return error
 
 
 def _is_control_flow(error: BaseException | None) -> bool:

@@ -167,6 +167,7 @@ class Settings:
 KINDS: dict[str, Kind] = {f.name: f.metadata["kind"] for f in dataclasses.fields(Settings)}
 # What `configure` was given, here or in the run's process.
 configured = process_state.part(dict[str, Any])
+listeners: list[Callable[[], None]] = []  # called after each `adopt`
 
 
 def variable(name: str) -> str:
@@ -203,9 +204,14 @@ def update(changes: Mapping[str, Any]) -> None:
         if value is not None:
             KINDS[name].check(name, value)
     # Through text, a numpy number becomes a plain one, which workers can be sent as JSON.
-    configured().update(
-        {k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()}
-    )
+    adopt({k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()})
+
+
+def adopt(values: Mapping[str, Any]) -> None:
+    """The one way to change `configured`, as for values that another process has checked."""
+    configured().update(values)
+    for listener in listeners:
+        listener()
 
 
 def hint(message: str, *, topic: str | None = None) -> None:

@@ -103,7 +103,7 @@ class Child:
             if name not in self._settings or self._settings[name] != value
         }
         self._settings = given
-        settings.configured().update(changed)
+        settings.adopt(changed)
 
     def _target(self, notice: Notice | None) -> Target | None:
         if notice is None:

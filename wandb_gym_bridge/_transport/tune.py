@@ -20,7 +20,7 @@ def adopt_settings() -> None:
 
     posted = internal_kv._internal_kv_get(_key())
     if posted:
-        settings.configured().update({**json.loads(posted), **settings.configured()})
+        settings.adopt({**json.loads(posted), **settings.configured()})
 
 
 def _post_settings(*_args: Any, **_kwargs: Any) -> None:

@@ -19,7 +19,7 @@ def hook(collect: Callable[[set[int]], None]) -> None:
 
     def closing(env: Any, *_args: Any, terminate: bool = False, **_kwargs: Any) -> None:
         # Workers know nothing of a crash, and would take their episodes to be closed in good order.
-        if terminate or job_end.crash():
+        if terminate or job_end.may_be_crashing():
             collect({process.pid for process in vars(env).get("processes", ())})
 
     def ending(pool: Any) -> None:

@@ -130,7 +130,7 @@ class RunnerRecorder:
 
     def answer(self, runner: Any, request: Request) -> Report:
         if self._index:
-            settings.configured().update(request.settings)
+            settings.adopt(request.settings)
         chosen = self._options.env_runner_indices
         self._on = request.on and (chosen is None or self._index in chosen)
         if not self._on:

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import itertools
 import random
 from collections.abc import Callable, Iterator
@@ -17,13 +18,14 @@ from stable_baselines3.common.env_util import unwrap_wrapper
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
+    SubprocVecEnv,
     VecEnv,
     VecMonitor,
     is_vecenv_wrapped,
     unwrap_vec_normalize,
 )
 
-from .._core import settings
+from .._core import following, settings
 from .._core.clip import Clip
 from .._media.writer import VideoWriter
 from .._transport import publishing, routing
@@ -83,6 +85,7 @@ class Evaluation:
         fps: Any = self._env.unwrapped.metadata.get("render_fps") or 30
         with (
             _training_untouched(model),
+            _not_followed(self._env),
             self._normalization(model) as normalize,
             VideoWriter(target.outbox.make(), name, fps, settings.current().max_height) as video,
         ):
@@ -154,6 +157,31 @@ class Evaluation:
 def _bases(env: VecEnv) -> set[int]:
     """The identities of what lies under an env's wrappers."""
     return {id(each.unwrapped) for each in [env, *getattr(env.unwrapped, "envs", ())]}
+
+
+@dataclasses.dataclass
+class _PauseWhenUnpickled:
+    is_paused: bool
+
+    def __reduce__(self) -> tuple[Callable[[bool], None], tuple[bool]]:
+        return following.pause, (self.is_paused,)
+
+
+@contextlib.contextmanager
+def _not_followed(env: VecEnv) -> Iterator[None]:
+    """Or `record` would make a second video of the episode."""
+    _pause_worker(env, True)
+    following.pause(True)
+    try:
+        yield
+    finally:
+        following.pause(False)
+    _pause_worker(env, False)  # not after an error, which may have left the worker in mid-step
+
+
+def _pause_worker(env: VecEnv, is_paused: bool) -> None:
+    if isinstance(env.unwrapped, SubprocVecEnv):  # it has no command that calls a function
+        env.set_attr("_wandb_gym_bridge", _PauseWhenUnpickled(is_paused))
 
 
 @contextlib.contextmanager

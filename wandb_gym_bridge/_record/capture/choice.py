@@ -4,7 +4,7 @@ import fnmatch
 import functools
 from typing import Any
 
-from ..._core import settings
+from ..._core import following, settings
 from .. import apis
 from ..apis.generic import Api
 from . import poses
@@ -14,7 +14,6 @@ from .snapshots import Snapshots
 from .with_actions import WithActions
 
 # `follow` sets it on an env's class, and so it reaches workers with the class.
-FOLLOWED = "__is_followed__"
 _ABSTRACT = ("Env", "AECEnv", "ParallelEnv")  # whose `render` only raises
 
 
@@ -51,7 +50,7 @@ def captures_for(
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
     patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
-    if not (is_named or module.startswith(api.known) or hasattr(type(env), FOLLOWED)):
+    if not (is_named or module.startswith(api.known) or following.is_named(type(env))):
         raise NotNamed(
             f"{name} has no videos, as record runs an unknown env's code in a second process only "
             f"if you name it. If that is harmless, add --record-envs {name!r}, "

@@ -31,7 +31,6 @@ def start() -> None:
     for target in routing.live_targets():
         if target.monitored and settings.current().record:
             with guarded(_ACTION):
-                discover.watch_classes()
                 of(target).select_episodes()
 
 

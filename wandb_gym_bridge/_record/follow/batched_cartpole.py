@@ -87,10 +87,24 @@ class _BatchTracker:
 _trackers = process_state.part(weakref.WeakKeyDictionary[Any, _BatchTracker])  # by env
 
 
+def watch(cls: type) -> None:
+    """Under `record`, follow the class's instances from their next reset."""
+    patching.wrap(cls, "reset", patching.around(_reset, cls))
+    patching.wrap(cls, "step", patching.around(_follow, _BatchTracker.stepped))
+
+
 def attach(env: Any, sink: Sink) -> None:
-    patching.wrap(type(env), "reset", patching.around(_follow, _BatchTracker.was_reset))
-    patching.wrap(type(env), "step", patching.around(_follow, _BatchTracker.stepped))
+    """Follow `env` from its next reset, whatever the settings."""
+    watch(type(env))
     _trackers()[env] = _BatchTracker(env, sink)
+
+
+def _reset(original: Function, cls: type, env: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with guard(_NAME):
+        is_known = type(env) is cls and hasattr(env, "prev_done")  # before gymnasium 1, it differed
+        if is_known and env not in _trackers() and settings.is_on("record"):
+            attach(env, RunSink())
+    return _follow(original, _BatchTracker.was_reset, env, *args, **kwargs)
 
 
 def _follow(original: Function, observe: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:

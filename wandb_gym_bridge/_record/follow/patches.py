@@ -12,11 +12,10 @@ import traceback
 import weakref
 from typing import Any
 
-from ..._core import patching, settings
+from ..._core import following, patching, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
-from ..capture import choice
 from .slicing import RunSink
 from .tracker import EpisodeTracker, Sink, guard, trackers
 
@@ -80,7 +79,7 @@ def _closing(env: Any, *_args: Any, **_kwargs: Any) -> None:
 
 def _is_env(value: Any) -> bool:
     cls = type(value)
-    has_api = apis.file_for(cls) != "generic" or hasattr(cls, choice.FOLLOWED)
+    has_api = apis.file_for(cls) != "generic" or following.is_named(cls)
     return has_api and apis.api_for(cls).role(cls) == "env"
 
 
@@ -101,7 +100,9 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
 def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     tracker = None
     with guard(type(env).__name__):
-        if _thread.inside is None:
+        if following.is_paused():
+            _closing(env)
+        elif _thread.inside is None:
             tracker = _tracker_at_reset(env)
         elif _thread.inside is not env:
             _forget(id(env))  # or its episodes would be counted twice

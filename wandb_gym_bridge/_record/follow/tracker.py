@@ -144,7 +144,7 @@ class EpisodeTracker:
 
     def close(self) -> None:
         """An episode that is closed in good order is not the one that a later error ends."""
-        self.stop("" if job_end.crash() else "closed")
+        self.stop("" if job_end.may_be_crashing() else "closed")
 
     def give_up(self) -> None:
         """Call it while handling an error. It raises one that is not ours."""
@@ -177,7 +177,7 @@ class EpisodeTracker:
         trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
         trace.envs = max(1, len(trackers()))
         self.api.describe(trace)
-        is_crash = ending == "failure" or (ending == "unfinished" and bool(job_end.crash()))
+        is_crash = ending == "failure" or (ending == "unfinished" and job_end.may_be_crashing())
         self.captures.end(self._env(), trace, must_show_the_end=is_crash)
         # A broken policy fails in every episode from then on. The first one tells the story.
         failure = trace.cause if ending == "failure" else ""

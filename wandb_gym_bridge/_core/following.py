@@ -1,0 +1,32 @@
+"""What `record` is told about envs. It is kept here, as `_record` may not be loaded yet."""
+
+import threading
+import weakref
+
+from . import process_state
+
+# Set on such a class once `record` is on, so that cloudpickle takes it to workers with the class.
+MARK = "__is_followed__"
+
+named_classes = process_state.part(weakref.WeakSet[type])  # of the envs given to `follow`
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.is_paused = False
+
+
+_thread = _ThisThread()
+
+
+def is_named(cls: type) -> bool:
+    return hasattr(cls, MARK) or any(base in named_classes() for base in cls.__mro__)
+
+
+def pause(is_paused: bool) -> None:
+    """Episodes that this thread begins during a pause get their video from elsewhere."""
+    _thread.is_paused = is_paused
+
+
+def is_paused() -> bool:
+    return _thread.is_paused

@@ -1,0 +1,62 @@
+"""Loads `_record`, which patches the env classes, only once `record` is on in this process."""
+
+import threading
+from typing import Any
+
+from ._core import following, patching, process_state, settings
+from ._core.guard import guarded
+from ._transport import status
+
+_ACTION = "switch record on"
+
+
+class _Switch:
+    def __init__(self) -> None:
+        self.is_on = False  # when `update` last looked
+
+
+_switch = process_state.part(_Switch)
+
+
+def update() -> bool:
+    """Call it wherever the setting may have changed. Returns whether it has just come on."""
+    if threading.current_thread().name.startswith("wandb-gym-bridge"):
+        return False  # our threads import nothing, so this waits for a call on the script's
+    was_on = _switch().is_on
+    _switch().is_on = patching.active and settings.is_on("record")
+    if was_on or not _switch().is_on:
+        return False
+    with guarded(_ACTION):
+        from ._record.follow import discover
+
+        discover.watch_classes()
+        for cls in list(following.named_classes()):
+            discover.follow(cls)
+    return True
+
+
+def follow(env: Any) -> None:
+    cls = type(getattr(env, "unwrapped", env))
+    missing = [
+        name for name in ("reset", "step", "render") if not callable(getattr(cls, name, None))
+    ]
+    if missing:
+        raise TypeError(f"The class {cls.__name__} has no method {' or '.join(missing)}")
+    with guarded("follow", cls.__name__):
+        following.named_classes().add(cls)
+        if patching.active and settings.is_on("record"):
+            from ._record.follow import discover
+
+            discover.follow(cls)
+        else:
+            cure = "Call configure(record=True), or use `wandb-gym-bridge run --record`."
+            status.note(status.Fact.REPLAY, f"follow(env) makes videos only under record. {cure}")
+
+
+def select_episodes() -> None:
+    """For each monitored run, if `record` is on."""
+    if settings.is_on("record"):
+        with guarded(_ACTION):
+            from ._record.choose import render_thread
+
+            render_thread.start()
