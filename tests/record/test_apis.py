@@ -254,7 +254,8 @@ def test_a_gymnasium_env_whose_results_have_an_older_or_a_multi_agent_form(resul
 def test_nothing_is_imported_in_order_to_be_patched():
     code = """import sys, wandb_gym_bridge
 wandb_gym_bridge.configure(record=True)
-from wandb_gym_bridge._record import apis, patches
+from wandb_gym_bridge._record import apis
+from wandb_gym_bridge._record.follow import patches
 for file in apis.BASES.values():
     apis.named(file)
 print({path.partition(".")[0] for path in apis.BASES} & sys.modules.keys())"""
