@@ -1,4 +1,4 @@
-"""Everything public. Programs depend on each line here, so none may go or change."""
+"""Everything public. Change a line only where users gain, with the step in CHANGELOG.md."""
 
 import importlib
 import inspect

@@ -4,7 +4,7 @@ import operator
 import os
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
-from . import _lifecycle, _record_switch
+from . import _install, _lifecycle, _record_switch
 from ._core import training_step
 from ._sources.watch import watcher as _watcher
 
@@ -31,7 +31,7 @@ def install() -> None:
         wandb_gym_bridge.uninstall()
         wandb_gym_bridge.install()
     """
-    _lifecycle.install()
+    _install.install()
 
 
 def uninstall() -> None:
@@ -40,7 +40,7 @@ def uninstall() -> None:
     Example:
         wandb_gym_bridge.uninstall()
     """
-    _lifecycle.uninstall()
+    _install.uninstall()
 
 
 def monitor() -> None:

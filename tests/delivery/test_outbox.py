@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._delivery import outbox_reader
+from wandb_gym_bridge._delivery import leftovers
 from wandb_gym_bridge._transport.outbox import name_for
 
 from ..support.clips import caught_up, deliver, traces
@@ -91,7 +91,7 @@ def test_a_bad_entry_is_named_and_left_and_the_rest_are_sent(runs, said, entry, 
 
 
 def test_what_dead_jobs_leave_is_bounded(runs, said, monkeypatch):
-    monkeypatch.setattr(outbox_reader, "MAX_OUTBOXES", 3)
+    monkeypatch.setattr(leftovers, "MAX_OUTBOXES", 3)
     left_by_a_dead_job("ancient", {}, age=31 * 86400)
     left = [left_by_a_dead_job(f"dead{n}", {}, age=n) for n in (1, 2, 3)]
     runs.finish(runs.init())

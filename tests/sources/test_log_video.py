@@ -191,3 +191,20 @@ def test_tiny_frames_are_enlarged_with_sharp_pixels(runs, run, side, max_height,
     (upload,) = runs.finish(run).videos
     expected = board.repeat(times, axis=0).repeat(times, axis=1)
     assert np.abs(decode(upload.data)[1][0][:, :, 0] - expected).max() < 64
+
+
+@pytest.mark.once
+def test_frames_of_only_0_and_1_get_the_cause_and_the_cure(runs, run, said):
+    image = np.eye(16, dtype=np.uint8)
+    log_video([image, image.copy()])
+    cure = said.one_warning().partition("Pass each as ")[2].removesuffix(".")
+    log_video([eval(cure, {"frame": image}) for _ in range(2)])
+    assert decode(runs.finish(run).videos[1].data)[1][0].max() > 240
+
+
+@pytest.mark.once
+def test_a_list_of_one_array_warns(runs, run, said):
+    """It may be a still that was meant, so it goes up."""
+    log_video([np.eye(16)] * 3)
+    assert "collect frame.copy()" in said.one_warning()
+    assert len(runs.finish(run).videos) == 1

@@ -15,8 +15,8 @@ from typing import Any
 import click
 
 from .._core import files, settings
+from .._delivery import leftovers
 from .._delivery.last_line import how_to_send
-from .._delivery.outbox_reader import leftovers
 
 _TIMEOUT_SECONDS = 300
 _DISTRIBUTIONS = (
@@ -58,7 +58,10 @@ def doctor(as_json: bool, env_ids: tuple[str, ...], record_envs: str | None) -> 
 def _check_surroundings() -> Iterator[dict[str, Any]]:
     """The user's own variables and folder, which the trial runs do not see."""
     misspelt = " ".join(settings.unknown_variables())
-    yield result("variables", misspelt or "none is misspelt", misspelt and "Rename or unset it.")
+    if misspelt:
+        yield result("variables", misspelt, "Rename or unset it.")
+    else:
+        yield result("variables", "none is misspelt")
     root = Path(os.environ.get("WANDB_DIR") or os.curdir).absolute()
     try:
         _write_under(root)
@@ -67,7 +70,7 @@ def _check_surroundings() -> Iterator[dict[str, Any]]:
         yield result("outbox", f"cannot be written in {root}: {error.strerror}", cure)
         return
     yield result("outbox", f"can be written in {root}")
-    left = list(leftovers(root))
+    left = list(leftovers.find(root))
     for run, clips in left:
         cure = f"Resume that run. {how_to_send(run)}"
         yield result("killed jobs", f"{run} left {clips} clips", cure)
@@ -83,7 +86,10 @@ def _write_under(root: Path) -> None:
 
 def result(name: str, detail: str, cure: str = "") -> dict[str, Any]:
     """A check that has failed has a cure."""
-    return {"name": name, "ok": not cure, "detail": detail, **({"cure": cure} if cure else {})}
+    check = {"name": name, "ok": not cure, "detail": detail}
+    if cure:
+        check["cure"] = cure
+    return check
 
 
 def _version(name: str) -> str:
@@ -123,7 +129,9 @@ def _run_checks(env_ids: tuple[str, ...]) -> list[dict[str, Any]]:
 def _as_text(report: dict[str, Any]) -> str:
     lines = []
     for section in ("versions", "settings"):
-        lines += [section.title(), *(f"  {k:<19}{v}" for k, v in report[section].items()), ""]
+        lines.append(section.title())
+        lines += [f"  {name:<19}{value}" for name, value in report[section].items()]
+        lines.append("")
     lines.append("Checks")
     for check in report["checks"]:
         verdict = click.style("ok  ", "green") if check["ok"] else click.style("FAIL", "red")

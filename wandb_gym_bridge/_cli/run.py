@@ -25,10 +25,13 @@ def _check(_context: click.Context, option: click.Parameter, text: str | None) -
 
 def _settings_options(command: Any) -> Any:
     for setting in reversed(dataclasses.fields(settings.Settings)):
-        name, kind, meaning = setting.name, setting.metadata["kind"], setting.metadata["help"]
-        valued = {"callback": _check, "metavar": kind.metavar}
-        how: dict[str, Any] = {"is_flag": True} if kind is settings.SWITCH else valued
-        option = click.option(f"--{name.replace('_', '-')}", help=meaning.replace("`", ""), **how)
+        flag = f"--{setting.name.replace('_', '-')}"
+        kind = setting.metadata["kind"]
+        meaning = setting.metadata["help"].replace("`", "")
+        if kind is settings.SWITCH:
+            option = click.option(flag, help=meaning, is_flag=True)
+        else:
+            option = click.option(flag, help=meaning, callback=_check, metavar=kind.metavar)
         command = option(command)
     return command
 
@@ -63,7 +66,8 @@ def run(
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
         "_WANDB_GYM_BRIDGE_LAUNCH": json.dumps({"prefix": sys.prefix, "watch": watch}),
     }
-    command = [sys.executable, *["-m"] * is_module, program, *arguments]
+    target = ["-m", program] if is_module else [program]
+    command = [sys.executable, *target, *arguments]
     if os.name == "nt":  # there, exec would hand the console back at once
         child = subprocess.Popen(command, env=environment)
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the program's to handle

@@ -15,8 +15,7 @@ import click
 from .. import _lifecycle
 from .._core import files, settings
 from .._core.clip import Clip
-from .._delivery import labels
-from .._delivery.outbox_reader import leftovers
+from .._delivery import labels, leftovers
 from .._delivery.session import Session
 from .._media.probe import Unfit, probe
 from .._transport import publishing
@@ -47,7 +46,8 @@ def upload(
         raise click.UsageError("Give a FOLDER, or --id, or both.")
     found = [each.path for each in files.walk(folder) if files.is_video(each)] if folder else []
     clips = list(_whole(sorted(found, key=_natural)))
-    skipped, template = len(found) - len(clips), settings.current().key
+    skipped = len(found) - len(clips)
+    template = settings.current().key
     if folder and not (clips or run_id):
         raise click.ClickException(
             f"There is no whole mp4 or other video under {click.format_filename(folder)}."
@@ -61,8 +61,7 @@ def upload(
     plain = {"key": template, "gallery": settings.current().gallery, "own_row": True, "quiet": True}
     settings.update({**dict.fromkeys(settings.KINDS), **plain})
     root = Path(os.environ.get("WANDB_DIR") or os.curdir)
-    left = [run.rpartition("/") for run, _ in leftovers(root)]
-    project = project or next((name for name, _, each in left if each == run_id and name), None)
+    project = project or _project_of_leftovers(root, run_id)
     with _open_run(run_id, project, entity, root) as run:
         session = _lifecycle.session_of(run)
         if session is None:
@@ -77,6 +76,14 @@ def upload(
     )
     if failed:
         raise click.ClickException(f"{failed} failed. To retry them, repeat with --id {run_id}.")
+
+
+def _project_of_leftovers(root: Path, run_id: str | None) -> str | None:
+    for leftover in leftovers.find(root):
+        project, _, its_id = leftover.run.rpartition("/")
+        if its_id == run_id and project:
+            return project
+    return None
 
 
 def _natural(path: str) -> list[Any]:
@@ -125,11 +132,13 @@ def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
     session.catch_up()  # with what a killed job left
     summary = session.run.summary
     uploaded = dict.fromkeys(summary.get(UPLOADED_KEY, "").split())
-    known = failed = 0
+    known = 0
+    failed = 0
     try:
         for number, clip in enumerate(clips, 1):
             mark = files.sha256(clip.path, os.fsencode(os.path.basename(clip.path)))[:12]
-            delivered, missed = session.delivered, _failures(session)
+            delivered = session.delivered
+            missed = _failures(session)
             if mark not in uploaded:
                 # A file that failed before is in an outbox too, under the same id.
                 publishing.publish(dataclasses.replace(clip, id=mark), asked=True)
@@ -138,7 +147,8 @@ def _send(session: Session, clips: Iterable[Clip]) -> tuple[int, int]:
                 failed += 1
                 continue
             uploaded[mark] = None
-            known += session.delivered == delivered
+            if session.delivered == delivered:
+                known += 1
             if number % _SAVE_EVERY == 0:
                 summary[UPLOADED_KEY] = " ".join(uploaded)
     finally:

@@ -32,7 +32,8 @@ class TimeShare:
     """Up to `burst` seconds of work may come at once, so a short job is never held back."""
 
     def __init__(self, share: float, burst: float) -> None:
-        self._share, self._burst = share, burst
+        self._share = share
+        self._burst = burst
         self._paid_until = time.monotonic()
 
     def spend(self, seconds: float) -> None:

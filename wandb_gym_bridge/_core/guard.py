@@ -12,7 +12,8 @@ import sys
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
-from types import FrameType
+from types import CodeType, FrameType
+from typing import NamedTuple
 
 from . import process_state
 
@@ -28,9 +29,14 @@ _DISK_CURES = {  # by the system's words, as ffmpeg and other processes give onl
 logger = logging.getLogger("wandb_gym_bridge")
 
 
+class _Message(NamedTuple):
+    text: str
+    is_warning: bool
+
+
 class Output:
     def __init__(self) -> None:
-        self.waiting: deque[tuple[str, bool]] = deque()  # and whether each is a warning
+        self.waiting: deque[_Message] = deque()
         self.printers: set[object] = set()  # the delivery threads that will print them
         # In a worker: has the run's process speak instead, so that 16 workers give one warning.
         self.forward: Callable[[str, str], bool] = lambda _message, _topic: False
@@ -42,7 +48,7 @@ _warned = process_state.part(set[str], per_run=True)  # the topics that have had
 
 def say(message: str, *, warning: bool = False) -> None:
     """Never calls wandb, which prints under a lock that a finalizer's thread may be holding."""
-    output().waiting.append((PREFIX + message, warning))
+    output().waiting.append(_Message(PREFIX + message, warning))
     if not output().printers:
         print_waiting(_print_plainly)
 
@@ -61,7 +67,7 @@ def remove_printer(printer: object) -> None:
 
 def _print_plainly(message: str, warning: bool) -> None:
     if os.environ.get("WANDB_SILENT", "").lower() not in ("1", "true"):
-        print("WARNING " * warning + message, file=sys.stderr)
+        print(f"WARNING {message}" if warning else message, file=sys.stderr)
 
 
 def warn(message: str, *, topic: str | None = None) -> None:
@@ -74,8 +80,10 @@ def warn(message: str, *, topic: str | None = None) -> None:
 
 def warn_of_fault(fault: str, cure: str, topic: str) -> None:
     """A disk that is full or read-only gets its own cure, and one warning for all it breaks."""
-    if disk := next((text for words, text in _DISK_CURES.items() if words in fault), None):
-        cure, topic = disk, "disk"
+    for words, disk_cure in _DISK_CURES.items():
+        if words in fault:
+            warn(f"{fault} {disk_cure}", topic="disk")
+            return
     warn(f"{fault} {cure}", topic=topic)
 
 
@@ -90,26 +98,43 @@ def is_ours(error: BaseException | None) -> bool:
 
 def _any_handler(frames: Sequence[FrameType]) -> bool:
     """Whether one of `frames`, outermost first, is running or ran as a signal's handler."""
-    handlers = [signal.getsignal(number) for number in signal.valid_signals()]
-    functions = [getattr(handler, "func", handler) for handler in handlers if callable(handler)]
-    codes = [getattr(f, "__code__", getattr(type(f).__call__, "__code__", None)) for f in functions]
+    codes = _handlers_code()
+    if any(frame.f_code in codes for frame in frames):
+        return True
     # One that has replaced itself is still known by its argument: the frame that it interrupted.
-    return any(frame.f_code in codes for frame in frames) or any(
+    return any(
         argument is outer
         for outer, inner in itertools.pairwise(frames)
         for argument in _arguments(inner)
     )
 
 
+def _handlers_code() -> list[CodeType | None]:
+    codes = []
+    for handler in map(signal.getsignal, signal.valid_signals()):
+        if callable(handler):
+            function = getattr(handler, "func", handler)  # of a partial
+            of_its_class = getattr(type(function).__call__, "__code__", None)
+            codes.append(getattr(function, "__code__", of_its_class))
+    return codes
+
+
 def is_in_handler() -> bool:
-    return _any_handler([frame for frame, _ in traceback.walk_stack(sys._getframe())][::-1])
+    innermost_first = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    return _any_handler(innermost_first[::-1])
 
 
 def _arguments(frame: FrameType) -> list[object]:
-    names, rest, _ = inspect.getargs(frame.f_code)
-    values = frame.f_locals if names or rest else {}
-    extra = values.get(rest or "")
-    return [*map(values.get, names), *(extra if isinstance(extra, tuple) else ())]
+    """The values of its named parameters, and of `*args`."""
+    parameters = inspect.getargs(frame.f_code)
+    if not (parameters.args or parameters.varargs):
+        return []
+    values = frame.f_locals
+    arguments: list[object] = [values.get(name) for name in parameters.args]
+    rest = values.get(parameters.varargs) if parameters.varargs else None
+    if isinstance(rest, tuple):
+        arguments += rest
+    return arguments
 
 
 class retried_later:
@@ -129,7 +154,9 @@ class guarded:
     """
 
     def __init__(self, action: str, subject: str = "", cure: str = "") -> None:
-        self._action, self._subject, self._cure = action, subject, cure
+        self._action = action
+        self._subject = subject
+        self._cure = cure
         self.failed = False
 
     def __enter__(self) -> guarded:

@@ -87,9 +87,10 @@ def _ending_exception() -> BaseException | None:
 
 def _is_control_flow(error: BaseException | None) -> bool:
     """As `StopIteration` is. By PEP 8, the name of an exception that is an error ends in Error."""
-    kinds = [type(error), *(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")]
-    is_error = type(error) is Exception or any(kind.__name__.endswith("Error") for kind in kinds)
-    return isinstance(error, Exception) and not is_error
+    if not isinstance(error, Exception) or type(error) is Exception:
+        return False
+    built_in_bases = [base for base in type(error).__mro__ if base.__module__ == "builtins"]
+    return not any(cls.__name__.endswith("Error") for cls in [type(error), *built_in_bases])
 
 
 def _exiting(code: object = None) -> None:

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import wrapt
 
@@ -12,17 +12,24 @@ from .guard import guarded
 Function = Callable[..., Any]
 MakeWrapper = Callable[[Function], Function]
 
-_INHERITED = object()
-_patches: dict[tuple[object, str], tuple[object, object]] = {}  # -> original, replacement
+
+class _Patch(NamedTuple):
+    original: object
+    replacement: object
+
+
+_INHERITED = object()  # the original of an attribute that its owner did not itself have
+_patches: dict[tuple[object, str], _Patch] = {}  # by owner and name
 _awaited: set[tuple[str, object]] = set()
 active = False
 
 
 def replace(owner: object, name: str, value: object) -> None:
     """Set an attribute until `deactivate`."""
-    original, _ = _patches.get((owner, name), (vars(owner).get(name, _INHERITED), None))
+    earlier = _patches.get((owner, name))
+    original = earlier.original if earlier else vars(owner).get(name, _INHERITED)
     setattr(owner, name, value)
-    _patches[owner, name] = original, value
+    _patches[owner, name] = _Patch(original, value)
 
 
 def wrap(owner: object, name: str, make_wrapper: MakeWrapper) -> None:
@@ -34,7 +41,8 @@ def wrap(owner: object, name: str, make_wrapper: MakeWrapper) -> None:
 
 def replacement(owner: object, name: str) -> object:
     """What we set the attribute to, whatever it is now."""
-    return _patches.get((owner, name), (None, None))[1]
+    patch = _patches.get((owner, name))
+    return patch.replacement if patch else None
 
 
 def wrap_outermost(owner: object, name: str, make_wrapper: MakeWrapper) -> None:
@@ -49,7 +57,9 @@ def around(call: Function, *given: object) -> MakeWrapper:
 
     def make_wrapper(original: Function) -> Function:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return call(original, *given, *args, **kwargs) if active else original(*args, **kwargs)
+            if active:
+                return call(original, *given, *args, **kwargs)
+            return original(*args, **kwargs)
 
         return wrapper
 
@@ -117,11 +127,11 @@ def deactivate() -> None:
     """Restore the originals. A patch that someone has wrapped since stays, and lies idle."""
     global active
     active = False
-    for (owner, name), (original, replacement) in list(_patches.items()):
-        if vars(owner).get(name) is not replacement:
+    for (owner, name), patch in list(_patches.items()):
+        if vars(owner).get(name) is not patch.replacement:
             continue
         del _patches[owner, name]
-        if original is _INHERITED:
+        if patch.original is _INHERITED:
             delattr(owner, name)
         else:
-            setattr(owner, name, original)
+            setattr(owner, name, patch.original)

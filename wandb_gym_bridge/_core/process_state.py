@@ -24,7 +24,8 @@ def part(make: Callable[[], T], *, per_run: bool = False) -> Callable[[], T]:
 def renew(*kept: Callable[[], object]) -> dict[object, Any]:
     """Start afresh, with only the parts given. Returns the old state."""
     global _instances
-    old, _instances = _instances, {each: each() for each in kept}
+    old = _instances
+    _instances = {each: each() for each in kept}
     return old
 
 

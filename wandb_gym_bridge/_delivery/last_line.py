@@ -24,9 +24,10 @@ def summarize(
     counts: Counts, facts: Mapping[Fact, str], started: float, run: str, folder: str | None
 ) -> str:
     """`run` is "project/id", and `folder` is where an offline run has its videos."""
-    count, skipped = counts.delivered.total(), counts.missed.copy()
+    count = counts.delivered.total()
+    skipped = counts.missed.copy()
     lost = skipped.pop(LOST, 0)
-    line = f"{count} video{'s' * (count != 1)} delivered"
+    line = "1 video delivered" if count == 1 else f"{count} videos delivered"
     if count:
         line += f" ({_itemize(counts.delivered)})"
     if skipped.total():
@@ -49,7 +50,8 @@ def summarize(
 
 def how_to_send(run: str) -> str:
     project, _, run_id = run.rpartition("/")
-    options = [*(("--project", project) if project else ()), "--id", run_id]
+    options = ["--project", project] if project else []
+    options += ["--id", run_id]
     return f"To send them without resuming, run `wandb-gym-bridge upload {shlex.join(options)}`."
 
 
@@ -90,7 +92,8 @@ def _why_none(facts: Mapping[Fact, str], started: float) -> str:
         )
     if Fact.SCRIPT_LOGS_VIDEOS in facts:  # as rsl_rl does, and `watch` would send them twice
         return "The script, or its logger, uploaded its videos itself."
-    if stray := _video_written_since(started):
+    stray = _video_written_since(started)
+    if stray:
         return (
             f"{stray} was written during the run, but by a process that the bridge did not reach "
             "or a writer that it does not know. To upload such files, "

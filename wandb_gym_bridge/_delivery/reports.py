@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from .._core.guard import warn
 from .._transport.notices import notices
@@ -10,6 +11,11 @@ from .._transport.status import LOST, Fact, WorkerReport
 
 ANSWER_SECONDS = 5.0  # for a worker to show that it is alive
 FINISH_SECONDS = 120.0  # for all workers to encode their last clips
+
+
+class _OpenRecording(NamedTuple):
+    clip_id: str
+    report: WorkerReport  # of its worker
 
 
 class Workers:
@@ -37,15 +43,15 @@ class Workers:
     ) -> None:
         """Have the workers that are due finish what they are recording, and wait within bounds."""
         catch_up()
-        due = {clip_id for report, clip_id in self._awaited() if is_due(report)}
+        due = {each.clip_id for each in self._awaited() if is_due(each.report)}
         if not due:
             return
         start = time.monotonic()
         notices().due = [*notices().due, *due]
         notices().post()
-        while awaited := [pair for pair in self._awaited() if pair[1] in due]:
+        while awaited := [each for each in self._awaited() if each.clip_id in due]:
             waited = time.monotonic() - start
-            for report, clip_id in awaited:
+            for clip_id, report in awaited:
                 if waited > (FINISH_SECONDS if clip_id in report["finishing"] else ANSWER_SECONDS):
                     self._seen.add(clip_id)
                     self._given_up += 1
@@ -58,7 +64,10 @@ class Workers:
             catch_up()
         notices().due = []
 
-    def _awaited(self) -> list[tuple[WorkerReport, str]]:
-        """The report and the id of each recording that workers have open."""
-        reports = self.reports.copy().values()
-        return [(r, id) for r in reports for id in r["recordings"] if id not in self._seen]
+    def _awaited(self) -> list[_OpenRecording]:
+        return [
+            _OpenRecording(clip_id, report)
+            for report in self.reports.copy().values()
+            for clip_id in report["recordings"]
+            if clip_id not in self._seen
+        ]

@@ -14,7 +14,9 @@ CHANNELS = (1, 3, 4)
 def as_array(image: Any) -> NDArray[Any]:
     if hasattr(image, "detach"):  # a tensor, perhaps on a GPU, or in a type that numpy lacks
         image = image.detach().cpu()
-        image = (image.float() if image.is_floating_point() else image).numpy()
+        if image.is_floating_point():
+            image = image.float()
+        image = image.numpy()
     array = np.asarray(image)
     is_foreign_float = array.dtype.kind == "V" and "float" in array.dtype.name  # JAX's bfloat16
     return array.astype(np.float32) if is_foreign_float else array
@@ -58,7 +60,8 @@ class FrameConverter:
             return frame
         if frame.dtype.kind in "fb":
             frame = np.nan_to_num(frame.astype(np.float32))
-            self._floats_reach_255 |= bool(frame.max() > 1.5)
+            if frame.max() > 1.5:
+                self._floats_reach_255 = True
             frame = np.rint(frame if self._floats_reach_255 else frame * 255)
         return np.asarray(frame.clip(0, 255), dtype=np.uint8)
 

@@ -1,9 +1,11 @@
 """Tells what a file holds, and whether it is whole, from a few of its bytes."""
 
+import dataclasses
 import io
 import os
 import stat
 import struct
+from collections import Counter
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
@@ -11,7 +13,8 @@ MAX_BYTES = 2_000_000_000
 SMALL_BYTES = 20_000_000  # a browser finds the index of such a file soon enough at its end
 _MAX_INDEX_BYTES = 32_000_000
 _MAX_BOXES = 200_000
-_HIGH, _LOWER_PROFILES = 100, (66, 77, 88)  # of H.264. The lower ones are always yuv420p.
+_HIGH_PROFILE = 100  # of H.264
+_LOWER_PROFILES = (66, 77, 88)  # which are always yuv420p
 
 
 class Unfit(ValueError):
@@ -19,7 +22,8 @@ class Unfit(ValueError):
 
     def __init__(self, cause: str, cure: str = "Check the code that writes it.", reason: str = ""):
         super().__init__(cause)
-        self.cure, self.reason = cure, reason
+        self.cure = cure
+        self.reason = reason
 
 
 class Probe(NamedTuple):
@@ -77,46 +81,86 @@ def _matroska(head: bytes, size: int) -> Probe:
     return Probe("matroska", ".webm" if b"webm" in head else ".mkv", finished=length != unknown)
 
 
+@dataclasses.dataclass
+class _Mp4:
+    """The top level of an mp4 or a mov, without its pictures."""
+
+    kinds: list[bytes] = dataclasses.field(default_factory=list)  # of its boxes, in order
+    brand: bytes = b""
+    index: bytes = b""  # the `moov` box
+    fragment_frames: Counter[bytes] = dataclasses.field(default_factory=Counter)  # by track id
+
+    @classmethod
+    def read(cls, file: BinaryIO) -> "_Mp4":
+        mp4 = cls()
+        for kind, size in _boxes(file):
+            mp4.kinds.append(kind)
+            is_index = kind in (b"moov", b"moof")
+            if len(mp4.kinds) > _MAX_BOXES or (is_index and size > _MAX_INDEX_BYTES):
+                raise Unfit("the file's index is damaged")
+            if kind == b"ftyp":
+                mp4.brand = file.read(4)
+            elif kind == b"moov":
+                mp4.index = file.read(size)
+            elif kind == b"moof":
+                mp4._count_frames(file.read(size))
+        return mp4
+
+    def video_track(self) -> bytes:
+        for track in _find(self.index, b"trak"):
+            if _first(track, b"mdia", b"hdlr")[8:12] == b"vide":
+                return track
+        return b""
+
+    def _count_frames(self, fragment: bytes) -> None:
+        for part in _find(fragment, b"traf"):
+            track_id = _first(part, b"tfhd")[4:8]
+            for run in _find(part, b"trun"):
+                self.fragment_frames[track_id] += _number(run[4:8])
+
+
 def _mp4(file: BinaryIO, file_size: int) -> Probe:
-    """From the index of an mp4 or a mov, without decoding and without loading the pictures."""
-    kinds, brand, moov, in_fragments = [], b"", b"", []
-    for kind, size in _boxes(file):
-        kinds.append(kind)
-        if len(kinds) > _MAX_BOXES or (kind in (b"moov", b"moof") and size > _MAX_INDEX_BYTES):
-            raise Unfit("the file's index is damaged")
-        if kind == b"ftyp":
-            brand = file.read(4)
-        elif kind == b"moov":
-            moov = file.read(size)
-        elif kind == b"moof":
-            for part in _find(file.read(size), b"traf"):
-                track = _first(part, b"tfhd")[4:8]
-                in_fragments += [(track, _number(run[4:8])) for run in _find(part, b"trun")]
-    tracks = [t for t in _find(moov, b"trak") if _first(t, b"mdia", b"hdlr")[8:12] == b"vide"]
-    is_fragmented = bool(_first(moov, b"mvex"))
-    _require_whole(bool(moov) and kinds[-1] != b"moof" and (b"mdat" in kinds or is_fragmented))
+    """From its index, without decoding."""
+    mp4 = _Mp4.read(file)
+    kinds = mp4.kinds
+    is_fragmented = bool(_first(mp4.index, b"mvex"))
+    _require_whole(bool(mp4.index) and kinds[-1] != b"moof" and (b"mdat" in kinds or is_fragmented))
     finished = not is_fragmented or b"mfra" in kinds  # without its trailer, it may still grow
-    video = tracks[0] if tracks else b""
-    header = _first(video, b"tkhd")
-    track = header[20:24] if header[:1] == b"\1" else header[12:16]
-    table = _first(video, b"mdia", b"minf", b"stbl")
-    frames = _number(_first(table, b"stsz")[8:12]) + sum(n for t, n in in_fragments if t == track)
+    track = mp4.video_track()
+    samples = _first(track, b"mdia", b"minf", b"stbl")
+    frames = _number(_first(samples, b"stsz")[8:12]) + mp4.fragment_frames[_track_id(track)]
     _require_whole(finished or frames > 0)
     if not frames:
         raise Unfit("it has no frames", "Check the size of the frames it is given.", "no frames")
     starts_soon = b"mdat" not in kinds[: kinds.index(b"moov")] or file_size < SMALL_BYTES
-    pictures = _is_even_yuv420p_h264(_first(_first(table, b"stsd")[8:], b"avc1"))
-    playable = pictures and brand not in (b"", b"qt  ") and starts_soon
-    return Probe("mov", ".mp4", frames, finished, pictures, playable)
+    descriptions = _first(samples, b"stsd")[8:]
+    playable_pictures = _is_even_yuv420p_h264(_first(descriptions, b"avc1"))
+    return Probe(
+        container="mov",
+        suffix=".mp4",
+        frames=frames,
+        finished=finished,
+        playable_pictures=playable_pictures,
+        playable=playable_pictures and mp4.brand not in (b"", b"qt  ") and starts_soon,
+    )
+
+
+def _track_id(track: bytes) -> bytes:
+    header = _first(track, b"tkhd")
+    has_long_times = header[:1] == b"\1"
+    return header[20:24] if has_long_times else header[12:16]
 
 
 def _is_even_yuv420p_h264(description: bytes) -> bool:
-    width, height = _number(description[24:26]), _number(description[26:28])
+    width = _number(description[24:26])
+    height = _number(description[26:28])
     parameters = _first(description[78:], b"avcC")[8:13]
     if len(parameters) < 5 or width % 2 or height % 2:
         return False
+    profile = parameters[1]
     # After the level come the set's number, 0, and the chroma format, 1, in Golomb's code.
-    return parameters[1] in _LOWER_PROFILES or (parameters[1], parameters[4] >> 4) == (_HIGH, 0xA)
+    is_420 = parameters[4] >> 4 == 0xA
+    return profile in _LOWER_PROFILES or (profile == _HIGH_PROFILE and is_420)
 
 
 def _number(field: bytes) -> int:
@@ -136,7 +180,8 @@ def _find(content: bytes, wanted: bytes) -> Iterator[bytes]:
 
 def _boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
     """Each box's kind and size, with `file` at its content."""
-    start, end = 0, file.seek(0, io.SEEK_END)
+    start = 0
+    end = file.seek(0, io.SEEK_END)
     while end - start >= 8:
         file.seek(start)
         size, kind = struct.unpack(">I4s", file.read(8).ljust(8, b"\xff"))

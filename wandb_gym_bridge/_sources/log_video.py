@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import math
 import os
-from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Any, SupportsFloat
 
@@ -12,10 +11,12 @@ import numpy as np
 
 from .._core import process_state, settings
 from .._core.clip import Clip
-from .._core.guard import guarded
+from .._core.guard import guarded, warn
+from .._media.darkness import Darkness
 from .._media.frames import CHANNELS, as_array, is_channel_first, is_image
 from .._media.writer import VideoWriter
 from .._transport import publishing, routing, status
+from .recorders.frame_checks import are_one_array
 
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
 _numbers = process_state.part(itertools.count, per_run=True)  # name the videos that have no file
@@ -27,21 +28,36 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
     known: dict[str, Any] = {"key": key, "episode_return": None if score is None else float(score)}
     if isinstance(video, str | os.PathLike):
         path = os.path.abspath(os.path.expanduser(os.fsdecode(video)))
-        return publishing.publish(Clip.named(path, source="given", **known), asked=True)
+        publishing.publish(Clip.named(path, source="given", **known), asked=True)
+        return
     if isinstance(video, bytes) or not isinstance(video, Iterable):
         raise TypeError(f"video must be a path, an array or frames, not {type(video).__name__}")
     frames = _frames_of_array(video) if hasattr(video, "shape") else _checked(video)
     name = f"video-{next(_numbers())}.mp4"
     _encode(frames, float(fps), Clip(name, prefix="video", source="elsewhere", **known))
+    if isinstance(video, list | tuple) and are_one_array(video) and _has_picture(video[0]):
+        warn(
+            f"All the frames of {name} are one array, so it shows one picture. If render() paints "
+            "that array in place, collect frame.copy() at each step.",
+            topic="one array",
+        )
+
+
+def _has_picture(frame: Any) -> bool:
+    return bool((frame != frame[:1, :1]).any())
 
 
 def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
     """The script's iterator runs outside `guarded`, and to its end, whatever becomes of us."""
-    if (target := routing.target_for(asked=True)) is None:
+    target = routing.target_for(asked=True)
+    if target is None:
         routing.explain_no_run(clip, asked=True)
-        deque(frames, maxlen=0)
+        for _ in frames:
+            pass
         return
-    height, attempt = settings.current().max_height, guarded("encode", clip.path)
+    height = settings.current().max_height
+    darkness = Darkness()
+    attempt = guarded("encode", clip.path)
     with contextlib.ExitStack() as stack:
         with attempt:
             writer = VideoWriter(target.outbox.make(), clip.path, fps, height, enlarge=True)
@@ -50,10 +66,15 @@ def _encode(frames: Iterator[Any], fps: float, clip: Clip) -> None:
             if not attempt.failed:
                 with attempt:
                     writer.add(frame)
+                    darkness.add(frame)
         if not attempt.failed:
             with attempt:
                 publishing.publish(clip, file=writer.finish(), asked=True)
-    status.count(target, number=attempt.failed)
+    if attempt.failed:
+        status.count(target)
+    elif darkness.hides_picture:
+        message = f"The frames of {clip.path} have {darkness.fault}. Pass each as {darkness.cure}."
+        warn(message, topic="frame format")
 
 
 def _frames_of_array(video: Any) -> Iterator[Any]:
@@ -80,13 +101,15 @@ def _tiled(batch: Any) -> Iterator[Any]:
         frames = _checked(batch[:, time])
         tiles = [np.moveaxis(f, 0, 2) if is_channel_first(f.shape) else f for f in frames]
         tiles += [np.zeros_like(tiles[0])] * (-len(tiles) % columns)
-        yield np.vstack([np.hstack(tiles[n : n + columns]) for n in range(0, len(tiles), columns)])
+        rows = [tiles[first : first + columns] for first in range(0, len(tiles), columns)]
+        yield np.vstack([np.hstack(row) for row in rows])
 
 
 def _checked(frames: Iterable[Any]) -> Iterator[Any]:
     is_empty = True
     for frame in map(as_array, frames):
-        is_empty, shape = False, frame.shape
+        is_empty = False
+        shape = frame.shape
         if len(shape) == 3 and shape[0] in CHANNELS and shape[2] in CHANNELS:
             raise ValueError(
                 f"A frame of the shape {shape} could be read two ways: with its channels first "

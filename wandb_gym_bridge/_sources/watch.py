@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from queue import Empty, SimpleQueue
+from typing import NamedTuple
 
 from .._core import files, process_state
 from .._core.clip import Clip, Origin, new_id
@@ -17,8 +18,18 @@ POLL_SECONDS = 1.0
 MAX_DUTY = 0.02  # the share of one core that scanning may take
 _JOIN_SECONDS = 30.0
 
-# Not the path, so that a renamed file is the same and an overwritten one is new.
-Signature = tuple[int, int, int]
+
+class Signature(NamedTuple):
+    """Not the path, so that a renamed file is the same and an overwritten one is new."""
+
+    modified: int
+    inode: int
+    size: int
+
+
+class _Polling(NamedTuple):
+    thread: threading.Thread
+    stop: SimpleQueue[None]
 
 
 class Watcher:
@@ -26,11 +37,12 @@ class Watcher:
 
     def __init__(self) -> None:
         self.folders: list[str] = []
-        self._id, self._origin = new_id(), Origin.here()
+        self._id = new_id()
+        self._origin = Origin.here()
         self._done: set[Signature] = set()
         self._seen_once: set[Signature] = set()
         self._not_whole: set[Signature] = set()
-        self._polling: tuple[threading.Thread, SimpleQueue[None]] | None = None
+        self._polling: _Polling | None = None
 
     def add(self, folder: str | os.PathLike[str]) -> None:
         if not isinstance(os.fspath(folder), str):
@@ -51,13 +63,16 @@ class Watcher:
         status.note(Fact.FOLDER_WATCHED, ", ".join(self.folders))
         if self._polling:
             return
-        self._id, self._origin = new_id(), Origin.here()
+        self._id = new_id()
+        self._origin = Origin.here()
         self._done = set(self._list(self.folders))
         stop: SimpleQueue[None] = SimpleQueue()
-        thread = threading.Thread(None, self._poll, "wandb-gym-bridge-watch", (stop,), daemon=True)
+        thread = threading.Thread(
+            target=self._poll, name="wandb-gym-bridge-watch", args=(stop,), daemon=True
+        )
         thread.start()
-        self._polling = thread, stop
-        status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, True))
+        self._polling = _Polling(thread, stop)
+        status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, last=True))
 
     def _end(self) -> None:
         if self._polling:
@@ -94,12 +109,14 @@ class Watcher:
         except (Unfit, OSError):  # the latter on Windows, while its writer has it open
             is_whole = False
         if not (is_whole or last):
-            return self._not_whole.add(signature)
-        clip = Clip.named(path, source="folder", id=f"{self._id}{signature}")
+            self._not_whole.add(signature)
+            return
+        clip = Clip.named(path, source="folder", id=f"{self._id}{tuple(signature)}")
         staged = publishing.stage(clip, self._origin)
         with contextlib.suppress(FileNotFoundError):
             if staged and not last and _signature(path) != signature:
-                return staged.cancel()
+                staged.cancel()
+                return
         if staged:
             staged.send()
         self._done.add(signature)
@@ -108,7 +125,8 @@ class Watcher:
         seconds = 0.0
         while True:
             with contextlib.suppress(Empty):
-                return stop.get(timeout=max(POLL_SECONDS, seconds / MAX_DUTY))
+                stop.get(timeout=max(POLL_SECONDS, seconds / MAX_DUTY))
+                return
             with guarded("watch", ", ".join(self.folders)):
                 seconds = self.scan()
 
@@ -127,4 +145,4 @@ watcher = process_state.part(Watcher)
 
 def _signature(path: str) -> Signature:
     stat = os.stat(path)
-    return stat.st_mtime_ns, stat.st_ino, stat.st_size
+    return Signature(stat.st_mtime_ns, stat.st_ino, stat.st_size)

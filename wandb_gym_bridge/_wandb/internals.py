@@ -73,7 +73,8 @@ def is_from_tensorboard() -> bool:
 def upload(run: Any, file: Path, suffix: str, key: str, caption: str) -> Any:
     """Send a file now, and return the `wandb.Video` that stands for it in rows."""
     # wandb reads a whole file to hash it, so it is shown an empty one, and told the truth after.
-    empty, handed = files.draft_in(file.parent, ".mp4"), files.draft_in(file.parent, suffix)
+    empty = files.draft_in(file.parent, ".mp4")
+    handed = files.draft_in(file.parent, suffix)
     try:
         empty.touch()
         video = sys.modules["wandb"].Video(str(empty), caption=caption, format="mp4")
@@ -81,8 +82,10 @@ def upload(run: Any, file: Path, suffix: str, key: str, caption: str) -> Any:
             os.link(file, handed)
         except OSError:
             shutil.copyfile(file, handed)
-        video._path, video._is_tmp = str(handed), True  # so it is moved, and never symlinked
-        video._sha256, video._size = files.sha256(file), file.stat().st_size
+        video._path = str(handed)
+        video._is_tmp = True  # so it is moved, and never symlinked
+        video._sha256 = files.sha256(file)
+        video._size = file.stat().st_size
         video.bind_to_run(run, key, "summary")
         return video
     finally:
@@ -109,9 +112,15 @@ def settings_for_adding() -> tuple[dict[str, Any], bool]:
     """For adding to a run, and whether they leave its exit code, log and metadata as they are."""
     known = sys.modules["wandb"].Settings.model_fields
     options = {"x_primary": False, "x_update_finish_state": False}
-    off = ("save_code", "x_save_requirements")
-    on = ("disable_git", "disable_job_creation", "x_disable_meta", "x_disable_stats")
-    silent = {"console": "off", **dict.fromkeys(off, False), **dict.fromkeys(on, True)}
+    silent = {
+        "console": "off",
+        "save_code": False,
+        "x_save_requirements": False,
+        "disable_git": True,
+        "disable_job_creation": True,
+        "x_disable_meta": True,
+        "x_disable_stats": True,
+    }
     settings = {name: value for name, value in {**options, **silent}.items() if name in known}
     return settings, options.keys() <= known.keys()
 

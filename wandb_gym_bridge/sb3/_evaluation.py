@@ -37,11 +37,14 @@ ENDLESS_STEPS = 1_000  # for an env that shows no time limit
 class _LastFrame(gym.Wrapper[Any, Any, Any, Any]):
     """Sees an episode's end, which a VecEnv resets at once."""
 
-    frame: Any = None
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.frame: Any = None
 
     def step(self, action: Any) -> Any:
         result = self.env.step(action)
-        self.frame = self.env.render() if result[2] or result[3] else None
+        _, _, terminated, truncated, _ = result
+        self.frame = self.env.render() if terminated or truncated else None
         return result
 
 
@@ -54,15 +57,19 @@ class Evaluation:
             )
         if getattr(env, "num_envs", 1) != 1:
             raise ValueError("eval_env must hold one env. Make it with n_envs=1.")
-        self._given, self._every, self._max_steps = env, every, max_steps
+        self._given = env
+        self._every = every
+        self._max_steps = max_steps
         self._next = every
         self._masked = False
         self._last: _LastFrame | None = None
         if isinstance(env, VecEnv):
             self._env = env
         else:
-            self._env = vectorized = DummyVecEnv([lambda: env])
-            self._last = vectorized.envs[0] = _LastFrame(vectorized.envs[0])
+            vectorized = DummyVecEnv([lambda: env])
+            self._last = _LastFrame(vectorized.envs[0])  # only now, as SB3 converts an env of gym
+            vectorized.envs[0] = self._last
+            self._env = vectorized
 
     def start(self, model: BaseAlgorithm, masked: bool) -> None:
         assert model.env is not None
@@ -105,33 +112,42 @@ class Evaluation:
         self, model: BaseAlgorithm, normalize: Callable[[Any], Any], video: VideoWriter
     ) -> tuple[float | None, bool]:
         """The episode's return, and whether it ended."""
-        env, own = self._env, unwrap_vec_normalize(self._env)
+        env = self._env
+        own = unwrap_vec_normalize(env)
         # A monitor knows the true score, and that a lost life does not end an Atari game.
         is_monitored = is_vecenv_wrapped(env, VecMonitor) or self._has(Monitor)
         is_limited = self._has(TimeLimit, AtariWrapper, AtariPreprocessing, EpisodicLifeEnv)
         limit = self._max_steps or (None if is_limited else ENDLESS_STEPS)
-        observation, state, total, dones = env.reset(), None, 0.0, np.ones(1, bool)
+        observation = env.reset()
+        state = None
+        total = 0.0
+        dones = np.ones(1, bool)
         video.add(self._given.render())
         for _ in itertools.islice(itertools.count(), limit):
-            masks = (
-                {"action_masks": np.stack(env.env_method("action_masks"))} if self._masked else {}
-            )
+            masks = {}
+            if self._masked:
+                masks["action_masks"] = np.stack(env.env_method("action_masks"))
             action, state = model.predict(normalize(observation), state, dones, True, **masks)
             observation, rewards, dones, infos = env.step(action)
-            total += float((own.get_original_reward() if own else rewards)[0])
+            if own:
+                rewards = own.get_original_reward()
+            total += float(rewards[0])
             if dones[0] and (not is_monitored or "episode" in infos[0]):
                 if self._last:
                     video.add(self._last.frame)
-                return float(infos[0]["episode"]["r"]) if is_monitored else total, True
+                score = float(infos[0]["episode"]["r"]) if is_monitored else total
+                return score, True
             video.add(self._given.render())
         return self._abandon(total), False
 
     def _abandon(self, total: float) -> float | None:
         """Have the next reset start a new game. Returns the score so far, if it can be known."""
         for env in getattr(self._env.unwrapped, "envs", ()):
-            if lives := unwrap_wrapper(env, EpisodicLifeEnv):
+            lives = unwrap_wrapper(env, EpisodicLifeEnv)
+            if lives:
                 lives.was_real_done = True  # type: ignore[attr-defined]
-            if monitor := unwrap_wrapper(env, Monitor):
+            monitor = unwrap_wrapper(env, Monitor)
+            if monitor:
                 return float(sum(monitor.rewards))  # type: ignore[attr-defined]
         return None if self._has(Monitor) else total
 
@@ -141,13 +157,15 @@ class Evaluation:
     @contextlib.contextmanager
     def _normalization(self, model: BaseAlgorithm) -> Iterator[Callable[[Any], Any]]:
         """What to apply to observations, so that they are scaled as in training."""
-        source, own = model.get_vec_normalize_env(), unwrap_vec_normalize(self._env)
+        source = model.get_vec_normalize_env()
+        own = unwrap_vec_normalize(self._env)
         if own is None:
             yield source.normalize_obs if source else lambda observation: observation
             return
         if source and source.norm_obs:
             own.obs_rms = copy.deepcopy(source.obs_rms)
-        was_training, own.training = own.training, False
+        was_training = own.training
+        own.training = False
         try:
             yield lambda observation: observation
         finally:
@@ -187,11 +205,9 @@ def _pause_worker(env: VecEnv, is_paused: bool) -> None:
 @contextlib.contextmanager
 def _training_untouched(model: BaseAlgorithm) -> Iterator[None]:
     """An env may draw from the global generators, and `predict` switches the policy's mode."""
-    python_state, numpy_state, mode = (
-        random.getstate(),
-        np.random.get_state(),
-        model.policy.training,
-    )
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    mode = model.policy.training
     devices = [model.device] if model.device.type == "cuda" else []
     try:
         with torch.random.fork_rng(devices):

@@ -99,7 +99,7 @@ def _parse(content: bytes) -> Any:
         raise ValueError(f"it is cut off, or is not JSON ({error}).") from None
     version = _field(document, "format_version", int)
     if version != VERSION:
-        cure = " Upgrade wandb-gym-bridge." * (version > VERSION)
+        cure = " Upgrade wandb-gym-bridge." if version > VERSION else ""
         raise ValueError(f"it has format version {version}, and only {VERSION} is known.{cure}")
     return document
 
@@ -110,7 +110,8 @@ def _restore(document: Any, venv: VecEnv, training: bool) -> VecNormalize:
     for name in _NUMBERS:
         unclipped = name in _NO_CLIP and stored.get(name, 0) is None
         settings[name] = np.inf if unclipped else float(_array(stored, name, (), signed=False))
-    settings["norm_reward"] &= training
+    if not training:
+        settings["norm_reward"] = False
     keys = _field(stored, "norm_obs_keys", list, type(None))
     # Everything is checked first, as wrapping can change the env's observation space.
     returns = _moments(document, "ret_rms", ())

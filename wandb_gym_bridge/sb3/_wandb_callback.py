@@ -19,8 +19,9 @@ from .._core import files, patching, process_state, settings
 from .._core.guard import guarded
 from .._transport import routing, status
 from . import _normalization
+from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
-from ._metrics import EpisodeCounter, Metrics
+from ._metrics import Metrics
 
 _stock_logger = logging.getLogger(_StockCallback.__module__)
 _METRICS = "keep SB3's metrics coming"
@@ -127,7 +128,8 @@ class WandbCallback(_StockCallback):
                 self._upload([model, *statistics])
 
     def _save_statistics(self, model: Path) -> list[Path]:
-        if normalizer := self.model.get_vec_normalize_env():
+        normalizer = self.model.get_vec_normalize_env()
+        if normalizer:
             path = _normalization.beside(model)
             with guarded("save", str(path), "The model will not work without these statistics."):
                 _normalization.save(normalizer, path)
@@ -144,11 +146,13 @@ class WandbCallback(_StockCallback):
                 wandb.save(copy, base_path=copy.parent)
 
     def _deliver_evaluation(self, evaluation: Evaluation) -> None:
-        if target := routing.target_for(asked=True):
+        target = routing.target_for(asked=True)
+        if target:
             cure = "Check that eval_env has the training env's spaces and wrappers."
             with guarded("record an evaluation episode", cure=cure) as attempt:
                 evaluation.record(self.model, target)
-            status.count(target, number=attempt.failed)
+            if attempt.failed:
+                status.count(target)
 
 
 # By model. Nothing is put on the model, as SB3 would save that too.

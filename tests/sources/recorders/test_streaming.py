@@ -13,8 +13,8 @@ import psutil
 import pytest
 
 from wandb_gym_bridge import configure
+from wandb_gym_bridge._media import encoder
 from wandb_gym_bridge._media import ffmpeg as ffmpeg_module
-from wandb_gym_bridge._media import writer
 
 from ...support import video
 from ...support.envs import FPS, Tiny, play, record, recorded, start
@@ -192,7 +192,7 @@ def test_a_slow_encoder_holds_the_loop_back_and_drops_nothing():
 
 @pytest.mark.parametrize("size", [16, 1024], ids=["at the stop", "in mid-clip"])
 def test_a_stalled_encoder_is_given_up(said, monkeypatch, size):
-    monkeypatch.setattr(writer, "STALL_SECONDS", 0.2)
+    monkeypatch.setattr(encoder, "STALL_SECONDS", 0.2)
     env = start(recorded(env=Tiny(length=9, size=(size, size))), steps=0)
     ffmpegs()[0].suspend()
     for _ in range(9):
