@@ -128,9 +128,7 @@ def set_step(n: SupportsIndex) -> None:
         for step in range(1000):
             wandb_gym_bridge.set_step(step)
     """
-    progress = training_step.progress()
-    progress.told = operator.index(n)
-    progress.mark()
+    training_step.progress().tell(operator.index(n))
 
 
 def log_video(

@@ -17,7 +17,7 @@ from PIL import Image
 
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._record import slice_file
 from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.choose import render_thread
 from wandb_gym_bridge._record.follow import slicing
@@ -159,7 +159,9 @@ def test_a_mujoco_episode_from_another_camera_with_smooth_edges(runs, train):
 
 def test_a_damaged_a_newer_and_another_users_file_are_named_and_skipped(train):
     folder = train([1, 2, 3, 4]) / "episodes"
-    damaged, newer, linked, _ = sorted(folder.glob("*.zip"), key=lambda p: slices.read(p).began)
+    damaged, newer, linked, _ = sorted(
+        folder.glob("*.zip"), key=lambda p: slice_file.read(p).slice.began
+    )
     damaged.write_bytes(damaged.read_bytes()[:-30])
     with zipfile.ZipFile(newer, "w") as archive:
         archive.writestr("slice.json", '{"version": 2}')

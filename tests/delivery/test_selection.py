@@ -19,13 +19,15 @@ def keyed(stored):
 
 
 @given(st.lists(st.integers(-3, 3), min_size=2))
-def test_extremes_are_two_different_items_with_the_extreme_scores(scores):
+def test_extremes_are_the_newest_items_with_the_extreme_scores_and_a_tie_has_no_worst(scores):
     extremes = Extremes()
     for index, score in enumerate(scores):
         extremes.add(score, index)
-    best, worst = extremes.winners().values()
-    assert (scores[best], scores[worst], extremes.seen) == (max(scores), min(scores), len(scores))
-    assert best == scores.index(max(scores)) != worst
+    newest = {score: index for index, score in enumerate(scores)}
+    expected = {"best": newest[max(scores)]}
+    if len(newest) > 1:
+        expected["worst"] = newest[min(scores)]
+    assert (extremes.winners(), extremes.seen) == (expected, len(scores))
 
 
 def test_best_and_worst_of_each_window_and_of_the_last_part(runs, run, said):

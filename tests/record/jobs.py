@@ -5,10 +5,12 @@ from pathlib import Path
 
 import wandb_gym_bridge
 from wandb_gym_bridge._core import training_step
-from wandb_gym_bridge._core.clip import Origin
-from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._core.clip import Origin, clock
+from wandb_gym_bridge._record import slice_file
 from wandb_gym_bridge._record.choose.windows import EpisodeSelector
 from wandb_gym_bridge._record.follow.slicing import SliceWriter
+from wandb_gym_bridge._record.slice import Slice
+from wandb_gym_bridge._record.tally import InfoSums
 from wandb_gym_bridge._record.trace import Trace
 from wandb_gym_bridge._transport.outbox import Outbox
 from wandb_gym_bridge._transport.routing import Target
@@ -26,7 +28,7 @@ class Job:
         target = Target(outbox, Origin.here(), str(self.folder))
         self.chosen, self.episodes, self.progress = [], 0, training_step.progress()
         self.workers = [_ByHand(target) for _ in range(workers)]
-        self.selector = EpisodeSelector(target, lambda *pair: self.chosen.append(pair))
+        self.selector = EpisodeSelector(target, self.chosen.append)
 
     def play(self, score, worker=0, ending="whole", name="Any-v0", large=b"", **facts):
         facts = {"states": [None], "capture": "actions", "steps": 1, **facts}
@@ -34,7 +36,8 @@ class Job:
         trace.store(large)
         self.episodes += 1
         self.progress.env_steps = trace.env_steps = self.progress.env_steps + trace.steps
-        self.workers[worker].offer(trace)
+        trace.clock = clock()
+        self.workers[worker].offer(Slice.of(trace, InfoSums()))
 
     def poll(self, close=True, field="episode_return"):
         self.chosen.clear()
@@ -42,14 +45,16 @@ class Job:
             worker.flush()
         wandb_gym_bridge.configure(record_every=0 if close else math.pow(10, 9))
         self.selector.poll(set)
-        return [(clip.rank, getattr(job.episode, field)) for job, clip in self.chosen]
+        return [(each.clip.rank, getattr(each.job.episode, field)) for each in self.chosen]
 
     @property
     def files(self):
         return sorted(self.folder.glob("*.zip"))
 
     def slices(self):
-        return sorted(map(slices.read, self.files), key=lambda each: each.began)
+        return sorted(
+            (slice_file.read(path).slice for path in self.files), key=lambda each: each.began
+        )
 
     def kept(self):
         return [episode for each in self.slices() for episode in each.episodes]

@@ -45,7 +45,7 @@ def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers
     stretches, episodes = job.slices(), job.kept()
     assert len(stretches) == 40
     assert max(each.ended - each.began for each in stretches) < 2.5 * week / 40
-    assert sum(each.count for each in stretches) == job.episodes
+    assert sum(each.whole.count for each in stretches) == job.episodes
     assert {0, job.episodes - 1} < {each.episode for each in episodes}
     assert set(scores) < {each.episode_return for each in episodes}
 

@@ -70,7 +70,7 @@ def test_ppo_on_a_class_in_the_script(scripts):
     """
     scripts.finish(launch(scripts, code))
     (upload,) = scripts.stored.videos
-    assert upload.caption == "Mine, episode 0, training step 5, 5 steps, return 5"
+    assert upload.caption == "Mine, episode 0, training step 5, 5 steps, terminated, return 5"
     assert len(shown(upload.data)) == 6
 
 
@@ -111,7 +111,7 @@ def test_workers_with_an_env_of_the_scripts_own(scripts, method):
     """
     scripts.finish(launch(scripts, code))
     ends = {
-        each.key: re.sub(r".*episode \d of|, env step.* steps", "", each.caption).strip()
+        each.key: re.sub(r".*episode \d of|, env step.* terminated", "", each.caption).strip()
         for each in scripts.stored.videos
     }
     assert len(scripts.stored.videos) == 4

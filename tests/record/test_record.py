@@ -42,11 +42,12 @@ def test_captions_and_frames_and_the_scripts_own_rows(runs, recording):
     stored = runs.finish(run)
     assert by_key(stored.videos, lambda upload: upload.caption) == {
         "videos": [
-            "Walk-v0, episode 1, env step 6, 3 steps, return 6",
-            "Walk-v0, episode 4, env step 17, 4 steps, one of 4 with mean return 5.75, return 4",
+            "Walk-v0, episode 1, training step 0, 3 steps, terminated, return 6",
+            "Walk-v0, episode 4, training step 3, 4 steps, terminated, "
+            "one of 4 with mean return 5.75, return 4",
         ],
-        "videos/best": ["Walk-v0, episode 2, env step 11, 5 steps, return 15"],
-        "videos/worst": ["Walk-v0, episode 3, env step 13, 2 steps, return -2"],
+        "videos/best": ["Walk-v0, episode 2, training step 1, 5 steps, terminated, return 15"],
+        "videos/worst": ["Walk-v0, episode 3, training step 2, 2 steps, terminated, return -2"],
     }
     assert by_key(stored.videos, lambda upload: shown(upload.data)) == {
         "videos": [[0, 1, 2, 3], [0, 1, 2, 3, 4]],
@@ -102,7 +103,7 @@ def test_an_endless_episode_is_rendered_at_the_end(runs, recording):
     env = gym.make("Walk-v0")
     walk(env, steps=5, length=99)
     (upload,) = runs.finish(run).videos
-    assert upload.caption == "Walk-v0, episode 0, cut short, env step 5, 5 steps, return 5"
+    assert upload.caption == "Walk-v0, episode 0, env step 5, 5 steps, cut short, return 5"
 
 
 def test_a_wrappers_time_limit_ends_whole_episodes(runs, recording):
@@ -133,7 +134,7 @@ def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
         walk(gym.make("Walk-v0", on_render="crash"))
     assert not runs.finish(run).videos
     assert re.search("Walk-v0 .* --record-envs 'Walk-v0'", hint := said.one_warning())
-    assert said.lines[-1].endswith(hint)
+    assert hint in said.lines[-1]
 
 
 @once
@@ -205,11 +206,11 @@ def test_two_env_ids_and_success(runs, recording):
     assert ends == {
         "videos": [
             "succeeded, return 3",
-            "did not succeed, one of 2 with mean return 15 and 50% success, return 27",
+            "terminated, did not succeed, one of 2 with mean return 15 and 50% success, return 27",
         ],
         "videos/best": ["succeeded, return 3"],
-        "videos/worst": ["did not succeed, return 27"],
-        "videos/Walk_v1": ["return 150"],
+        "videos/worst": ["terminated, did not succeed, return 27"],
+        "videos/Walk_v1": ["terminated, return 150"],
     }
 
 

@@ -4,6 +4,7 @@ import signal
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,7 @@ from tests.support.scripts import wait_until
 from wandb_gym_bridge._core.clip import Clip
 from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.choose import render_process, render_queue
-from wandb_gym_bridge._record.choose.render_queue import RenderQueue
+from wandb_gym_bridge._record.choose.render_queue import RenderQueue, Wanted, clip_of
 from wandb_gym_bridge._record.draw import main
 from wandb_gym_bridge._record.job import Look
 
@@ -37,7 +38,8 @@ class Renders:
         self.queue.finish()
 
     def add(self, rank, pay=1.0, **options):
-        self.queue.add(job_for(trace_of(pay, **options)), Clip("Walk", rank=rank))
+        trace = trace_of(pay, **options)
+        self.queue.add(Wanted(job_for(trace), replace(clip_of(trace, None), rank=rank)))
 
     def hang(self, rank="best"):
         Path("hung").touch()
@@ -84,9 +86,9 @@ def test_two_failures_both_arrive_and_an_episode_that_wins_twice_is_rendered_onc
     renders.add("failure", 2, fault="reward", at=3)
     job = job_for(trace_of(5))
     for rank in (None, "best"):
-        renders.queue.add(job, Clip("Walk", rank=rank))
+        renders.queue.add(Wanted(job, Clip("Walk", rank=rank, episode_return=15)))
     renders.finish()
-    renders.queue.add(job, Clip("Walk", rank="worst"))
+    renders.queue.add(Wanted(job, Clip("Walk", rank="worst", episode_return=15)))
     expected = [("failure", 2), ("failure", 4), (None, 15), ("best", 15), ("worst", 15)]
     assert [video[:2] for video in renders.videos] == expected
     assert [len(call.args[0]) for call in started.call_args_list] == [3]  # one process
@@ -150,7 +152,7 @@ def test_in_a_signals_handler_the_wait_is_short(renders, said, monkeypatch):
 def test_a_video_of_videos_shows_that_it_is_alive(renders):
     jobs = [job_for(trace_of(pay)) for pay in range(3)]
     for job in jobs:
-        renders.queue.add(job, Clip("Walk"))
+        renders.queue.add(Wanted(job, Clip("Walk")))
     renders.finish()
     main.attempt(render_process.RenderJob.side_by_side(jobs), Path("all.mp4"), Look())
     assert Path("frames").stat().st_size > 0

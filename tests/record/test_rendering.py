@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from tests.support.video import SHADES, decode, is_playable, shades
+from wandb_gym_bridge._core import phrases
+from wandb_gym_bridge._record import labels
 from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.draw import strip, video
 from wandb_gym_bridge._record.follow import batched_cartpole
@@ -17,7 +19,9 @@ from .envs import STRIP_HEIGHT, attempt, play, replayed, shown, trace_of, traced
 
 def render_trace(trace):
     note = video.render_trace(trace, Path("video.mp4"), Look()).note
-    return note, Path("video.mp4").read_bytes()
+    return phrases.joined([labels.describe(trace, None).removesuffix(", terminated"), note]), Path(
+        "video.mp4"
+    ).read_bytes()
 
 
 @pytest.mark.once
@@ -92,7 +96,7 @@ def test_the_strip_names_the_env_the_step_the_return_and_the_outcome(mocker):
     trace.global_step = 4000
     render_trace(trace)
     title = [call.args[2] for call in drawn.call_args_list[:3]]
-    assert title == ["Walk-v0", "training step 4000", "return 7.5, did not succeed"]
+    assert title == ["Walk-v0", "training step 4000", "return 7.5, terminated, did not succeed"]
 
 
 @pytest.mark.once
@@ -110,7 +114,7 @@ def test_a_black_video_is_not_sent_and_a_still_one_says_so():
     black, still = (attempt(trace_of(make={"on_render": x}, length=9)) for x in ("black", "still"))
     assert not black.seconds
     assert "Walk-v0 is not sent, as every frame is one flat colour" in black.warning
-    assert still.note == "9 steps, the picture never changes"
+    assert still.note == "the picture never changes"
     assert "Walk-v0 never moves" in still.warning
 
 

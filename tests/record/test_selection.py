@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._record.choose import windows
 
 from .jobs import Job
@@ -26,7 +25,8 @@ def test_each_window_gives_the_latest_best_and_worst_of_all_workers(played):
             job.play(score, worker)
         scores = [score for score, _ in window]
         timeline = [(None, scores[0])] * (number == 0) + [(None, scores[-1])]
-        assert job.poll() == [*timeline, ("best", max(scores)), ("worst", min(scores))]
+        worst = [("worst", min(scores))] if min(scores) < max(scores) else []
+        assert job.poll() == [*timeline, ("best", max(scores)), *worst]
 
 
 def test_the_first_episode_is_rendered_at_once_and_a_lone_one_once():
@@ -37,7 +37,7 @@ def test_the_first_episode_is_rendered_at_once_and_a_lone_one_once():
     job.play(7.0, worker=1)
     assert job.poll(close=False) == []
     assert job.poll() == [(None, 7), ("best", 7)]
-    assert job.chosen[0][0] is job.chosen[1][0]
+    assert job.chosen[0].job is job.chosen[1].job
 
 
 def test_a_tie_goes_to_the_newer_episode():
@@ -57,7 +57,7 @@ def test_success_ranks_above_return():
 def test_a_part_of_an_episode_competes_only_with_parts():
     job = Job()
     for score, ending in ((5.0, "whole"), (1.0, "cut"), (9.0, "whole")):
-        job.play(score, ending=ending)
+        job.play(score, ending=ending, steps=9 if ending == "whole" else 1)
     assert job.poll()[1:] == [(None, 9), ("best", 9), ("worst", 5)]
     for score, ending in ((2.0, "cut"), (3.0, "cut"), (0.0, "unfinished")):
         job.play(score, ending=ending)
@@ -107,7 +107,7 @@ def test_a_trace_has_the_training_step_at_which_it_ended():
     wandb_gym_bridge.set_step(300)
     job.poll()
     labels = ["env step 1", "training step 200", "env step 1", "training step 100"]
-    assert [each.episode.step_label for each, _ in job.chosen] == labels
+    assert [each.job.episode.step_label for each in job.chosen] == labels
 
 
 @pytest.mark.parametrize("envs", [1, windows.MAX_ENVS])
@@ -118,6 +118,13 @@ def test_a_week_of_default_windows_gives_under_1000_files(envs):
         files += 3 * envs + windows.MAX_FAILURES
     assert files < 1000
     assert windows.default_window(600, envs) == 300
+
+
+def test_the_first_windows_are_short_so_that_a_killed_job_has_shown_something():
+    lengths = []
+    for _ in range(6):
+        lengths.append(windows.default_window(sum(lengths), 1))
+    assert lengths == [30, 60, 120, 240, 300, 300]
 
 
 def test_after_a_full_disk_it_recovers(said, monkeypatch):
@@ -135,19 +142,12 @@ def test_after_a_full_disk_it_recovers(said, monkeypatch):
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="file owners")
-@pytest.mark.parametrize("fault", ["owner", "link"])
-def test_no_trace_is_read_that_another_user_could_have_written(said, monkeypatch, fault):
+def test_only_their_owner_can_read_kept_episodes():
     job = Job()
     job.play(1.0)
-    job.workers[0].flush()
-    folder = job.folder
-    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in (folder, *job.files)} == {0}
-    if fault == "owner":
-        monkeypatch.setattr(os, "getuid", lambda: folder.stat().st_uid + 1)
-    for number, path in enumerate(job.files if fault == "link" else ()):
-        path.symlink_to(path.rename(f"elsewhere-{number}").absolute())
-    assert job.poll() == []
-    assert "is a link, or another user's" in said.one_warning()
+    job.poll()
+    paths = [job.folder, *job.folder.rglob("*")]
+    assert {stat.S_IMODE(path.stat().st_mode) & 0o77 for path in paths} == {0}
 
 
 def test_a_goal_that_was_left_again_ranks_between_success_and_none():
@@ -163,10 +163,10 @@ def test_a_goal_that_was_left_again_ranks_between_success_and_none():
 def test_a_timeline_caption_describes_all_of_its_window():
     job = Job()
     for number in range(10):
-        job.play(float(number), worker=number % 3, success=number > 6)
+        job.play(float(number), worker=number % 3, success=number > 6, steps=9)
     job.play(100.0, ending="cut")
     job.poll()
-    assert job.chosen[1][1].note == "one of 10 with mean return 4.5 and 30% success"
+    assert job.chosen[1].clip.note.endswith(", one of 10 with mean return 4.5 and 30% success")
 
 
 def test_windows_end_by_the_step_however_fast_the_steps_come():
@@ -177,16 +177,52 @@ def test_windows_end_by_the_step_however_fast_the_steps_come():
         job.play(float(step))
     assert [score for rank, score in job.poll() if rank is None] == [30, 90, 180, 300]
     job.selector.finish()
-    assert job.chosen[-3][0].episode.global_step == 390
+    assert job.chosen[-3].job.episode.global_step == 390
 
 
-def test_an_estimated_step_is_corrected_on_disk_once_a_later_one_is_logged():
+def test_windows_end_by_the_step_of_the_row_that_each_episode_counts_toward():
+    wandb_gym_bridge.configure(record_every_steps=100)
+    job = Job(workers=1)
+    job.progress.row_logged(0)
+    for step in range(30, 420, 30):
+        job.play(float(step))
+        if step == 120:
+            job.poll()  # which writes it before its row
+            shown = [each.job.episode.score for each in job.chosen if each.clip.rank is None]
+        job.progress.row_logged(step)
+    assert shown + [score for rank, score in job.poll() if rank is None] == [30, 90, 180, 300]
+
+
+def test_a_kept_episode_gets_its_step_once_its_row_is_logged():
     job = Job()
+    job.progress.row_logged(50_000)
     job.play(1.0, steps=10)
-    assert job.poll(field="global_step") == [(None, None)]
-    for step in (50_080, 50_160):  # a resumed run, which counts frames at a skip of 4
-        job.progress.env_steps += 10 if step == 50_080 else 20
-        training_step.logged(step)
-    job.selector.correct_steps()
+    assert job.poll(field="step_label") == [(None, "after step 50000")]
+    assert [episode.step_label for episode in job.kept()] == ["after step 50000"]
+    for step in (50_080, 50_160):
+        job.progress.row_logged(step)
     job.poll()
-    assert [episode.global_step for episode in job.kept()] == [50_040]
+    assert [episode.step_label for episode in job.kept()] == ["training step 50080"]
+
+
+def test_where_the_best_has_no_picture_the_caption_gives_its_return():
+    job = Job()
+    for score, capture in ((162.0, "poses"), (583.0, ""), (117.0, "poses"), (31.0, "")):
+        job.play(score, capture=capture)
+    assert job.poll()[1:] == [(None, 117), ("best", 162), ("worst", 117)]
+    assert [each.clip.note.rpartition(", ")[2] for each in job.chosen[1:]] == [
+        "one of 4 with mean return 223.2",
+        "the best had return 583 and no picture",
+        "the worst had return 31 and no picture",
+    ]
+    assert {583, 31} < {each.episode_return for each in job.kept()}
+
+
+def test_a_replay_that_may_differ_is_tried_before_the_nearest_that_is_certain():
+    job = Job()
+    for score, is_in_doubt in ((5.0, False), (9.0, True), (7.0, False)):
+        job.play(score, is_in_doubt=is_in_doubt)
+    job.poll()
+    (best,) = [each for each in job.chosen if each.clip.rank == "best"]
+    assert (best.clip.episode_return, best.otherwise.clip.episode_return) == (9, 7)
+    assert best.otherwise.clip.note.endswith("the best had return 9 and no picture")

@@ -29,7 +29,7 @@ def test_naming_an_env_after_the_hint_takes_effect_at_its_next_reset(runs, run, 
     play(env := Grid())
     configure(record_envs=re.search(r"record_envs='(.*)'", said.one_warning())[1])
     play(env)
-    assert returns(runs.finish(run).videos) == {"videos": [5]}
+    assert returns(runs.finish(run).videos) == {"videos": [5], "videos/best": [5]}
 
 
 def test_switching_off_and_on_takes_effect_at_the_next_reset(runs, run):
@@ -61,7 +61,7 @@ def test_a_second_run_has_its_own_numbers_and_its_own_reason(runs, said):
     second = runs.init()
     walk(env)
     assert captions(runs.finish(second)) == {
-        "videos": ["Walk-v0, episode 0, env step 3, 3 steps, return 3"]
+        "videos": ["Walk-v0, episode 0, env step 3, 3 steps, terminated, return 3"]
     }
     runs.finish(runs.init())
     assert "record saw no env" in said.lines[-1]
@@ -144,14 +144,18 @@ def test_a_scripts_test_episodes_have_their_own_keys_and_ranking(runs, run):
     }
 
 
-def test_a_script_that_does_all_its_work_in_such_a_function_keeps_the_plain_keys(runs, run):
+def test_a_script_that_does_all_its_work_in_such_a_function_only_evaluates(runs, run):
     def evaluate():
         walk(env := gym.make("Walk-v0"))
         wait_until(lambda: list(Path(run.dir).rglob("*.mp4")))
-        walk(env)
+        walk(env, 2)
 
     evaluate()
-    assert captions(runs.finish(run)).keys() == {"videos", "videos/best", "videos/worst"}
+    assert captions(runs.finish(run)).keys() == {
+        "eval/videos",
+        "eval/videos/best",
+        "eval/videos/worst",
+    }
 
 
 @pytest.mark.once

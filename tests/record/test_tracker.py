@@ -11,12 +11,18 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import frame
-from wandb_gym_bridge._record import observations
+from wandb_gym_bridge._record import labels, observations
 from wandb_gym_bridge._record.capture import captures, choice
 from wandb_gym_bridge._record.follow import patches, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.slice import Slice, limit_of
 
 from .envs import Walk, drawings, play, traced, walk
+
+
+def wholeness(traces):
+    limit = limit_of(Slice.of(trace, trace.sums) for trace in traces)
+    return [labels.is_whole(trace, limit) for trace in traces]
 
 
 def test_the_env_and_every_generator_behave_as_without_us():
@@ -66,7 +72,9 @@ def test_a_reset_ends_a_whole_episode_only_at_a_time_limit():
     walk(env, steps=6, length=99)  # as the script's own limit would
     env.reset()
     env.reset()
-    assert [trace.ending for trace in traces] == ["cut", "whole", "whole", "cut", "whole"]
+    assert wholeness(traces) == [False, True, True, False, False]
+    del traces[1]  # now no episode is longer than that
+    assert wholeness(traces) == [False, True, False, True]
 
 
 def test_an_unfinished_episode_is_handed_over_when_the_env_goes():
@@ -166,7 +174,7 @@ def test_a_limit_that_no_wrapper_applies_is_told_by_its_length():
     walk(env, steps=7, length=99)
     walk(env, steps=2, length=99, info={"is_success": True})
     env.reset()
-    assert [trace.ending for trace in traces] == ["whole"] * 3
+    assert wholeness(traces) == [True] * 3
 
 
 def test_an_endless_episode_of_images_takes_bounded_memory():
@@ -285,12 +293,12 @@ def test_a_goal_that_is_reached_and_then_left():
     ("function", "is_evaluation"),
     [("evaluate_policy", True), ("runEval", True), ("do_evaluation", True), ("retrieval", False)],
 )
-def test_a_functions_name_gives_the_phase_once_the_env_has_trained(function, is_evaluation):
+def test_a_functions_name_gives_the_phase(function, is_evaluation):
     env, traces = traced()
     inside = types.FunctionType(
         walk.__code__.replace(co_name=function), globals(), None, walk.__defaults__
     )
     for play_one in (inside, walk, inside):
         play_one(env)
-    assert [trace.is_evaluation for trace in traces] == [False, False, is_evaluation]
-    assert traces[-1].env_steps == 9 - 3 * is_evaluation
+    assert [trace.is_evaluation for trace in traces] == [is_evaluation, False, is_evaluation]
+    assert traces[-1].env_steps == 9 - 6 * is_evaluation

@@ -13,7 +13,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import frame, shades
-from wandb_gym_bridge._record import slice as slices
+from wandb_gym_bridge._record import slice_file
 from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.job import Look, RenderJob
 
@@ -137,7 +137,9 @@ def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawne
     )
     (folder,) = Path("wandb").absolute().glob("offline-run-*/episodes")
     episodes = {
-        f"{e.name} {e.episode}": e for f in folder.glob("*.zip") for e in slices.read(f).episodes
+        f"{e.name} {e.episode}": e
+        for f in folder.glob("*.zip")
+        for e in slice_file.read(f).slice.episodes
     }
     jobs = {name: RenderJob(episode, folder) for name, episode in episodes.items()}
     for job in jobs.values():

@@ -66,11 +66,17 @@ class StoredRun:
 
     @property
     def metrics(self):
-        """(step, values) for each row, without videos and wandb's own keys."""
+        """(step, values) for each row, without videos, curves and wandb's own keys."""
         return [
-            (row["_step"], {k: v for k, v in row.items() if k[0] != "_" and not is_video(v)})
-            for row in self.rows
+            (row["_step"], {k: v for k, v in row.items() if is_metric(k, v)}) for row in self.rows
         ]
+
+    def curve(self, key):
+        return [row[key] for row in self.rows if key in row]
+
+
+def is_metric(key, value):
+    return not (key.startswith(("_", "episodes/", "eval/episodes/")) or is_video(value))
 
 
 def is_video(value):

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import click
 
-from .._record import slice as slices
+from .._record import labels
 from .._record.episode import Episode
 from .._record.slice import Slice
+from .._record.store import KeptJob
 
 _JOB = re.compile(r"(?:offline-)?run-(?P<time>\d{8}_\d{6})-(?P<id>.+)")
 
@@ -21,23 +22,16 @@ class KeptRun:
     folders: dict[Episode, Path] = field(default_factory=dict)  # oldest episode first
 
     def read_job(self, folder: Path) -> None:
-        found = []
-        for path in sorted(folder.glob("*.zip")):
-            try:
-                found.append(slices.read(path))
-            except FileNotFoundError:  # its job has just merged it into another
-                pass
-            except (OSError, ValueError) as error:
-                click.echo(f"Skipping {click.format_filename(path)}: {error}.", err=True)
-        episodes = sorted((e for each in found for e in each.episodes), key=lambda e: e.clock)
-        # A job that was killed had not yet given its workers' last episodes their steps.
-        step = next((each.global_step for each in episodes if each.global_step is not None), None)
-        earlier, env_step = max((each.env_step or 0 for each in self.folders), default=0), 0
-        for episode in episodes:
-            step = step if episode.global_step is None else episode.global_step
-            env_step = episode.env_step or max(env_step, episode.env_steps)
-            episode.global_step, episode.env_step = step, earlier + env_step
-        self.slices += found
+        def skip(path: Path, why: str) -> None:
+            click.echo(f"Skipping {click.format_filename(path)}: {why}.", err=True)
+
+        earlier = max((each.env_step or 0 for each in self.folders), default=0)
+        job = KeptJob(folder, skip, earlier)
+        job.refresh()
+        for slice_ in job.slices:
+            slice_.episodes = list(map(job.load, slice_.episodes))
+        episodes = labels.oldest_first(e for each in job.slices for e in each.episodes)
+        self.slices += job.slices
         self.folders.update(dict.fromkeys(episodes, folder))
 
 

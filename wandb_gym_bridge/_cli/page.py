@@ -48,7 +48,9 @@ def _column(run: KeptRun, out: OutFolder) -> dict[str, Any]:
         curve = {
             "title": f"{env}, evaluation" if is_evaluation else env,
             "command": shlex.join([*command, "--step"]),
-            "stretches": [[[e.step for e in s.episodes], s.count, s.total_return] for s in own],
+            "stretches": [
+                [[e.step for e in s.episodes], s.whole.count, s.whole.total_return] for s in own
+            ],
             "episodes": [[e.step, e.score, details(e), videos.get(e.id)] for e in episodes],
         }
         curves.append(curve)

@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from .._record import labels
 from .._record.choose.render_process import render_now
 from .._record.episode import Episode
 from .._record.job import Look, RenderJob
-from .._record.slice import Slice
 from . import page
 from .kept_runs import KeptRun, open_run
 from .out_folder import OutFolder
@@ -103,7 +103,7 @@ def _matching(
 
 
 def _choose(run: KeptRun, episodes: list[Episode], roles: list[str]) -> list[Episode]:
-    winners = Slice("", False, 0, 0, episodes=episodes).winners()
+    winners = labels.winners(episodes, None)
     ended = [each for each in episodes if each.ending in ("whole", "cut")] or episodes
     by_role = {
         "first": episodes[:1],
@@ -114,7 +114,7 @@ def _choose(run: KeptRun, episodes: list[Episode], roles: list[str]) -> list[Epi
     }
     chosen = {each for role in roles or by_role for each in by_role[role]}
     # A stretch's last episode is a fair sample, where its best and its worst are not.
-    samples = {each.winners().get("last") for each in run.slices}
+    samples = {labels.winners(each.episodes, None).get("last") for each in run.slices}
     low, high = min(each.step for each in ended), max(each.step for each in ended)
     for number in range(0 if roles else _BETWEEN):
         step = low + (high - low) * (number + 1) / (_BETWEEN + 1)

@@ -22,8 +22,12 @@ def new_id() -> str:
     return os.urandom(12).hex()  # never from `random`, whose state is the script's
 
 
+def ordered_words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
 def words_in(name: str) -> set[str]:
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return set(ordered_words(name))
 
 
 class Origin(NamedTuple):
@@ -39,7 +43,7 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Clip:
-    """None means not known. Add no field: released versions refuse an entry that has one."""
+    """None means not known. Outboxes hold these fields, so a new one needs a default."""
 
     path: str  # where the user knows it by, which gives the caption its name
     frames: int | None = None
@@ -48,12 +52,16 @@ class Clip:
     first_step: int | None = None
     last_step: int | None = None
     global_step: int | None = None
+    after_step: int | None = None  # with no `global_step`: the last one logged before its end
+    env_step: int | None = None  # with neither
     episode_return: float | None = None
+    success: bool | None = None
     cut_short: bool = False
     stub: bool = False  # `close` or the run's end cut it off at its first frame
     evaluation: bool | None = None  # None: tell from the folders and the prefix
     key: str | None = None  # None: follow the `key` setting
     rank: str | None = None  # "best", "worst" or "failure", if it was chosen at its source
+    is_chosen: bool = False  # by `record`, among all of a window's episodes
     note: str = ""  # more for the caption
     process_rank: int | None = None
     worker: int | None = None
@@ -61,6 +69,7 @@ class Clip:
     # From a folder it comes late. From elsewhere, `path` is no file of the user's to remove.
     source: Literal["recorder", "given", "folder", "elsewhere"] = "recorder"
     began: int | None = None
+    ended: int | None = field(default_factory=clock)  # None once its step is final
     id: str = field(default_factory=new_id)  # published twice, a clip still arrives once
 
     @classmethod

@@ -1,11 +1,19 @@
-"""How episodes rank: by their success, where the env tells it, and then by their return."""
+"""How episodes rank: by their success, where the env tells it, then by return, then the newer."""
 
-from collections.abc import Mapping
-from typing import Any, Generic, TypeVar
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 T = TypeVar("T")
-Score = Any  # a return, or whether the episode succeeded and then its return
-OUTCOMES = {True: "succeeded", False: "did not succeed", None: ""}  # as captions put it
+SUCCESS_KEYS = ("is_success", "success", "solved")
+
+
+class Merit(NamedTuple):
+    """The greater is the better."""
+
+    ended_in_success: bool
+    had_success: bool  # at any step
+    episode_return: float
 
 
 def success_of(info: Any) -> bool | None:
@@ -22,24 +30,29 @@ def success_of(info: Any) -> bool | None:
     return value > 0 if isinstance(value, int | float) else None
 
 
+def best_and_worst(items: Sequence[T], merit: Callable[[T], Merit]) -> dict[str, T]:
+    """Of items, oldest first. Among equals the newer wins, and if all tie none is the worst."""
+    if not items:
+        return {}
+    best = max(reversed(items), key=merit)
+    worst = min(reversed(items), key=merit)
+    return {"best": best} if worst is best else {"best": best, "worst": worst}
+
+
 class Extremes(Generic[T]):
     """The best and the worst of a series. It never holds more than two."""
 
     def __init__(self) -> None:
         self.seen = 0
-        self._kept: list[tuple[Score, T]] = []  # the best, then the worst
+        self._kept: dict[str, tuple[Merit, T]] = {}
 
-    def would_keep(self, score: Score) -> bool:
-        return len(self._kept) < 2 or not self._kept[1][0] <= score <= self._kept[0][0]
+    def would_keep(self, merit: Merit) -> bool:
+        merits = [each for each, _ in self._kept.values()]
+        return not merits or not min(merits) < merit < max(merits)
 
-    def add(self, score: Score, item: T) -> None:
-        """Of equal scores, the earlier stays."""
+    def add(self, merit: Merit, item: T) -> None:
         self.seen += 1
-        if self.would_keep(score):
-            ranked = sorted([*self._kept, (score, item)], key=lambda pair: pair[0], reverse=True)
-            del ranked[1:-1]
-            self._kept = ranked
+        self._kept = best_and_worst([*self._kept.values(), (merit, item)], operator.itemgetter(0))
 
     def winners(self) -> dict[str, T]:
-        """A lone item is the best only, so that nothing is delivered twice."""
-        return {rank: item for rank, (_, item) in zip(("best", "worst"), self._kept, strict=False)}
+        return {rank: item for rank, (_, item) in self._kept.items()}

@@ -139,7 +139,7 @@ class Settings:
     record_every: float = _setting(
         _SECONDS,
         "With `record`, the seconds from one choice of episodes to the next. "
-        "Unless you set it, it grows after the first two hours.",
+        "Unless you set it, the first few are shorter, and it grows after two hours.",
         300,
     )
     record_every_steps: int | None = _setting(
@@ -157,6 +157,7 @@ class Settings:
         "their models. 0 keeps none.",
         100,
     )
+    no_curves: bool = _setting(SWITCH, "With `record`, log no curves under `episodes/`.")
     record_envs: str | None = _setting(
         _TEXT,
         "With `record`, the ids or class names of more envs whose code may run in a second "

@@ -1,127 +1,195 @@
-"""How far training has come, where that is truly known."""
+"""The training step: where a moment lies on the script's own curve.
+
+The script's thread notes each count and each logged row, with its time. `Progress.step_at` is
+the one rule that turns the time at which an episode ended into its step.
+"""
 
 import bisect
+import dataclasses
+import sys
+import time
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import patching, process_state
-from .clip import clock
+from .clip import Clip, clock
 from .guard import guarded
+from .patching import Function
 
 _ACTION = "follow the training step"
-_SB3_CALLBACKS = "stable_baselines3.common.callbacks"
-_MOST_ENV_STEPS = 10  # to one training step, which leaves room for frame skips and evaluation
-_MARKS = 20_000  # the least that are remembered
+_SB3 = "stable_baselines3.common"
+MARKS = 50_000  # the least that are remembered. A worker's episodes come a few seconds late
 
 
-def _no_model() -> None:
-    return None
+class Step(NamedTuple):
+    number: int | None = None
+    after: int | None = None  # with no number: the last step that was logged before
+    is_final: bool = True  # else a row that is yet to be logged will give the number
 
 
 class _Mark(NamedTuple):
     time: int
-    env_steps: int
-    step: int
+    step: int | None
+
+
+class _Marks:
+    """Oldest first. Other threads search them unlocked, so old ones are dropped from a copy."""
+
+    def __init__(self) -> None:
+        self._marks: list[_Mark] = []
+        self.forgotten_until = -1
+
+    @property
+    def last(self) -> _Mark | None:
+        return self._marks[-1] if self._marks else None
+
+    def add(self, step: int | None, time: int) -> None:
+        marks = self._marks
+        marks.append(_Mark(time, step))
+        if len(marks) >= 2 * MARKS:
+            self.forgotten_until = marks[MARKS].time
+            self._marks = marks[MARKS:]
+
+    def until(self, time: int) -> _Mark | None:
+        """The last at or before that time."""
+        marks = self._marks
+        later = bisect.bisect_right(marks, time, key=lambda mark: mark.time)
+        return marks[later - 1] if later else None
+
+    def since(self, time: int) -> _Mark | None:
+        """The first at or after that time."""
+        marks = self._marks
+        later = bisect.bisect_left(marks, time, key=lambda mark: mark.time)
+        return marks[later] if later < len(marks) else None
 
 
 class Progress:
     def __init__(self) -> None:
-        self.told: int | None = None  # by `set_step`
-        self.model: Callable[[], Any] = _no_model
-        self.logged: int | None = None  # to TensorBoard, or as a row's `global_step`
-        self.leading_tag = ""  # the TensorBoard tag that has had the highest step
         self.env_steps = 0  # of training, in this process's envs and vector envs
-        # A worker's clip is read a moment after it ended, when training has moved on.
-        self.marks: list[_Mark] = []
-        self._vector_steps: list[_Mark] = []
+        self._counts = _Marks()  # by `set_step` or SB3. Each holds until the next
+        self._rows = _Marks()  # each holds for what came before it
+        self._vector_steps = _Marks()  # `env_steps`, for episodes that end in workers
+        self._is_told = False
+        self._model: Callable[[], Any] = lambda: None
+        self._has_global_step = False
+        self._leading_tag: str | None = None  # of TensorBoard's, that which had the highest step
 
-    @property
-    def is_exact(self) -> bool:
-        """Else the step is known only at the moments when it is logged."""
-        return self.told is not None or self.model is not _no_model
-
-    @property
-    def uncounted(self) -> int:
-        """While its envs step. SB3 counts a step only once they all have."""
-        return int(getattr(self.model(), "n_envs", 0)) if self.told is None else 0
+    def step_at(self, time: int) -> Step:
+        """The count at that time, or else the step of the first row logged at or after it."""
+        if time < max(self._counts.forgotten_until, self._rows.forgotten_until):
+            return Step()
+        count = self._counts.until(time)
+        if count and count.step is not None:
+            return Step(count.step)
+        row = self._rows.since(time)
+        if row:
+            return Step(row.step)
+        return Step(after=self._last_logged(), is_final=False)
 
     def current(self) -> int | None:
-        if self.told is not None:
-            return self.told
-        model = self.model()
-        return self.logged if model is None else int(model.num_timesteps)
+        """The latest step that is known."""
+        step = self.step_at(clock())
+        return step.after if step.number is None else step.number
 
-    def mark(self) -> None:
-        step = self.current()
-        if step is not None and not (self.marks and self.marks[-1].step == step):
-            self.marks = _extended(self.marks, _Mark(clock(), self.env_steps, step))
-
-    def count_vector_step(self, envs: int) -> None:
-        """Of envs in other processes."""
-        self.env_steps += envs
-        self._vector_steps = _extended(self._vector_steps, _Mark(clock(), self.env_steps, 0))
-        self.mark()
+    @property
+    def is_wandbs_own(self) -> bool:
+        """Whether the steps are those that the script gives as `step=`, and so need no key."""
+        has_rows = self._last_logged() is not None
+        return has_rows and not self._has_global_step and self._counts.last is None
 
     def env_steps_at(self, time: int) -> int | None:
         """None if no vector env had stepped its workers by then."""
-        mark = _latest(self._vector_steps, time)
-        return mark.env_steps if mark else None
+        mark = self._vector_steps.until(time)
+        return mark.step if mark else None
 
-    def at(self, time: int, env_steps: int = 0) -> int | None:
-        """The step at `time`, by when the envs are known to have taken `env_steps`."""
-        mark = _latest(self.marks, time)
-        return self._believed(mark.step, env_steps) if mark else None
+    def tell(self, step: int) -> None:
+        self._is_told = True
+        self._count(step)
 
-    def on_curve(self, env_steps: int, envs: int = 1) -> int | None:
-        """Where that many env steps lie among the logged ones, if `envs` envs step together."""
-        marks = self.marks
-        later = bisect.bisect_left(marks, env_steps, key=lambda mark: mark.env_steps)
-        if later < len(marks) and marks[later].env_steps - env_steps < envs:
-            return self._believed(marks[later].step, env_steps)  # the episode's own row
-        first = max(0, min(later - 1, len(marks) - 2))
-        pair = marks[first : first + 2]
-        # One logged step gives no rate, unless it shows that the count began with this job.
-        if len(pair) == 1 and pair[0].step <= pair[0].env_steps:
-            pair.insert(0, _Mark(0, 0, 0))
-        if len(pair) < 2 or pair[0].env_steps == pair[1].env_steps or pair[0].step > pair[1].step:
-            return self._believed(marks[later - 1].step, env_steps) if later else None
-        rate = (pair[1].step - pair[0].step) / (pair[1].env_steps - pair[0].env_steps)
-        step = pair[0].step + rate * (env_steps - pair[0].env_steps)
-        return self._believed(round(step), env_steps)
+    def count_vector_step(self, envs: int) -> None:
+        """Of envs in other processes. Those of an evaluation count as none."""
+        self.env_steps += envs
+        self._vector_steps.add(self.env_steps, clock())
 
-    def _believed(self, step: int, env_steps: int) -> int | None:
-        counts_epochs = not self.is_exact and step * _MOST_ENV_STEPS < env_steps
-        return None if counts_epochs else step
+    def row_logged(self, global_step: Any, step: int | None = None, commit: bool = True) -> None:
+        """One of the script's own. `step` is its `step=`, which counts if it has no other."""
+        number = _whole_number(global_step)
+        last = self._last_logged()
+        if number is not None:
+            self._has_global_step = True
+            self._log(number)
+        elif step is not None and not self._has_global_step and step >= (last or 0):
+            self._log(step)
+        elif last is None and commit:  # so far, the script has no steps of its own
+            self._log(None)
+
+    def tensorboard_event(self, tag: str, step: Any) -> None:
+        """A trainer may log some tags by env step, and others by epoch or by gradient step."""
+        number = _whole_number(step)
+        if number is None:
+            return
+        if tag == self._leading_tag or number >= (self._last_logged() or 0):
+            self._leading_tag = tag
+            self.row_logged(number)
+
+    def tensorboard_row(self, global_step: Any, timestamp: float) -> None:
+        """wandb makes it seconds after its event, which counts if we did not see that."""
+        number = _whole_number(global_step)
+        if self._leading_tag is None and number is not None:
+            then = clock() - int(max(0, time.time() - timestamp) * 1e9)
+            last = self._rows.last
+            self._has_global_step = True
+            self._rows.add(number, max(then, last.time if last else 0))
+
+    def sb3_begins(self, model: Any) -> None:
+        if self._counts.last is None:
+            self._log(model.num_timesteps)  # for an evaluation before any training
+        self._model = weakref.ref(model, self._sb3_is_gone)
+        self.sb3_steps(0)
+
+    def sb3_steps(self, envs: int) -> None:
+        """Before its envs step. SB3 itself counts a step only once they all have."""
+        model = self._model()
+        if model is not None and not self._is_told:
+            self._count(int(model.num_timesteps) + envs)
+
+    def _sb3_is_gone(self, _reference: object) -> None:
+        if not self._is_told:
+            self._count(None)
+
+    def _count(self, step: int | None) -> None:
+        last = self._counts.last
+        if last is None or last.step != step:
+            self._counts.add(step, clock())
+
+    def _log(self, step: int | None) -> None:
+        self._rows.add(step, clock())
+
+    def _last_logged(self) -> int | None:
+        last = self._rows.last
+        return last.step if last else None
 
 
 progress = process_state.part(Progress, per_run=True)
 
 
-def _extended(marks: list[_Mark], mark: _Mark) -> list[_Mark]:
-    """Older ones are dropped from a copy, as other threads search the list unlocked."""
-    marks.append(mark)
-    return marks if len(marks) < 2 * _MARKS else marks[_MARKS:]
-
-
-def _latest(marks: list[_Mark], time: int) -> _Mark | None:
-    later = bisect.bisect_right(marks, time, key=lambda mark: mark.time)
-    return marks[later - 1] if later else None
+def with_step(clip: Clip) -> Clip:
+    """As far as this process knows it by now."""
+    if clip.ended is None or clip.global_step is not None:
+        return clip
+    step = progress().step_at(clip.ended)
+    ended = None if step.is_final else clip.ended
+    return dataclasses.replace(clip, global_step=step.number, after_step=step.after, ended=ended)
 
 
 def hook() -> None:
-    learning, adding = patching.after(_learning, _ACTION), patching.after(_event_added, _ACTION)
+    wrap = patching.wrap_when_imported
     # Every `learn` calls this, even with no callback. Some have a `_setup_learn` of their own.
-    patching.wrap_when_imported(_SB3_CALLBACKS, "BaseCallback.init_callback", learning)
+    wrap(f"{_SB3}.callbacks", "BaseCallback.init_callback", patching.after(_learning, _ACTION))
+    wrap(f"{_SB3}.vec_env.base_vec_env", "VecEnv.step", _wrap_sb3_step)
     for module in ("torch.utils.tensorboard.writer", "tensorboardX.writer"):
-        patching.wrap_when_imported(module, "FileWriter.add_event", adding)
-
-
-def logged(step: Any) -> None:
-    known = progress()
-    if (whole := _whole_number(step)) is not None and whole != known.logged:
-        known.logged = whole
-        known.mark()
+        wrap(module, "FileWriter.add_event", patching.after(_event_added, _ACTION))
 
 
 def _whole_number(value: Any) -> int | None:
@@ -133,14 +201,22 @@ def _whole_number(value: Any) -> int | None:
 
 
 def _learning(_callback: Any, model: Any) -> None:
-    if hasattr(model, "num_timesteps"):
-        progress().model = weakref.ref(model)
+    if _whole_number(getattr(model, "num_timesteps", None)) is not None:
+        progress().sb3_begins(model)
+
+
+def _wrap_sb3_step(original: Function) -> Function:
+    guard = guarded(_ACTION)
+
+    def step(env: Any, *args: Any, **kwargs: Any) -> Any:  # too hot for `patching.before`
+        if sys._getframe(1).f_code.co_name == "collect_rollouts":
+            with guard:
+                progress().sb3_steps(env.num_envs)
+        return original(env, *args, **kwargs)
+
+    return step
 
 
 def _event_added(_writer: Any, event: Any, step: Any = None, *_args: Any, **_kwargs: Any) -> None:
-    """A trainer may log some tags by env step, and others by epoch or by gradient step."""
-    step = _whole_number(step)
     tag = event.summary.value[0].tag if event.summary.value else ""
-    if step is not None and (tag == progress().leading_tag or step >= (progress().logged or 0)):
-        progress().leading_tag = tag
-        logged(step)
+    progress().tensorboard_event(tag, step)

@@ -1,5 +1,6 @@
 """A clip's key and caption, and which of a run's keys are the script's."""
 
+import dataclasses
 import hashlib
 import itertools
 import os
@@ -8,13 +9,14 @@ from collections.abc import Container, Iterable
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from .._core import settings
+from .._core import phrases, settings, training_step
 from .._core.clip import Clip, words_in
 from .._transport.outbox import Entry
 from .._wandb import internals
 
 MAX_KEY_BYTES = 120  # the key becomes part of a file name
 
+_CURVE = re.compile(r"(eval/)?episodes/([^/]+/)?(return$|length$|success$|terms/|endings/)")
 _LEGACY_MONITOR = re.compile(r"(?<=.)video\.\d+(?=\.)")
 # Windows forbids the first seven, and wandb 0.19 takes brackets for a glob.
 _UNSAFE = re.compile(r'[\\:*?"<>|\[\]\x00-\x1f]')
@@ -94,33 +96,45 @@ def safe_key(key: str) -> str:
 
 def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
     parts = [PurePath(clip.path).name]
-    indices = {"rank": clip.process_rank, "worker": clip.worker, "env": clip.env_index}
-    places = [f"{name} {index}" for name, index in indices.items() if index is not None]
+    places = []
     if clip.episode is not None and clip.source == "elsewhere":  # it has no file's name to go by
-        parts.append(" of ".join([f"episode {clip.episode}", *reversed(places)]))
-        places = []
-    elif clip.episode is not None:
-        parts.append(f"episode {clip.episode}")
-    elif clip.first_step is not None and clip.last_step is not None:
-        parts.append(f"steps {clip.first_step}-{clip.last_step}")
-    elif clip.first_step is not None:
-        parts.append(f"from step {clip.first_step}")
-    # An evaluation video of ours has the step as its name.
-    if clip.global_step is not None and clip.path != f"eval-{clip.global_step}.mp4":
-        parts.append(f"training step {clip.global_step}")
-    if clip.frames is not None and not clip.note:  # beside a count of steps, it only puzzles
-        parts.append(f"{clip.frames} frame{'s' * (clip.frames != 1)}")
+        parts.append(phrases.episode(clip.episode, clip.env_index, clip.worker, clip.process_rank))
+    else:
+        parts.append(_position(clip))
+        indices = {"rank": clip.process_rank, "worker": clip.worker, "env": clip.env_index}
+        places = [f"{name} {index}" for name, index in indices.items() if index is not None]
+    parts.append(_step(clip))
+    outcome = phrases.outcome(clip.success)
+    if clip.frames is not None and not (clip.note or outcome):  # beside those, it only puzzles
+        parts.append(phrases.count(clip.frames, "frame"))
     if clip.cut_short:
         parts.append("cut short")
-    if clip.note:
-        parts.append(clip.note)
-    parts += places
+    parts += [outcome, clip.note, *places]
     if with_folder and clip.worker is None and clip.env_index is None:
         parts.append(f"folder {folder_of(clip)}")
     if clip.episode_return is not None:
-        value = clip.episode_return
-        parts.append(f"return {value:.0f}" if abs(value) >= 1e5 else f"return {value:.6g}")
-    return _printable(", ".join(parts))
+        parts.append(f"return {phrases.number(clip.episode_return)}")
+    return _printable(phrases.joined(parts))
+
+
+def _position(clip: Clip) -> str:
+    """By the recorder's own count."""
+    if clip.episode is not None:
+        return f"episode {clip.episode}"
+    if clip.first_step is None:
+        return ""
+    if clip.last_step is None:
+        return f"from step {clip.first_step}"
+    return f"steps {clip.first_step}-{clip.last_step}"
+
+
+def _step(clip: Clip) -> str:
+    if clip.path == f"eval-{clip.global_step}.mp4":  # an evaluation video of ours is named for it
+        return ""
+    label = phrases.step(clip.global_step, clip.after_step, clip.env_step)
+    if label and clip.after_step is None and clip.global_step is None and clip.ended is not None:
+        return f"{label} (training step not yet known)"
+    return label
 
 
 def _printable(text: str) -> str:
@@ -135,6 +149,14 @@ class Upload(NamedTuple):
     name: str  # the key as the last line gives it
     video: Any
     entry: Entry
+    shows_folder: bool  # in its caption
+
+    def update_step(self, is_last_row: bool) -> None:
+        """As it joins a row, which may be the one that gives its step."""
+        clip = training_step.with_step(self.entry.clip)
+        self.entry.clip = dataclasses.replace(clip, ended=None) if is_last_row else clip
+        caption = caption_for(self.entry.clip, with_folder=self.shows_folder)
+        internals.set_caption(self.video, caption)
 
 
 class Keys:
@@ -145,11 +167,11 @@ class Keys:
         self._newest: dict[str, Upload] = {}
 
     def follow_summary(self, summary: dict[str, Any]) -> None:
-        """Of what was logged before we came, videos are most likely an earlier job's clips."""
+        """Of what was logged before we came, videos and curves are most likely ours."""
         for key, value in summary.items():
             if isinstance(value, dict) and value.get("_type") in ("video-file", "videos"):
                 self.had_videos = True
-            else:
+            elif not _CURVE.match(key):
                 self.scripts.add(key)
 
     def place(self, key: str, taken: Container[str] = ()) -> tuple[str, bool]:

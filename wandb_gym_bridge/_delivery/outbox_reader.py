@@ -123,8 +123,7 @@ class OutboxReader:
             return cast(WorkerReport, content["report"])
         entry = Entry.hold(outbox, path, content)
         if outbox != self._own:  # its times are those of another clock
-            entry.clip = dataclasses.replace(entry.clip, began=None)
-            entry.ended = None
+            entry.clip = dataclasses.replace(entry.clip, began=None, ended=None)
             if entry.in_row and (entry.step is None or entry.step >= self._first_missing[outbox]):
                 entry.in_row = False  # the run is not known to have that row
                 entry.save()

@@ -1,7 +1,6 @@
 """A clip's way from the outbox to a row. Only the delivery thread changes anything here."""
 
 import contextlib
-import dataclasses
 import os
 import time
 from collections import Counter, deque
@@ -39,7 +38,7 @@ class Pipeline:
         self.outboxes = OutboxReader(target.outbox, self.missed)
         self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
         self.uploader = Uploader(run, self.keys, self.missed, budgets, self._uploaded)
-        self.rows = Rows(run, self.keys, Axes(run, tensorboard))
+        self.rows = Rows(run, self.keys, Axes(run, tensorboard), target)
         self.workers = Workers(self.selection.seen)
         self._incoming: deque[Entry] = deque()
         self._resumed: Resumed | None = None
@@ -70,7 +69,10 @@ class Pipeline:
         if self.outboxes.has_news() or self.outboxes.unread or self.rows.has_work:
             self.is_busy = True
             for item in self.outboxes.receive():
-                self._incoming.append(item) if isinstance(item, Entry) else self.workers.hear(item)
+                if isinstance(item, Entry):
+                    self._incoming.append(item)
+                else:
+                    self.workers.hear(item)
         deadline = time.monotonic() + _ROUND_SECONDS
         while (has_more := self._move_one()) and time.monotonic() < deadline:
             pass
@@ -104,9 +106,7 @@ class Pipeline:
         entry = self._incoming.popleft()
         with guarded("deliver", entry.clip.path) as attempt:
             if self.outboxes.inspect(entry):
-                if entry.clip.global_step is None and entry.ended is not None:
-                    step = training_step.progress().at(entry.ended)
-                    entry.clip = dataclasses.replace(entry.clip, global_step=step)
+                entry.clip = training_step.with_step(entry.clip)
                 self.uploader.queue += self.selection.offer(entry)
         self.missed[LOST] += attempt.failed
         return True

@@ -6,6 +6,7 @@ waits, and is added to the next row that is logged.
 
 from __future__ import annotations
 
+import math
 import operator
 import time
 from collections import deque
@@ -14,9 +15,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from .._core import settings, training_step
 from .._core.guard import is_ours
+from .._transport.routing import Point, Target
 from .._wandb import internals
 from .labels import Keys, Upload
+
+_QUIET_SECONDS = 10.0  # with no `log` call, for a script that syncs TensorBoard
 
 
 @dataclass(eq=False, slots=True)
@@ -78,14 +83,20 @@ class Axes:
     """
 
     def __init__(self, run: Any, tensorboard: dict[str, str]) -> None:
-        self._run, self._tensorboard = run, tensorboard
+        self._run = run
+        self._tensorboard = tensorboard
         self._scripts_step: Any = None
         self._logged: dict[str, Any] = {}  # the latest, by the script or the SB3 callback
         self._ours: dict[str, Any] = {}  # the clips' steps that stand in the summary
 
+    @property
+    def syncs_tensorboard(self) -> bool:
+        return bool(self._tensorboard)
+
     def follow(self, call: Call) -> None:
         if call.global_step is not None and not call.is_tensorboards:
-            self._scripts_step = self._logged["global_step"] = call.global_step
+            self._scripts_step = call.global_step
+            self._logged["global_step"] = call.global_step
         if "_timestamp" in call.keys:
             self._logged["_timestamp"] = call.timestamp
 
@@ -99,16 +110,16 @@ class Axes:
             self._run.summary["global_step"] = self._scripts_step
 
     @contextmanager
-    def around_clips(self, training_step: int | None) -> Iterator[dict[str, Any]]:
-        """Gives the values for a row that holds only clips."""
-        if training_step is None or "global_step" in self._logged:
+    def around_clips(self, step: int | None) -> Iterator[dict[str, Any]]:
+        """Gives the values for a row that holds only clips or curves."""
+        if step is None or "global_step" in self._logged or training_step.progress().is_wandbs_own:
             yield self._logged.copy()
             return
-        steps = dict.fromkeys(internals.step_keys(self._tensorboard.copy()), training_step)
+        steps = dict.fromkeys(internals.step_keys(self._tensorboard.copy()), step)
         summary = internals.read_summary(self._run)  # from TensorBoard, or from an earlier job
         theirs = {k: summary[k] for k in steps if k in summary and summary[k] != self._ours.get(k)}
         yield {**self._logged, **steps}
-        self._ours = dict.fromkeys(steps.keys() - theirs.keys(), training_step)
+        self._ours = dict.fromkeys(steps.keys() - theirs.keys(), step)
         if theirs:
             self._run.summary.update(theirs)
 
@@ -116,11 +127,18 @@ class Axes:
 class Rows:
     """Mirrors the row that wandb holds open, from the script's calls. For the delivery thread."""
 
-    def __init__(self, run: Any, keys: Keys, axes: Axes) -> None:
+    def __init__(self, run: Any, keys: Keys, axes: Axes, target: Target) -> None:
         self.waiting: list[Upload] = []
         self.committed: deque[tuple[float, Upload]] = deque()
-        self.script_has_logged = self.script_counts_steps = False
-        self._run, self._keys, self._axes = run, keys, axes
+        self.script_has_logged = False
+        self.script_counts_steps = False
+        self._run = run
+        self._keys = keys
+        self._axes = axes
+        self._target = target
+        self._script_logged_at = -math.inf
+        self._is_closing = False
+        self._open_row_has_point = False
         self.step = 0  # of the open row
         self._open_keys: set[str] = set()
         self._last_call: Call | None = None  # in the open row
@@ -131,6 +149,12 @@ class Rows:
     @property
     def has_work(self) -> bool:
         return bool(self.waiting or self._own_rows or self._metrics)
+
+    @property
+    def has_point(self) -> bool:
+        """Whether a point of the curves waits for a row."""
+        curves = self._target.curves
+        return curves is not None and curves.is_due()
 
     def outside_rows(self) -> list[Upload]:
         """The clips that no committed row holds."""
@@ -154,6 +178,10 @@ class Rows:
         if self._own_rows and last and last.is_tensorboards:
             self._commit({}, [])
         self._flush_own_rows()
+        # wandb makes TensorBoard's rows itself, and so late that their steps are not the point's.
+        is_quiet = time.monotonic() - self._script_logged_at > _QUIET_SECONDS
+        if self.has_point and self._axes.syncs_tensorboard and is_quiet:
+            self._commit_point(self._take_point())
 
     def before(self, call: Call) -> bool:
         """Returns whether the call's row must stay open for `join`."""
@@ -166,7 +194,7 @@ class Rows:
         while self._metrics and self.step + 1 < call.step:
             self._start_row(self.step + 1)  # a step that the script skips is free
             self._commit_metrics(self._metrics.popleft(), self.step)
-        return self.has_work and call.step >= self.step
+        return (self.has_work or self.has_point) and call.step >= self.step
 
     def join(self, call: Call) -> None:
         """wandb has taken the call's values, without committing them."""
@@ -180,8 +208,11 @@ class Rows:
 
     def close(self, may_take_steps: bool, is_logging: bool) -> None:
         """What stays in `waiting` is for the next job, whose first step a row now would take."""
+        self._is_closing = True
         if self.script_counts_steps and self._open_keys and not is_logging:
             self._attach(self._take_waiting())
+            self._add_point()
+        self._close_curves(may_take_steps)
         if not may_take_steps:
             for values in self._metrics:
                 self._run.summary.update({k: values[k] for k in values.keys() - self._keys.scripts})
@@ -193,7 +224,51 @@ class Rows:
             self._commit({}, [])  # as wandb is about to, but now the summary can be restored
         self._flush_own_rows()
 
+    def _close_curves(self, may_take_steps: bool) -> None:
+        curves = self._target.curves
+        if curves is None:
+            return
+        if not may_take_steps:
+            self._run.summary.update(self._free(curves.take(with_the_last=False).values))
+        elif not self.script_has_logged:  # it had no rows for them to join
+            for point in curves.take_each():
+                self._commit_point(point)
+        else:
+            self._commit_point(self._take_point(), shares_row=self.script_counts_steps)
+
+    def _take_point(self) -> Point:
+        curves = self._target.curves
+        return curves.take(with_the_last=self._open_row_has_point) if curves else Point({}, None)
+
+    def _add_point(self) -> None:
+        """To the open row."""
+        values = self._free(self._take_point().values)
+        if values:
+            self._write(values)
+            self._open_keys.update(values)
+            self._open_row_has_point = True
+
+    def _commit_point(self, point: Point, shares_row: bool = False) -> None:
+        values = self._free(point.values)
+        if values:
+            with self._axes.around_clips(point.step) as row:
+                self._open_keys.difference_update(values)  # an earlier point, which it replaces
+                self._commit({**row, **values}, self._take_waiting() if shares_row else [])
+
+    def _free(self, values: dict[str, float]) -> dict[str, float]:
+        """Without the keys that the script logs."""
+        taken = sorted(values.keys() & self._keys.scripts)
+        if taken:
+            settings.hint(
+                f"Your script logs {taken[0]!r} itself, so record leaves that key to it. "
+                "To have none of record's curves, add --no-curves.",
+                topic="curve in use",
+            )
+        return {key: value for key, value in values.items() if key not in taken}
+
     def _note(self, call: Call) -> None:
+        if not call.is_tensorboards:
+            self._script_logged_at = time.monotonic()
         self.script_has_logged = True
         self.script_counts_steps |= call.step is not None
 
@@ -218,9 +293,12 @@ class Rows:
             self._open_keys.update(self._metrics[0])
             self._write(self._metrics.popleft())
         self._attach(self._take_waiting())
+        if self.has_point:
+            self._add_point()
 
     def _take_waiting(self) -> list[Upload]:
-        uploads, self.waiting = self.waiting, []
+        uploads = self.waiting
+        self.waiting = []
         return uploads
 
     def _attach(self, uploads: list[Upload], step: int | None = None) -> None:
@@ -229,7 +307,9 @@ class Rows:
             return
         names = {}
         for upload in uploads:
-            name, names[name] = self._keys.place(upload.key, self._open_videos)
+            upload.update_step(self._is_closing)
+            name, as_list = self._keys.place(upload.key, self._open_videos)
+            names[name] = as_list
             self._open_videos.setdefault(name, []).append(upload)
         values = {
             n: self._keys.value(n, self._open_videos[n], as_list) for n, as_list in names.items()
@@ -243,21 +323,28 @@ class Rows:
         """For the next job, should this one be killed."""
         step = self.step if in_row and internals.knows_steps(self._run) else None
         for upload in uploads:
-            upload.entry.in_row, upload.entry.step = in_row, step
+            upload.entry.in_row = in_row
+            upload.entry.step = step
             upload.entry.save()
 
     def _flush_own_rows(self) -> None:
         while self._own_rows:
             row = self._own_rows.popleft()
-            self._commit_metrics(row) if isinstance(row, dict) else self._commit_clips([row])
+            if isinstance(row, dict):
+                self._commit_metrics(row)
+            else:
+                self._commit_clips([row])
 
     def _commit_metrics(self, values: dict[str, Any], step: int | None = None) -> None:
         with self._axes.around_metrics(values) as row:
-            self._commit(row, self._take_waiting(), step)
+            point = self._free(self._take_point().values) if self.has_point else {}
+            self._commit({**point, **row}, self._take_waiting(), step)
 
     def _commit_clips(self, uploads: list[Upload]) -> None:
         try:
-            with self._axes.around_clips(uploads[-1].entry.clip.global_step) as row:
+            clip = training_step.with_step(uploads[-1].entry.clip)
+            step = clip.after_step if clip.global_step is None else clip.global_step
+            with self._axes.around_clips(step) as row:
                 self._commit(row, uploads)
         except Exception:
             placed = [*self.outside_rows(), *(upload for _, upload in self.committed)]
@@ -277,9 +364,12 @@ class Rows:
         internals.write_row(self._run, values, step, commit=commit)
 
     def _start_row(self, step: int) -> None:
-        videos, self._open_videos = self._open_videos, {}
-        self.step, self._last_call = step, None
+        videos = self._open_videos
+        self._open_videos = {}
+        self.step = step
+        self._last_call = None
         self._open_keys.clear()
+        self._open_row_has_point = False
         if videos:
             now = time.monotonic()
             self.committed += [(now, upload) for each in videos.values() for upload in each]

@@ -5,7 +5,8 @@ from collections import Counter
 
 from .._core import settings
 from .._core.budgets import Budgets
-from .._core.ranking import OUTCOMES, Extremes
+from .._core.clip import Clip
+from .._core.ranking import Extremes, Merit
 from .._transport import status
 from .._transport.outbox import Entry
 from .labels import is_key_per_clip, key_for, ranked
@@ -44,7 +45,7 @@ class Selection:
         elif clip.stub and clip.frames == 1:
             self._skip(self._stub[1] if self._stub else None, _STUB)
             self._stub = key, entry
-        elif chosen.best_worst_of and not clip.rank and _is_number(clip.episode_return):
+        elif chosen.best_worst_of and _is_rival(clip):
             return self._space_out(self._rank(key, entry, chosen.best_worst_of))
         else:
             return self._space_out([(key, entry)])
@@ -90,7 +91,8 @@ class Selection:
             )
         window = self._windows.setdefault(key, Extremes())
         contenders = [*window.winners().values(), entry]
-        window.add((entry.clip.note == OUTCOMES[True], entry.clip.episode_return or 0), entry)
+        success = bool(entry.clip.success)
+        window.add(Merit(success, success, entry.clip.episode_return or 0), entry)
         for loser in set(contenders) - set(window.winners().values()):
             self._skip(loser, "best_worst_of")
         return self._close_window(key) if window.seen >= size else []
@@ -117,5 +119,8 @@ class Selection:
             self._skipped[reason] += 1
 
 
-def _is_number(score: float | None) -> bool:
-    return score is not None and not math.isnan(score)
+def _is_rival(clip: Clip) -> bool:
+    """For `best_worst_of`, which leaves alone what was chosen among other episodes already."""
+    if clip.is_chosen or clip.rank or clip.episode_return is None:
+        return False
+    return not math.isnan(clip.episode_return)

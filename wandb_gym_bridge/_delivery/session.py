@@ -1,6 +1,7 @@
 """Delivery to one live run, as the script's threads see it, and the thread that does it."""
 
 import contextlib
+import functools
 import math
 import os
 import sys
@@ -40,7 +41,14 @@ class Session:
         self.thread = DeliveryThread(self._advance)
         outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
         episodes = os.path.join(os.path.dirname(os.path.abspath(run.dir)), "episodes")
-        self.target = Target(outbox, Origin.here(), episodes, False, predates_import, self._wake)
+        self.target = Target(
+            outbox=outbox,
+            origin=Origin.here(),
+            episodes=episodes,
+            predates_import=predates_import,
+            wake=self._wake,
+            name_and_config=functools.partial(internals.name_and_config, run),
+        )
         self.pipeline = Pipeline(run, self.target, self.tensorboard)
         self._started = time.time()
         self._expects_clips = self._is_behind = self._service_has_all = False
@@ -68,6 +76,8 @@ class Session:
             call = Call.of(self.run, data, step, commit)
         if call is None:
             return original(self.run, *args, **kwargs)
+        with retried_later():  # at the next call
+            _note_step(call)
         try:
             pipeline.keys.scripts |= call.keys
             pipeline.calls.under_way.add(call)
@@ -82,9 +92,6 @@ class Session:
             call.is_accepted = True
         finally:
             pipeline.calls.end(call)
-        if call.global_step is not None:
-            with retried_later():  # at the next call
-                training_step.logged(call.global_step)
         return result
 
     def summary_written(self, keys: Iterable[str]) -> None:
@@ -152,7 +159,7 @@ class Session:
         """In the order in which a clip travels, so that none is missed."""
         pipeline = self.pipeline
         has_news = self._expects_clips and pipeline.outboxes.has_news()
-        return has_news or pipeline.is_busy or pipeline.rows.has_work
+        return has_news or pipeline.is_busy or pipeline.rows.has_work or pipeline.rows.has_point
 
     def _prepare(self, call: Call) -> bool | None:
         """Returns whether the call's row must stay open for our values."""
@@ -283,6 +290,14 @@ class DeliveryThread:
                     due = time.monotonic() + POLL_SECONDS
                     due = self._routine() + time.monotonic()
             self._working_since = math.inf
+
+
+def _note_step(call: Call) -> None:
+    """Before the call is made, as the clips that join its row may have its step."""
+    if call.is_tensorboards:
+        training_step.progress().tensorboard_row(call.global_step, call.timestamp)
+    else:
+        training_step.progress().row_logged(call.global_step, call.step, call.commit)
 
 
 def _print(message: str, warning: bool) -> None:

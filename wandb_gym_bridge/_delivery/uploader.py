@@ -86,7 +86,7 @@ class Uploader:
         with_folder = len(self._folders[key]) > 1 and clip.source != "elsewhere"
         caption = labels.caption_for(clip, with_folder=with_folder)
         video = internals.upload(self._run, entry.file, entry.media.suffix, key, caption)
-        upload = Upload(key, self._keys.place(key)[0], video, entry)
+        upload = Upload(key, self._keys.place(key)[0], video, entry, with_folder)
         if not entry.in_row:  # else an earlier job's row has it, and only its file was in doubt
             self._keys.show(upload)
             self.delivered[upload.name] += 1

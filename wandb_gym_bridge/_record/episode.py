@@ -1,40 +1,51 @@
-"""What is known of an episode without drawing it."""
+"""The facts of an episode. `labels.py` derives from them all that is said about it."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
-from .._core.ranking import OUTCOMES
+from msgspec import Meta
 
-# Whole: the env or a wrapper ended it. Cut: a reset came sooner.
+from .._core import phrases, training_step
+from .._core.clip import new_id
+from .._core.ranking import Merit
+
+# Whole: the env or a wrapper ended it. Cut: a reset did.
 # Unfinished: the env was closed, or the run ended.
 Ending = Literal["whole", "cut", "unfinished", "failure"]
+Series = tuple[str, bool]  # an env's name, and whether it is being evaluated
+Name = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,64}\Z")]  # which is safe as that of a file
 
 
 @dataclass(eq=False)
 class Episode:
-    """All that is known without unpickling. Kept files hold these fields, so rename none."""
+    """Kept files hold these fields, so rename none, and give a new one a default."""
 
     name: str  # the env's
     episode: int | None = None
     capture: str = ""  # "actions", "poses", "snapshots", or none
+    id: Name = field(default_factory=new_id)
     is_evaluation: bool = False
-    is_first: bool = False  # of its env and phase
+    is_first: bool = False  # of its env and phase, or the first of those with a picture
     # Of the whole episode, but for a step that failed.
     steps: int = 0
     episode_return: float | None = 0.0
+    seen_return: float | None = None  # after its wrappers, where that differs
     first_players_return: float | None = None  # in a zero-sum game
+    terms: dict[str, float] = field(default_factory=dict)  # whose sum is its return
     success: bool | None = None  # at its end
     success_step: int | None = None  # the first that had it
     ending: Ending = "unfinished"
     cause: str = ""  # of its end: "terminated", "truncated", "closed", or the failure
+    reason: str = ""  # that the env gave for its end
     # Where and when it ended.
     time: float = 0.0
-    clock: int = 0
+    clock: int = 0  # of its last step, by the clock of the run's process
     env_steps: int = 0  # taken in its process
-    envs: int = 1  # there, which may all step before the script logs
     env_step: int | None = None  # in all of the job's processes
     global_step: int | None = None
-    pid: int = 0
+    after_step: int | None = None  # with no `global_step`: the last one logged before its end
+    awaits_step: bool = False  # the row that gives its step may be yet to come
+    process: str = ""  # an id
     env_index: int | None = None
     worker: int | None = None
     process_rank: int | None = None
@@ -47,13 +58,15 @@ class Episode:
     signature: str = ""  # of that code
     versions: dict[str, str] = field(default_factory=dict)  # by module
     folders: list[str] = field(default_factory=list)  # the working one, then those to import from
-    sources: list[str] = field(default_factory=list)  # the pieces that hold the user's modules
-    piece_names: list[str] = field(default_factory=list)
-    data: bytes = field(default=b"", repr=False)  # the rest of its trace, pickled and compressed
+    sources: list[Name] = field(default_factory=list)  # the pieces that hold the user's modules
+    piece_names: list[Name] = field(default_factory=list)
+    # What a listing leaves on disk.
+    data: bytes = field(default=b"", repr=False)  # the rest of its trace
+    step_data: bytes = field(default=b"", repr=False)  # its `StepArrays`
 
     @property
-    def id(self) -> str:
-        return f"{self.pid}-{self.clock}"
+    def series(self) -> Series:
+        return self.name, self.is_evaluation
 
     @property
     def has_picture(self) -> bool:
@@ -61,26 +74,42 @@ class Episode:
 
     @property
     def step(self) -> int:
-        return (self.env_step or 0) if self.global_step is None else self.global_step
+        """The number that `step_label` gives."""
+        steps = self.global_step, self.after_step, self.env_step
+        return next((step for step in steps if step is not None), 0)
+
+    @property
+    def step_label(self) -> str:
+        return phrases.step(self.global_step, self.after_step, self.env_step)
 
     @property
     def score(self) -> float:
         """The return that it is ranked and plotted by."""
-        first = self.first_players_return
-        return (self.episode_return or 0.0) if first is None else first
+        if self.first_players_return is not None:
+            return self.first_players_return
+        return self.episode_return or 0.0
 
     @property
-    def merit(self) -> tuple[int, float]:
-        return 2 if self.success else int(self.success_step is not None), self.score
+    def had_success(self) -> bool:
+        return bool(self.success) or self.success_step is not None
+
+    @property
+    def merit(self) -> Merit:
+        return Merit(bool(self.success), self.had_success, self.score)
 
     @property
     def outcome(self) -> str:
         if self.success or self.success_step is None:
-            return OUTCOMES[self.success]
+            return phrases.outcome(self.success)
         return f"succeeded at step {self.success_step}"
 
-    @property
-    def step_label(self) -> str:
-        if self.global_step is not None:
-            return f"training step {self.global_step}"
-        return "" if self.env_step is None else f"env step {self.env_step}"
+    def find_step(self) -> bool:
+        """As far as this process knows it by now. Returns whether that is news."""
+        if not self.awaits_step:
+            return False
+        step = training_step.progress().step_at(self.clock)
+        is_news = step.is_final or step.after != self.after_step
+        self.global_step = step.number
+        self.after_step = step.after
+        self.awaits_step = not step.is_final
+        return is_news

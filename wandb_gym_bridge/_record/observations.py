@@ -10,6 +10,7 @@ import numpy as np
 
 NUMBERS = frozenset({int, bool, type(None), np.int64, np.int32, np.uint8})  # immutable
 _SHORT = 256  # up to here, Python adds up a vector faster than numpy does
+MAX_ACTION_VALUES = 256
 _SAMPLES = 509  # a prime, so that an image's samples do not line up in one column
 
 
@@ -77,6 +78,20 @@ def as_float(reward: Any) -> float:
     if isinstance(reward, (list, tuple, dict)):
         return sum(map(as_float, reward.values() if isinstance(reward, dict) else reward), 0.0)
     return float(reward.sum() if type(reward) is np.ndarray else reward)
+
+
+def values_of(action: Any) -> list[float]:
+    """Its numbers, in one list. There are none if it has too many."""
+    if type(action) is np.ndarray:
+        is_fit = action.size <= MAX_ACTION_VALUES and action.dtype.kind in "biuf"
+        return action.ravel().tolist() if is_fit else []
+    if isinstance(action, int | float | np.integer | np.floating):
+        return [float(action)]
+    if not isinstance(action, dict | tuple | list) or len(action) > MAX_ACTION_VALUES:
+        return []
+    parts = [values_of(part) for part in (action.values() if isinstance(action, dict) else action)]
+    values = [value for part in parts for value in part]
+    return values if all(parts) and len(values) <= MAX_ACTION_VALUES else []
 
 
 def copy_of(action: Any) -> Any:

@@ -1,131 +1,132 @@
-"""A stretch of one env's episodes in one phase, and its file. See docs/architecture.md."""
+"""A stretch of one env's episodes in one phase."""
 
 from __future__ import annotations
 
-import codecs
 import dataclasses
-import gzip
-import io
-import json
-import os
-import sys
-import zipfile
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from .._core import files
-from .episode import Episode
-from .trace import Piece
+from . import labels
+from .episode import Episode, Series
+from .tally import InfoSums, Tally
 
-VERSION = 1
 MAX_FAILURES = 32  # in one slice
-_MAX_INDEX_BYTES = 10_000_000
-codecs.lookup("cp437")  # zipfile would import it on first use, on a thread of ours
-
-Series = tuple[str, bool]  # an env's name, and whether it is being evaluated
 
 
 @dataclass(eq=False)
 class Slice:
-    """It counts every whole episode, and holds only the few that someone may want to see."""
+    """It counts every episode, and holds only the few that someone may want to see.
+
+    Whether one that the script interrupted is whole depends on the longest of the run, which is
+    known only later. So those of this slice's greatest length are tallied apart.
+    """
 
     name: str
     is_evaluation: bool
-    began: float
+    began: float  # when its first episode ended
     ended: float
-    count: int = 0
-    total_return: float = 0.0
-    successes: int | None = None  # None if the env does not tell
+    longest: int = 0  # the steps of its longest episode
+    whole: Tally = field(default_factory=Tally)  # whatever the longest, and with the failures
+    longest_cut: Tally = field(default_factory=Tally)
+    longest_unfinished: Tally = field(default_factory=Tally)
     episodes: list[Episode] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, episode: Episode, sums: InfoSums) -> Slice:
+        tally = Tally.of(episode, sums)
+        if episode.ending == "failure" or labels.is_whole(episode, None):
+            tallies = {"whole": tally}
+        elif episode.ending == "cut":
+            tallies = {"longest_cut": tally}
+        else:
+            tallies = {"longest_unfinished": tally}
+        return cls(
+            name=episode.name,
+            is_evaluation=episode.is_evaluation,
+            began=episode.time,
+            ended=episode.time,
+            longest=episode.steps,
+            episodes=[episode],
+            **tallies,
+        )
 
     @property
     def series(self) -> Series:
         return self.name, self.is_evaluation
 
-    def winners(self) -> dict[str, Episode]:
-        """The last, the best and the worst. A tie goes to the newer."""
-        newest_first = sorted(self.episodes, key=lambda each: (each.time, each.clock), reverse=True)
-        # A part of an episode proves little, so it competes only if there is no whole one.
-        rivals = [each for each in newest_first if each.ending == "whole"]
-        rivals = rivals or [each for each in newest_first if each.ending == "cut"]
-        if not rivals:
-            return {}
-        found = {"last": rivals[0], "best": max(rivals, key=lambda each: each.merit)}
-        rivals.remove(found["best"])
-        return {**found, "worst": min(rivals, key=lambda each: each.merit)} if rivals else found
+    @property
+    def step(self) -> int:
+        """That of its last episode."""
+        return labels.oldest_first(self.episodes)[-1].step if self.episodes else 0
+
+    def tally(self, limit: int | None) -> Tally:
+        """Of its whole episodes."""
+        if self.longest == limit:
+            return self.whole + self.longest_cut + self.longest_unfinished
+        return self.whole
 
     def under_way(self) -> Episode | None:
-        """Of those that never ended, the one that stepped last."""
+        """Of those that never ended, the one that an error of the script's would interrupt."""
         unfinished = [each for each in self.episodes if each.ending == "unfinished"]
-        return max(unfinished, key=lambda e: (e.cause != "closed", e.env_steps), default=None)
+        return max(
+            unfinished,
+            key=lambda each: (each.cause != "closed", each.has_picture, each.clock),
+            default=None,
+        )
+
+    def without_episodes(self) -> Slice:
+        return dataclasses.replace(self, episodes=[])
 
     def merged(self, other: Slice) -> Slice:
-        successes = [each.successes for each in (self, other) if each.successes is not None]
+        longest = max(self.longest, other.longest)
+        of_longest = [each for each in (self, other) if each.longest == longest]
         both = Slice(
-            self.name,
-            self.is_evaluation,
-            min(self.began, other.began),
-            max(self.ended, other.ended),
-            self.count + other.count,
-            self.total_return + other.total_return,
-            sum(successes) if successes else None,
-            self.episodes + other.episodes,
+            name=self.name,
+            is_evaluation=self.is_evaluation,
+            began=min(self.began, other.began),
+            ended=max(self.ended, other.ended),
+            longest=longest,
+            whole=_total([self.whole, other.whole]),
+            longest_cut=_total([each.longest_cut for each in of_longest]),
+            longest_unfinished=_total([each.longest_unfinished for each in of_longest]),
+            episodes=self.episodes + other.episodes,
         )
-        if self.episodes and other.episodes:
-            failures = [each for each in both.episodes if each.ending == "failure"][:MAX_FAILURES]
-            wanted = {*both.winners().values(), *failures, both.under_way()}
-            both.episodes = [each for each in both.episodes if each.is_first or each in wanted]
+        wanted = both._wanted()
+        both.episodes = [each for each in both.episodes if each.is_first or each in wanted]
         return both
 
+    def _wanted(self) -> set[Episode | None]:
+        """Whichever episodes turn out to be whole or drawable, their winners are among these."""
+        groups: defaultdict[object, list[Episode]] = defaultdict(list)
+        failures: dict[object, Episode] = {}
+        for episode in labels.oldest_first(self.episodes):
+            if episode.ending == "failure":  # a broken policy fails in every episode
+                failures.setdefault(episode if episode.has_picture else episode.cause, episode)
+            elif kind := self._kind_of(episode):
+                groups[kind, episode.has_picture, episode.is_in_doubt].append(episode)
+        wanted = {self.under_way(), *list(failures.values())[:MAX_FAILURES]}
+        for group in groups.values():
+            wanted.update(labels.winners_among(group).values())
+        return wanted
 
-def write(path: Path, slice_: Slice) -> None:
-    """Its episodes must be packed."""
-    index = dataclasses.asdict(slice_)
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for number, facts in enumerate(index["episodes"]):
-            archive.writestr(f"{number}.pickle.gz", facts.pop("data"))
-        archive.writestr("slice.json", json.dumps({"version": VERSION, **index}))
-    files.write_whole(path, buffer.getvalue())
-
-
-def read(path: Path) -> Slice:
-    """It unpickles nothing. Raises `OSError`, or `ValueError` for a damaged or newer file."""
-    content = _read_own(path)
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            index = json.loads(archive.open("slice.json").read(_MAX_INDEX_BYTES))
-            if (version := index.pop("version")) == VERSION:
-                episodes = [
-                    Episode(**facts, data=archive.read(f"{number}.pickle.gz"))
-                    for number, facts in enumerate(index.pop("episodes"))
-                ]
-                for episode in episodes:  # thousands of them may name the same pieces
-                    episode.piece_names = list(map(sys.intern, episode.piece_names))
-                return Slice(**index, episodes=episodes)
-    except Exception as error:
-        raise ValueError(f"it is damaged ({error})") from None
-    raise ValueError(f"it has format version {version}, which needs a newer wandb-gym-bridge")
+    def _kind_of(self, episode: Episode) -> str | None:
+        """None for one that can never be ranked."""
+        if labels.is_whole(episode, None):
+            return "whole"
+        if episode.steps == self.longest:
+            return f"longest {episode.ending}"
+        return "cut" if episode.ending == "cut" and not self.whole.count else None
 
 
-def write_piece(folder: Path, name: str, piece: bytes | Piece) -> None:
-    path = folder / "pieces" / name
-    try:
-        os.utime(path)  # it is in use again, so it is not to be removed just now
-    except FileNotFoundError:
-        path.parent.mkdir(0o700, exist_ok=True)
-        files.write_whole(path, gzip.compress(piece, 1))
+def limit_of(slices: Iterable[Slice]) -> int | None:
+    """For a run's slices of one env and phase: its greatest length, if a reset ended one there."""
+    lengths = [(each.longest, each.longest_cut.count > 0) for each in slices]
+    longest, is_cut = max(lengths, default=(0, False))
+    return longest if is_cut else None
 
 
-def read_pieces(folder: Path, names: Iterable[str]) -> dict[str, bytes]:
-    return {name: gzip.decompress(_read_own(folder / "pieces" / name)) for name in names}
-
-
-def _read_own(path: Path) -> bytes:
-    """It will be unpickled, and whoever may write beside its folder could have swapped that."""
-    with path.open("rb") as opened:
-        found = os.fstat(opened.fileno())
-        is_link = found.st_nlink > 1 or not os.path.samestat(found, path.lstat())
-        if hasattr(os, "getuid") and (is_link or found.st_uid != os.getuid()):
-            raise PermissionError(f"{path} is a link, or another user's")
-        return opened.read()
+def _total(tallies: list[Tally]) -> Tally:
+    """This runs for each episode, and most tallies are empty."""
+    first, *others = [each for each in tallies if each.count or each.endings] or tallies[:1]
+    return sum(others, first)

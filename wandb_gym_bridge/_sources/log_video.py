@@ -15,7 +15,7 @@ from .._core.guard import guarded, warn
 from .._media.darkness import Darkness
 from .._media.frames import CHANNELS, as_array, is_channel_first, is_image
 from .._media.writer import VideoWriter
-from .._transport import publishing, routing, status
+from .._transport import phase, publishing, routing, status
 from .recorders.frame_checks import are_one_array
 
 _SHAPES = "(frames, height, width), with or without 1, 3 or 4 channels before or after the size"
@@ -26,6 +26,8 @@ def log_video(video: Any, key: str | None, fps: float, score: SupportsFloat | No
     settings.KEY.check("key", key)
     settings.frame_rate(1000).check("fps", fps)
     known: dict[str, Any] = {"key": key, "episode_return": None if score is None else float(score)}
+    if phase.is_evaluation():
+        known["evaluation"] = True
     if isinstance(video, str | os.PathLike):
         path = os.path.abspath(os.path.expanduser(os.fsdecode(video)))
         publishing.publish(Clip.named(path, source="given", **known), asked=True)

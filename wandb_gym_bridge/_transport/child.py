@@ -61,6 +61,10 @@ class Child:
         self.target()
         return clock()
 
+    def evaluating(self) -> list[str]:
+        notice = self._refresh()
+        return notice["evaluating"] if notice else []
+
     def report(self) -> None:
         """Send this process's status to the run's."""
         if not self._is_listening:

@@ -15,3 +15,5 @@ class Link:
     settings: dict[str, Any]
     worker: int | None = None
     rank: int | None = None
+    vector_env: str = ""  # the id of the one whose worker it is
+    is_evaluation: bool = False  # it was started in one, and by no vector env

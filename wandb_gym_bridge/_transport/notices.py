@@ -32,6 +32,7 @@ class Notice(TypedDict):
     runs: list[MonitoredRun]
     settings: dict[str, Any]
     finish: list[str]  # the ids of recordings that are due
+    evaluating: list[str]  # the workers that are, as `phase.py` names them
     now: int
 
 
@@ -54,6 +55,7 @@ def address(name: str) -> str:
 class NoticeWriter:
     def __init__(self) -> None:
         self.due: list[str] = []
+        self.evaluating: frozenset[str] = frozenset()
         self.relay: Relay | None = None
         self._name = new_id()
         self._is_posted: dict[str, bool] = {}  # by address
@@ -66,7 +68,7 @@ class NoticeWriter:
         return path
 
     def post(self) -> None:
-        """After any change to the runs or the settings."""
+        """After any change to the runs, the settings or the phase."""
         notice = self._notice()
         for path in list(self._is_posted):
             self._write(path, notice)
@@ -109,7 +111,13 @@ class NoticeWriter:
             for target in routing.live_targets()
             if target.monitored
         ]
-        return Notice(runs=runs, settings=settings.chosen(), finish=self.due, now=clock())
+        return Notice(
+            runs=runs,
+            settings=settings.chosen(),
+            finish=self.due,
+            evaluating=sorted(self.evaluating),
+            now=clock(),
+        )
 
 
 notices = process_state.part(NoticeWriter)

@@ -26,8 +26,7 @@ VERSION = 1
 _MAX_ENTRY_BYTES = 1_000_000
 _STAGED = re.compile(r"[0-9a-f]+\.video")
 _CLIP_FIELDS = tuple(field.name for field in dataclasses.fields(Clip))
-_SAVED_STATE = ("digest", "key", "in_row", "step")
-_STATE_FIELDS = ("ended", *_SAVED_STATE)  # `ended` is by a clock that means nothing to a later job
+_STATE_FIELDS = ("digest", "key", "in_row", "step")
 
 
 class NewerFormat(ValueError):
@@ -115,7 +114,6 @@ class Entry:
     path: Path
     file: Path
     clip: Clip
-    ended: int | None = None
     digest: str = ""  # of the bytes as published
     key: str | None = None  # once it is uploaded
     in_row: bool = False
@@ -140,7 +138,7 @@ class Entry:
         return cls(outbox, held, Path(outbox.folder, name), clip, **state)
 
     def save(self) -> None:
-        state = {name: getattr(self, name) for name in _SAVED_STATE}
+        state = {name: getattr(self, name) for name in _STATE_FIELDS}
         content = {"file": self.file.name, "clip": dataclasses.asdict(self.clip), "state": state}
         # Only a job that resumes after a kill reads this, so a full disk must not stop the row.
         with contextlib.suppress(OSError):

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import files, training_step
-from .._core.clip import Clip, Origin, clock
+from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._media import probe
 from .routing import Target, explain_no_run, parent, routes, target_for
@@ -76,8 +76,7 @@ class Staged:
     def send(self, **learned: Any) -> None:
         with _losing(self.clip, self.target):
             clip = dataclasses.asdict(dataclasses.replace(self.clip, **learned))
-            is_late = self.clip.source == "folder" or "global_step" in learned
-            state = {"ended": None if is_late else clock(), "digest": self.digest}
+            state = {"digest": self.digest}
             self.target.outbox.put({"file": self.name, "clip": clip, "state": state})
             self.target.wake()
 
@@ -103,9 +102,10 @@ def _losing(clip: Clip, target: Target) -> Iterator[None]:
 
 def _placed(clip: Clip) -> Clip:
     """With where and when in the training this process is."""
+    if clip.source == "folder":  # it is found long after it ended
+        clip = dataclasses.replace(clip, ended=None)
+    clip = training_step.with_step(clip)
     known: dict[str, Any] = {}
-    if clip.source != "folder":
-        known["global_step"] = training_step.progress().current()
     way = routes().parent
     if way:
         known["process_rank"] = way.rank

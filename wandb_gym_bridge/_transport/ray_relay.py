@@ -88,7 +88,7 @@ def _unpack(message: bytes) -> None:
             with guarded("receive a worker's video") as attempt:
                 if "clip" in content:
                     content.update(file=f"{new_id()}.video", state={})
-                    content["clip"]["source"] = "elsewhere"
+                    content["clip"].update(source="elsewhere", ended=None)  # by another clock
                     Path(target.outbox.make(), content["file"]).write_bytes(video)
                 target.outbox.put(content)
             status.count(target, number=attempt.failed and "clip" in content)

@@ -4,13 +4,31 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from .._core import process_state, settings
 from .._core.clip import Clip, Origin, clock
 from .link import Link
 from .outbox import Outbox
+
+
+class Point(NamedTuple):
+    """Of the curves that `record` logs."""
+
+    values: dict[str, float]  # by key
+    step: int | None  # the training step, for a row of its own
+
+
+class Curves(Protocol):
+    def is_due(self) -> bool:
+        """Whether a point should join the next row. Safe on any thread."""
+
+    def take(self, *, with_the_last: bool) -> Point:
+        """Of the episodes since the last point, or to replace that one."""
+
+    def take_each(self) -> list[Point]:
+        """The same episodes, as the points that a script which logs often would have had."""
 
 
 @dataclasses.dataclass
@@ -23,6 +41,8 @@ class Target:
     monitored: bool = False
     predates_import: bool = False
     wake: Callable[[], None] = lambda: None
+    name_and_config: Callable[[], tuple[str, Mapping[str, Any]]] = lambda: ("", {})
+    curves: Curves | None = None
 
 
 class Parent(Protocol):
@@ -38,6 +58,9 @@ class Parent(Protocol):
 
     def now(self) -> int:
         """The time, by that process's clock."""
+
+    def evaluating(self) -> list[str]:
+        """The workers that the run's process is using for an evaluation just now."""
 
     def report(self) -> None:
         """Send this process's status."""

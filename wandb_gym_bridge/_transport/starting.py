@@ -1,16 +1,16 @@
 """Gives each new process a link to this one's run: by fork, or in its pickled `Process`."""
 
+import contextlib
 import dataclasses
-import itertools
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 from .._core import patching, settings
-from .._core.clip import Origin
+from .._core.clip import Origin, new_id
 from .._core.guard import guarded
 from .._core.patching import Function
-from . import routing
+from . import phase, routing
 from .child import join
 from .link import Link
 from .notices import notices
@@ -19,10 +19,17 @@ _ATTRIBUTE = "_WANDB_GYM_BRIDGE_PARENT"  # of a `Process`, while it is being sta
 _ACTION = "connect to a child process"
 
 
+@dataclasses.dataclass
+class VectorWorkers:
+    """The processes that one vector env starts. They are numbered from 0."""
+
+    vector_env: str = dataclasses.field(default_factory=new_id)
+    count: int = 0
+
+
 class _ThreadState(threading.local):
     def __init__(self) -> None:
-        # For the workers of the vector env that is being made.
-        self.worker_numbers: Iterator[int] | None = None
+        self.workers: VectorWorkers | None = None  # of the vector env that is being made
         self.starting: Link | None = None  # for the `Process` that is being started
         self.forking: Link | None = None  # for the child of the fork that is under way
 
@@ -60,14 +67,15 @@ def link_for_child(worker: int | None = None) -> Link:
     return Link(addresses, Origin.here(), settings.chosen(), worker=worker, rank=rank)
 
 
-def numbering_workers(init: Function, /, *args: Any, **kwargs: Any) -> None:
-    """Around a vector env's constructor: the processes that it starts are numbered from 0."""
-    outer = _thread.worker_numbers
-    _thread.worker_numbers = itertools.count()
+@contextlib.contextmanager
+def workers_of_a_vector_env() -> Iterator[VectorWorkers]:
+    """Around its constructor."""
+    outer = _thread.workers
+    _thread.workers = VectorWorkers()
     try:
-        init(*args, **kwargs)
+        yield _thread.workers
     finally:
-        _thread.worker_numbers = outer
+        _thread.workers = outer
 
 
 def before_fork() -> None:
@@ -78,7 +86,7 @@ def before_fork() -> None:
 
 
 def after_fork() -> None:
-    _thread.worker_numbers = None
+    _thread.workers = None
     _thread.starting = None
     if _thread.forking:
         join(_thread.forking)
@@ -86,7 +94,7 @@ def after_fork() -> None:
 
 def _start(original: Function, process: Any) -> Any:
     with guarded(_ACTION):
-        _thread.starting = link_for_child(_worker_number(process))
+        _thread.starting = _link_for(process)
         routing.routes().has_children = True
         vars(process)[_ATTRIBUTE] = _JoinWhenUnpickled(_thread.starting)
     try:
@@ -96,7 +104,11 @@ def _start(original: Function, process: Any) -> Any:
         vars(process).pop(_ATTRIBUTE, None)
 
 
-def _worker_number(process: Any) -> int:
-    if _thread.worker_numbers:
-        return next(_thread.worker_numbers)
-    return int(process._identity[-1]) - 1  # multiprocessing counts a process's children from 1
+def _link_for(process: Any) -> Link:
+    workers = _thread.workers
+    if workers:
+        workers.count += 1
+        link = link_for_child(workers.count - 1)
+        return dataclasses.replace(link, vector_env=workers.vector_env)
+    link = link_for_child(process._identity[-1] - 1)  # multiprocessing counts children from 1
+    return dataclasses.replace(link, is_evaluation=phase.is_evaluation())

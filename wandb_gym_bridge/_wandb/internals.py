@@ -94,6 +94,11 @@ def upload(run: Any, file: Path, suffix: str, key: str, caption: str) -> Any:
                 path.unlink()
 
 
+def set_caption(video: Any, caption: str) -> None:
+    """wandb reads it each time that it puts the video in a row or the summary."""
+    video._caption = caption
+
+
 def as_list(run: Any, videos: list[Any], key: str) -> Any:
     """Given the list itself, wandb would upload each file again."""
     return type(videos[0]).seq_to_json(videos, run, key, 0)
@@ -102,6 +107,11 @@ def as_list(run: Any, videos: list[Any], key: str) -> Any:
 def digests_of_videos(values: Iterable[Any]) -> set[str]:
     video_class = sys.modules["wandb"].Video
     return {vars(value).get("_sha256", "") for value in values if isinstance(value, video_class)}
+
+
+def name_and_config(run: Any) -> tuple[str, dict[str, Any]]:
+    """Safe on any thread, as it asks the service nothing."""
+    return str(run._settings.run_name or ""), dict(run._config._items)
 
 
 def read_summary(run: Any) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
 from .._record.choose import render_thread
-from .._record.choose.render_queue import RenderQueue
+from .._record.choose.render_queue import RenderQueue, Wanted, clip_of
 from .._record.job import RenderJob
 from .._transport import routing, status, tune
 from .._transport.status import Fact
@@ -177,11 +177,19 @@ class VideoCallback(RLlibCallback):
         for rank, episode in ((r, sent[w]) for r, w in winners.items() if w in sent):
             if isinstance(episode, RenderJob):
                 episode.episode.global_step = step
+                episode.episode.is_evaluation = evaluation
                 episode.episode.env_step = int(algorithm.metrics.peek(_ENV_STEPS, default=0))
-                jobs.append((episode, Clip(name, evaluation=evaluation, rank=rank)))
+                clip = clip_of(episode.episode, None)
+                clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
+                jobs.append((episode, clip))
             else:
                 clip = dataclasses.replace(
-                    episode[0], path=name, evaluation=evaluation, rank=rank, global_step=step
+                    episode[0],
+                    ended=None,
+                    path=name,
+                    evaluation=evaluation,
+                    rank=rank,
+                    global_step=step,
                 )
                 self._deliver(target, clip, episode[1])
         self._render(target, jobs)
@@ -222,7 +230,7 @@ class VideoCallback(RLlibCallback):
         else:  # under Tune nothing can follow a result, as any may be the last
             queue = RenderQueue(tempfile.gettempdir, self._results.add, lambda _: None)
             for job, clip in jobs:
-                queue.add(job, clip)
+                queue.add(Wanted(job, clip))
             queue.finish()
 
 

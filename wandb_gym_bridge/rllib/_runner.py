@@ -15,12 +15,13 @@ from ray.rllib.env.multi_agent_env import MultiAgentEnv
 from .._core import patching, process_state, settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
-from .._core.ranking import Extremes, Score
+from .._core.ranking import Extremes, Merit
 from .._media.writer import VideoWriter
 from .._record.capture.base import NoCapture
 from .._record.follow import patches
-from .._record.follow.tracker import Sink
+from .._record.follow.slicing import Sink
 from .._record.job import RenderJob
+from .._record.slice import Slice
 from .._record.trace import Trace
 from ._rendering import RenderBudget, Renderer
 
@@ -59,7 +60,7 @@ class Request(NamedTuple):
 
 class Report(NamedTuple):
     runner: int
-    scores: dict[str, Score]  # by rank
+    scores: dict[str, Merit]  # by rank
     clips: dict[str, tuple[Clip, bytes] | RenderJob]  # an mp4, or what gives one
     problems: dict[str, str]  # by topic. The driver warns, so that many runners give one warning
 
@@ -79,8 +80,8 @@ class RunnerRecorder:
         self._budget: RenderBudget | None = None
         self._rendered: set[int] = set()  # sub-envs
         self._videos: dict[int, _Episode] = {}
-        self._extremes: Extremes[tuple[Score, _Episode | Trace]] = Extremes()
-        self._closed: dict[str, tuple[Score, _Episode | Trace]] = {}
+        self._extremes: Extremes[tuple[Merit, _Episode | Trace]] = Extremes()
+        self._closed: dict[str, tuple[Merit, _Episode | Trace]] = {}
         self._problems: dict[str, str] = {}
 
     def start(self, runner: Any, index: int) -> None:
@@ -116,8 +117,8 @@ class RunnerRecorder:
         video = self._videos.get(index)
         with self._noting_errors():
             if video and video.frames and self._budget:
-                score = False, float(sum(chunk.get_return() for chunk in chunks))
-                if not math.isnan(score[1]) and self._extremes.would_keep(score):
+                score = Merit(False, False, float(sum(chunk.get_return() for chunk in chunks)))
+                if not math.isnan(score.episode_return) and self._extremes.would_keep(score):
                     if video.is_encoding:
                         with self._budget.spending():
                             video.finish()  # which lets its ffmpeg process go
@@ -170,19 +171,21 @@ class RunnerRecorder:
             self._give_up("unsafe", _UNSAFE)
         return self._renderer
 
-    def offer(self, trace: Trace) -> None:
+    def offer(self, slice_: Slice) -> None:
+        (trace,) = slice_.episodes
+        assert isinstance(trace, Trace)
         is_rival = self._on and trace.ending == "whole" and trace.states
         if is_rival and self._extremes.would_keep(trace.merit):
             trace.worker = self._index
             self._extremes.add(trace.merit, (trace.merit, trace))
 
-    def _pack(self, score: Score, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
+    def _pack(self, score: Merit, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
         if isinstance(episode, Trace):
             return RenderJob(episode.packed(), episode.pieces)
         clip = Clip(
             "",
             episode.frames,
-            episode_return=score[1],
+            episode_return=score.episode_return,
             cut_short=episode.cut_short,
             worker=self._index,
             source="elsewhere",

@@ -35,7 +35,7 @@ def test_the_scripts_global_step_is_read_and_never_written_over(runs, run):
     stored = runs.finish(run)
     assert [row["global_step"] for row in stored.rows[:2]] == [50, 60]
     assert stored.summary["global_step"] == 60
-    assert captions(stored)[0] == "0.mp4, training step 50, 3 frames"
+    assert captions(stored)[0] == "0.mp4, training step 60, 3 frames"  # the row that it joined
 
 
 @pytest.mark.needs("gymnasium>=1")

@@ -12,7 +12,13 @@ from .generic import Role, View
 
 # Not BipedalWalker, whose physics depends on its earlier episodes.
 SIMULATORS = ("classic_control.", "toy_text.", "box2d.lunar_lander.", "box2d.car_racing.")
-_ENDING_WRAPPERS = ("TimeLimit", "AtariPreprocessing")
+_WATCHED_WRAPPERS = (  # they end episodes, or change rewards
+    "TimeLimit",
+    "AtariPreprocessing",
+    "RewardWrapper",
+    "NormalizeReward",
+    "NormalizeRewardV1",
+)
 # Attributes that are drawn when an env is made, or that outlast a reset.
 _MAP = ("desc", "P", "initial_state_distrib")  # FrozenLake's
 _WIND = ("wind_idx", "torque_idx")  # LunarLander's, before gymnasium 1
@@ -27,10 +33,10 @@ class Api(generic.Api):
 
     def role(self, cls: type) -> Role:
         if inherits(cls, f"{self.library}.core.Wrapper"):
-            # A patch slows each step, so the library's own get one only if they end episodes.
+            # A patch slows each step, so the library's own get one only if they matter.
             is_own = str(getattr(cls.step, "__module__", "")).startswith(f"{self.library}.")  # type: ignore[attr-defined]
-            may_end = any(base.__name__ in _ENDING_WRAPPERS for base in cls.__mro__)
-            return "wrapper" if may_end or not is_own else None
+            matters = any(base.__name__ in _WATCHED_WRAPPERS for base in cls.__mro__)
+            return "wrapper" if matters or not is_own else None
         # Before gymnasium 1, a vector env was an `Env` too.
         is_other = inherits(cls, f"{self.library}.vector.vector_env.VectorEnv", *ADAPTERS)
         return None if is_other else "env"

@@ -16,7 +16,7 @@ import xxhash
 from ..._core import process_state, settings
 from ..._core.budgets import TimeShare
 from ..._core.guard import is_ours, retried_later
-from ..slice import Series
+from ..episode import Series
 from ..trace import Trace
 from . import modules, pickling, places
 from .base import Capture, NoCapture, explain

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core import files, settings
+from ..._core.clip import new_id
 from ..._core.guard import guarded
 from ..._transport.routing import Target
-from .. import slice as slices
-from ..episode import Episode
+from .. import slice_file
+from ..episode import Episode, Series
 from ..follow import slicing
-from ..slice import Series, Slice
+from ..slice import Slice
+from . import about
 
 MAX_FILES = 900  # which leaves room for the slices that come between two thinnings
 PIECE_SECONDS = 20.0  # for which a piece outlives its last use, as its slice may be on its way
@@ -39,40 +41,41 @@ class KeptEpisodes:
         self._seen: set[str] = set()  # the files that were read or written
         self._sizes: dict[str, int] = {}  # by episode
         self._piece_sizes: dict[str, int] = {}
-        self._models: dict[str, list[str]] = {}  # the pieces of each env's first episode
+        self._models: dict[str, list[str]] = {}  # the pieces of each env's first picture
+        self._about = b""  # as it was last written
 
     def episodes(self) -> Iterator[Episode]:
         return (episode for each in self._all() for episode in each.slice.episodes)
 
     def arrivals(self) -> list[tuple[Path, Slice]]:
         """The slices that the env's processes have written since the last call, oldest first."""
-        found, names = [], set(files.names_in(self.folder))
+        found = []
+        names = set(files.names_in(self.folder))
         for name in names - self._seen:
             if name.startswith(slicing.prefix_of(self._target)):
+                path = self.folder / name
                 cure = "Point WANDB_DIR at a folder that only you can write to."
-                with guarded("read the episodes in", str(self.folder / name), cure):
-                    found.append((self.folder / name, slices.read(self.folder / name)))
+                with guarded("read the episodes in", str(path), cure):
+                    found.append((path, slice_file.read(path).slice))
         self._seen = names
         return sorted(found, key=lambda pair: pair[1].began)
 
-    def add(self, path: Path, slice_: Slice) -> list[Episode]:
-        """Returns its own copies of the episodes."""
-        episodes = [dataclasses.replace(each, data=b"") for each in slice_.episodes]
+    def add(self, path: Path, slice_: Slice) -> None:
         for episode in slice_.episodes:
-            self._sizes[episode.id] = len(episode.data) + _FACTS_BYTES
-            self._models.setdefault(episode.name, episode.piece_names)
+            self._sizes[episode.id] = len(episode.data) + len(episode.step_data) + _FACTS_BYTES
+            if episode.has_picture:
+                self._models.setdefault(episode.name, episode.piece_names)
+        episodes = list(map(slice_file.without_data, slice_.episodes))
         stretch = _Stretch(dataclasses.replace(slice_, episodes=episodes), [path])
         self._stretches.setdefault(slice_.series, []).append(stretch)
-        return episodes
 
-    def update(self, changed: list[Episode]) -> None:
-        """Take over what was learnt of these episodes later."""
-        by_id = {each.id: each for each in changed}
-        for stretch in self._all() if changed else ():
+    def mark_failed(self, failed: Episode) -> None:
+        """For the episode that turns out to have been under way when the script died."""
+        for stretch in self._all():
             for episode in stretch.slice.episodes:
-                if newer := by_id.get(episode.id):
-                    for name in ("global_step", "ending", "cause"):
-                        setattr(episode, name, getattr(newer, name))
+                if episode.id == failed.id:
+                    episode.ending = failed.ending
+                    episode.cause = failed.cause
                     stretch.is_saved = False
 
     def tidy(self, pieces_in_use: set[str]) -> None:
@@ -81,12 +84,15 @@ class KeptEpisodes:
             for name in set(files.names_in(self.folder / "pieces")) - self._piece_sizes.keys():
                 with contextlib.suppress(FileNotFoundError):  # it was a draft
                     self._piece_sizes[name] = (self.folder / "pieces" / name).stat().st_size
+            self._find_steps()
             self._thin()
             self._sizes = {each.id: self._sizes[each.id] for each in self.episodes()}
             self._remove_pieces(self._pieces() | pieces_in_use, PIECE_SECONDS)
             for stretch in self._all():
                 if not stretch.is_saved:
                     self._save(stretch)
+            if self._all():
+                self._about = about.write(self.folder, self._target, self._about)
 
     def close(self) -> None:
         self.tidy(set())
@@ -100,20 +106,30 @@ class KeptEpisodes:
     def _pieces(self) -> set[str]:
         return set().union(*(each.piece_names for each in self.episodes()))
 
+    def _find_steps(self) -> None:
+        for stretch in self._all():
+            for episode in stretch.slice.episodes:
+                if episode.awaits_step and episode.find_step():
+                    stretch.is_saved = False
+
     def _thin(self) -> None:
         limit = settings.current().keep_megabytes * 1e6
-        while stretches := self._all():
-            pieces = self._pieces()
-            extra = pieces.difference(*self._models.values())
-            size = sum(map(self._size_of, stretches))
-            size += sum(self._piece_sizes.get(name, 0) for name in extra)
-            # A model's own pieces count too, unless they would leave the episodes little room.
-            count = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)
-            if limit and size <= limit and count <= MAX_FILES:
-                return
-            merges = range(max(1, len(stretches) - MAX_FILES, len(stretches) // 100))
-            if not (limit and sum(self._merge_shortest() for _ in merges)):
+        while self._all() and not self._is_within(limit):
+            stretches = self._all()
+            merges = max(1, len(stretches) - MAX_FILES, len(stretches) // 100)
+            merged = sum(self._merge_shortest() for _ in range(merges)) if limit else 0
+            if not merged:
                 self._drop(max(stretches, key=self._size_of), limit)
+
+    def _is_within(self, limit: float) -> bool:
+        stretches = self._all()
+        pieces = self._pieces()
+        extra = pieces.difference(*self._models.values())
+        size = sum(map(self._size_of, stretches))
+        size += sum(self._piece_sizes.get(name, 0) for name in extra)
+        # A model's own pieces count too, unless they would leave the episodes little room.
+        count = len(stretches) + len(extra) + min(len(pieces - extra), MAX_FILES // 2)
+        return limit > 0 and size <= limit and count <= MAX_FILES
 
     def _size_of(self, stretch: _Stretch) -> int:
         return sum(self._sizes[each.id] for each in stretch.slice.episodes)
@@ -123,8 +139,9 @@ class KeptEpisodes:
         if not pairs:
             return False
         earlier, later = min(pairs, key=lambda pair: pair[1].slice.ended - pair[0].slice.began)
-        earlier.slice, earlier.is_saved = earlier.slice.merged(later.slice), False
+        earlier.slice = earlier.slice.merged(later.slice)
         earlier.paths += later.paths
+        earlier.is_saved = False
         self._stretches[later.slice.series].remove(later)
         return True
 
@@ -140,18 +157,28 @@ class KeptEpisodes:
             )
 
     def _save(self, stretch: _Stretch) -> None:
-        data = {}
+        """As a new file, which names those that it replaces: a kill may leave them too."""
+        stored: dict[str, Episode] = {}
         for path in stretch.paths:
             with contextlib.suppress(FileNotFoundError, ValueError):  # it was removed, or damaged
-                data.update({each.id: each.data for each in slices.read(path).episodes})
-        found = [each for each in stretch.slice.episodes if each.id in data]
-        episodes = [dataclasses.replace(each, data=data[each.id]) for each in found]
-        self.folder.mkdir(0o700, exist_ok=True)
-        slices.write(stretch.paths[0], dataclasses.replace(stretch.slice, episodes=episodes))
-        self._seen.add(stretch.paths[0].name)
-        stretch.slice.episodes, stretch.is_saved = found, True
+                stored.update({each.id: each for each in slice_file.read(path).slice.episodes})
+        found = [each for each in stretch.slice.episodes if each.id in stored]
+        episodes = [
+            dataclasses.replace(
+                each, data=stored[each.id].data, step_data=stored[each.id].step_data
+            )
+            for each in found
+        ]
+        path = self.folder / f"{slicing.prefix_of(self._target)}-{new_id()}.zip"
+        replaces = [each.name for each in stretch.paths]
+        slice_file.write(path, dataclasses.replace(stretch.slice, episodes=episodes), replaces)
+        self._seen.add(path.name)
+        stretch.slice.episodes = found
+        stretch.is_saved = True
+        stretch.paths.append(path)
         while len(stretch.paths) > 1:
-            stretch.paths.pop().unlink(missing_ok=True)
+            stretch.paths[0].unlink(missing_ok=True)
+            del stretch.paths[0]
 
     def _remove_pieces(self, in_use: set[str], seconds: float) -> None:
         for name in self._piece_sizes.keys() - in_use:

@@ -3,20 +3,22 @@
 import functools
 import importlib
 import os
+from dataclasses import replace
 from typing import Any, SupportsFloat
 
 import numpy as np
 
-from ..._core import settings, training_step
-from ..._core.clip import Clip
+from ..._core import settings
+from ..._core.clip import Clip, clock
 from ..._core.guard import guarded
 from ..._media.frames import as_array
-from ..._transport import routing, status
+from ..._transport import phase, routing, status
 from ..apis.generic import View
 from ..capture.poses import store_model
 from ..job import Look, RenderJob
 from ..trace import Trace
 from . import render_thread
+from .render_queue import clip_of
 
 
 def log_poses(
@@ -49,10 +51,13 @@ def log_poses(
             trace.note = f"NaN or infinity from step {is_sound.argmin()}"
         view = View() if camera is None else View(camera=int(camera) if is_number else camera)
         store_model(trace, model, view, tuple(given))
-        trace.global_step = training_step.progress().current()
+        trace.is_evaluation = phase.is_evaluation()
+        trace.clock = clock()
+        trace.awaits_step = True
+        trace.find_step()
         look = Look(max_height=settings.current().max_height)
         job = RenderJob(trace.packed(), trace.pieces, look)
-        render_thread.of(target).add(job, Clip(name, evaluation=False, key=key))
+        render_thread.of(target).add(job, replace(clip_of(trace, None), key=key, is_chosen=False))
     status.count(target, number=attempt.failed)
 
 

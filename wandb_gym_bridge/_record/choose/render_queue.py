@@ -1,20 +1,23 @@
 """Has episodes rendered by one process at a time, on the CPU that training leaves."""
 
-import dataclasses
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
-from ..._core import guard, job_end, settings
+from ..._core import guard, job_end, phrases, settings
 from ..._core.budgets import TimeShare
 from ..._core.clip import Clip
 from ..._transport.status import LOST
+from .. import labels
+from ..episode import Episode
 from ..job import Look, RenderJob
 from .render_process import RenderProcess
 
 # At the run's end. A scheduler kills a job 30 s after its signal, and wandb needs some of those.
-WAIT_SECONDS, SIGNAL_WAIT_SECONDS = 60.0, 10.0
+WAIT_SECONDS = 60.0
+SIGNAL_WAIT_SECONDS = 10.0
 STARVED_SECONDS = 20.0  # without a frame, at the lowest priority
 BACKLOG = 32  # of one timeline, of failures, or of rollouts under one key
 _BUSY_SHARE = 0.02  # of the wall time, for rendering at normal priority when no core is spare
@@ -22,9 +25,10 @@ _BATCH = 8
 _URGENCY = {"failure": 0, "best": 2, "worst": 3}  # and 1 for a timeline
 
 
-class _Wanted(NamedTuple):
+class Wanted(NamedTuple):
     job: RenderJob
-    clip: Clip  # what the job does not know: its key or rank, and any more for its caption
+    clip: Clip
+    otherwise: "Wanted | None" = None  # should the job give no video
 
     @property
     def urgency(self) -> int:
@@ -48,17 +52,20 @@ class RenderQueue:
         count: Callable[[str], None],
     ) -> None:
         self.rendered = 0  # episodes
-        self._scratch, self._deliver, self._count = scratch, deliver, count
-        self._wanted: list[_Wanted] = []  # oldest first, with those that are being rendered
+        self._scratch = scratch
+        self._deliver = deliver
+        self._count = count
+        self._wanted: list[Wanted] = []  # oldest first, with those that are being rendered
         self._running: RenderProcess | None = None
         self._busy_share = TimeShare(_BUSY_SHARE, 0)
         self._hung: set[str] = set()  # envs, whose jobs now go last
 
-    def add(self, job: RenderJob, clip: Clip) -> None:
+    def add(self, new: Wanted) -> None:
         """A newer best or worst replaces the one that waits. A long backlog is thinned."""
-        self._wanted.append(new := _Wanted(job, clip))
-        if job.rendered:
-            return self._settle(job)
+        self._wanted.append(new)
+        if new.job.rendered:
+            self._settle(new.job)
+            return
         begun = self._running.jobs if self._running else ()
         rivals = [each for each in self._wanted if each.slot == new.slot and each.job not in begun]
         jobs = [each.job for each in rivals]
@@ -74,7 +81,8 @@ class RenderQueue:
                 )
 
     def pieces_in_use(self) -> set[str]:
-        return {name for each in self._wanted for name in each.job.episode.piece_names}
+        wanted = [*self._wanted, *(each.otherwise for each in self._wanted if each.otherwise)]
+        return {name for each in wanted for name in each.job.episode.piece_names}
 
     def poll(self) -> None:
         self._collect()
@@ -125,15 +133,17 @@ class RenderQueue:
             self._count("not rendered by the run's end")
 
     def _left(self) -> str:
-        count = len({each.job for each in self._wanted})
-        return f"{count} episode{'s' * (count != 1)}"
+        return phrases.count(len({each.job for each in self._wanted}), "episode")
 
     def _begin(self, idle: bool, most: int = _BATCH) -> None:
-        def order(wanted: _Wanted) -> tuple[bool, int]:
+        def order(wanted: Wanted) -> tuple[bool, int]:
             return wanted.job.episode.name in self._hung, wanted.urgency
 
         jobs = list(dict.fromkeys(each.job for each in sorted(self._wanted, key=order)))[:most]
-        name, chosen = jobs[0].episode.name, settings.current()
+        for job in jobs:
+            job.episode.find_step()  # for its strip
+        name = jobs[0].episode.name
+        chosen = settings.current()
         # Up to the first of another env, which must not be overtaken.
         jobs = jobs[: next((n for n, job in enumerate(jobs) if job.episode.name != name), most)]
         look = Look(chosen.record_camera, chosen.max_height)
@@ -144,15 +154,20 @@ class RenderQueue:
                 self._settle(job)
 
     def _collect(self) -> None:
-        if (process := self._running) is None:
+        process = self._running
+        if process is None:
             return
         for job in process.collect():
             assert job.rendered
-            name, topic = job.episode.name, job.rendered.topic
+            name = job.episode.name
+            topic = job.rendered.topic
             if topic == "hung":
                 self._hung.add(name)
             self.rendered += bool(job.video and not job.parts)
-            if job.rendered.warning and self._has_room():
+            is_replaced = not job.video and all(
+                each.otherwise for each in self._wanted if each.job is job
+            )
+            if job.rendered.warning and not is_replaced and self._has_room():
                 guard.warn(job.rendered.warning, topic=f"render {name} {topic}")
             self._settle(job)
         if process.is_over():
@@ -165,7 +180,8 @@ class RenderQueue:
         return False
 
     def _stop(self) -> None:
-        process, self._running = self._running, None
+        process = self._running
+        self._running = None
         if process:
             process.close()
             if not process.idle:
@@ -175,7 +191,10 @@ class RenderQueue:
         for wanted in [each for each in self._wanted if each.job is job]:
             self._wanted.remove(wanted)
             if job.video:
-                self._deliver(_described(job, wanted.clip), job.video)
+                notes = [wanted.clip.note, job.rendered.note if job.rendered else ""]
+                self._deliver(replace(wanted.clip, note=phrases.joined(notes)), job.video)
+            elif wanted.otherwise:
+                self.add(wanted.otherwise)
             else:
                 self._count(LOST)
 
@@ -189,19 +208,22 @@ def spread(jobs: list[RenderJob], most: int) -> list[RenderJob]:
     return jobs
 
 
-def _described(job: RenderJob, clip: Clip) -> Clip:
-    episode = job.episode
-    notes = job.rendered.note if job.rendered else "", clip.note
-    return dataclasses.replace(
-        clip,
+def clip_of(episode: Episode, limit: int | None) -> Clip:
+    """All of its video's caption that is known before it is rendered."""
+    return Clip(
+        episode.name,
         prefix=episode.name.rpartition("/")[2],
         episode=episode.episode,
         global_step=episode.global_step,
+        after_step=episode.after_step,
+        env_step=episode.env_step,
         episode_return=episode.episode_return,
-        cut_short=episode.ending in ("cut", "unfinished"),
-        note=", ".join(filter(None, notes)),
+        evaluation=episode.is_evaluation,
+        is_chosen=True,
+        note=labels.describe(episode, limit),
         process_rank=episode.process_rank,
         worker=episode.worker,
         env_index=episode.env_index,
         source="elsewhere",
+        ended=episode.clock if episode.awaits_step else None,
     )

@@ -18,7 +18,7 @@ from ..._transport.status import Fact, PendingClip
 from ..follow import discover
 from ..follow.slicing import origin_in
 from ..job import RenderJob
-from .render_queue import RenderQueue
+from .render_queue import RenderQueue, Wanted
 from .windows import EpisodeSelector
 
 POLL_SECONDS = 0.25
@@ -42,13 +42,11 @@ def of(target: Target) -> RenderThread:
 
 
 def publish(target: Target, clip: Clip, video: bytes) -> None:
-    """With the clip's own step, even if that is unknown: training has moved on since."""
     file = files.draft_in(target.outbox.folder)
     with guarded("deliver a video of", clip.path) as attempt:
         file = files.draft_in(target.outbox.make())
         file.write_bytes(video)
-        if staged := publishing.stage(clip, origin_in(target), file=str(file), asked=True):
-            staged.send(global_step=clip.global_step)
+        publishing.publish(clip, origin_in(target), file=str(file), asked=True)
     status.count(target, number=attempt.failed)
     file.unlink(missing_ok=True)
 
@@ -56,10 +54,13 @@ def publish(target: Target, clip: Clip, video: bytes) -> None:
 class RenderThread:
     def __init__(self, target: Target) -> None:
         self._target = target
-        deliver, count = (functools.partial(each, target) for each in (publish, status.count))
-        self._queue = RenderQueue(target.outbox.make, deliver, count)
+        self._queue = RenderQueue(
+            scratch=target.outbox.make,
+            deliver=functools.partial(publish, target),
+            count=functools.partial(status.count, target),
+        )
         self._selector: EpisodeSelector | None = None
-        self._given: deque[tuple[RenderJob, Clip]] = deque()
+        self._given: deque[Wanted] = deque()
         self._stopped = threading.Event()
         self._thread = threading.Thread(
             target=self._work, name="wandb-gym-bridge-render", daemon=True
@@ -70,17 +71,17 @@ class RenderThread:
         status.opened(self._id, pending)
 
     def select_episodes(self) -> None:
-        self._selector = self._selector or EpisodeSelector(self._target, self._queue.add)
+        if self._selector is None:
+            self._selector = EpisodeSelector(self._target, self._queue.add)
+            self._target.curves = self._selector.curves
 
     def add(self, job: RenderJob, clip: Clip) -> None:
         """From any thread."""
-        self._given.append((job, clip))
+        self._given.append(Wanted(job, clip))
 
     def _work(self) -> None:
         while not self._stopped.wait(POLL_SECONDS):
             with guarded(_ACTION):
-                if self._selector:
-                    self._selector.correct_steps()
                 self._queue.poll()
             with guarded(_ACTION):
                 self._queue_given()
@@ -89,10 +90,11 @@ class RenderThread:
 
     def _queue_given(self) -> None:
         while self._given:
-            self._queue.add(*self._given.popleft())
+            self._queue.add(self._given.popleft())
 
     def _end(self) -> None:
-        error, selector = job_end.crash(), self._selector
+        error = job_end.crash()
+        selector = self._selector
         try:
             self._stopped.set()
             self._thread.join()
@@ -117,5 +119,5 @@ class RenderThread:
         if kept > self._queue.rendered or (kept and run.name.startswith("offline-")):
             is_near = run.parent == Path(os.environ.get("WANDB_DIR", ""), "wandb").absolute()
             name = self._target.outbox.run.rpartition("/")[2] if is_near else str(run)
-            command = shlex.join(["wandb-gym-bridge", "render", name])
-            status.note(Fact.KEPT, f"To watch the episodes kept on disk ({kept}), run `{command}`.")
+            command = shlex.join(["wandb-gym-bridge", "view", name])
+            status.note(Fact.KEPT, f"To see the episodes kept on disk ({kept}), run `{command}`.")

@@ -11,7 +11,7 @@ import traceback
 from pathlib import Path
 
 from ..._core import files
-from .. import slice as slices
+from .. import slice_file
 from ..capture import modules
 from ..episode import Episode
 from ..job import Look, Rendered, RenderJob
@@ -49,7 +49,7 @@ def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
     try:
         pieces = job.pieces
         if isinstance(pieces, Path):
-            pieces = slices.read_pieces(pieces, episode.piece_names)
+            pieces = slice_file.read_pieces(pieces, episode.piece_names)
         if episode.sources:
             modules.restore(b"".join(pieces[name] for name in episode.sources))
         trace = Trace.unpacked(episode, pieces, may_run_code=True)

@@ -3,19 +3,27 @@
 import functools
 import sys
 import weakref
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from ..._core import patching, process_state, settings, training_step
+from ..._core.clip import clock
 from ..._core.patching import Function
+from ..._transport import phase
+from .. import labels
 from ..apis.batched_cartpole import Api
 from ..capture.actions import Actions
 from ..capture.captures import MAX_BYTES
+from ..episode import Ending
 from ..observations import checksum
-from ..trace import Trace
-from .slicing import RunSink
-from .tracker import Sink, guard
+from ..slice import Slice
+from ..step_arrays import StepArrays
+from ..tally import Tally
+from .endings import FollowedTrace
+from .slicing import RunSink, Sink
+from .tracker import guard
 
 _NAME = "CartPole"
 _STEP_BYTES = 21  # an observation, a reward and an action
@@ -27,7 +35,8 @@ class _BatchTracker:
     def __init__(self, env: Any, sink: Sink) -> None:
         kwargs = {"sutton_barto_reward": True} if vars(env).get("_sutton_barto_reward") else {}
         maker = functools.partial(sys.modules[env.__module__].CartPoleEnv, **kwargs)
-        self._capture, self._sink = Actions(Api(), maker), sink
+        self._capture = Actions(Api(), maker)
+        self._sink = sink
         self._size = min(env.max_episode_steps, MAX_BYTES // _STEP_BYTES)
         shape = (self._size, env.num_envs)
         self._observations = np.empty((*shape, 4), np.float32)
@@ -35,53 +44,103 @@ class _BatchTracker:
         self._actions = np.empty(shape, np.int8)
         self._starts = np.empty((4, env.num_envs))
         self._returns = np.zeros(env.num_envs)
+        self._lengths = np.zeros(env.num_envs, int)
         self._episodes = np.zeros(env.num_envs, int)
         self._restarting = np.empty(0, int)
-        self._clock = 0
+        self._batch_steps = 0
+        self._clock = 0  # of the latest
+        self._is_evaluation = False
 
     def was_reset(self, env: Any, *_: Any) -> None:
+        self._lengths[self._restarting] = 0  # those had ended
+        if self._lengths.any():  # the others can never count as whole
+            self._end(env, np.flatnonzero(self._lengths == self._lengths.max()), "cut")
         self._restart(env, slice(None))
         self._restarting = np.empty(0, int)
 
     def stepped(self, env: Any, result: Any, action: Any) -> None:
-        row = self._clock % self._size
-        self._clock += 1
-        training_step.progress().env_steps += env.num_envs - self._restarting.size
-        self._observations[row], self._rewards[row] = result[:2]
+        observations, rewards, terminated, *_ = result
+        row = self._batch_steps % self._size
+        self._batch_steps += 1
+        self._clock = clock()
+        self._is_evaluation = phase.is_evaluation()
+        if not self._is_evaluation:
+            training_step.progress().env_steps += env.num_envs - self._restarting.size
+        self._observations[row] = observations
+        self._rewards[row] = rewards
         self._actions[row] = action
-        self._returns += result[1]
+        self._returns += rewards
+        self._lengths += 1
         if self._restarting.size:  # for these, the step was a reset
             self._restart(env, self._restarting)
-        self._restarting = (ended := env.prev_done.nonzero()[0])
-        if ended.size:
-            returns = self._returns[ended]
-            for cart in sorted({ended[returns.argmax()], ended[returns.argmin()]}):
-                self._offer(env, int(cart), int(env.steps[cart]))
-            self._episodes[ended] += 1
+        self._restarting = env.prev_done.nonzero()[0]
+        if self._restarting.size:
+            self._end(env, self._restarting, "whole", terminated)
 
     def _restart(self, env: Any, carts: Any) -> None:
         self._starts[:, carts] = env.state[:, carts]
         self._returns[carts] = 0
+        self._lengths[carts] = 0
 
-    def _offer(self, env: Any, cart: int, steps: int) -> None:
-        if steps > self._size:
-            return
-        rows = np.arange(self._clock - steps, self._clock) % self._size
-        start = self._starts[:, cart].copy()
-        trace = Trace(_NAME, int(self._episodes[cart]), Actions.name, ending="whole")
-        trace.api, trace.setup = "batched_cartpole", start
-        self._capture.begin(env, trace)
-        actions = [None, *self._actions[rows, cart].tolist()]
-        observations = [start.astype(np.float32), *self._observations[rows, cart]]
-        trace.states = list(zip(actions, map(checksum, observations), strict=True))
-        trace.rewards = self._rewards[rows, cart].tolist()
-        trace.steps, trace.episode_return = steps, float(self._returns[cart])
-        trace.cause = "truncated" if steps == env.max_episode_steps else "terminated"
-        trace.env_index, trace.env_steps = cart, training_step.progress().env_steps
-        trace.envs = env.num_envs
+    def _end(self, env: Any, carts: Any, ending: Ending, terminated: Any = None) -> None:
+        """All of them count, and the best and the worst get a trace."""
+        returns = self._returns[carts]
+        traces = []
+        for cart in sorted({int(carts[returns.argmax()]), int(carts[returns.argmin()])}):
+            traces.append(self._trace(env, cart, ending))
+            if terminated is not None:
+                traces[-1].cause = "terminated" if terminated[cart] else "truncated"
+        tally = Tally(
+            count=len(carts),
+            total_return=float(returns.sum()),
+            total_steps=int(self._lengths[carts].sum()),
+            least=float(returns.min()),
+            most=float(returns.max()),
+        )
+        slice_ = Slice(_NAME, self._is_evaluation, 0.0, 0.0, int(self._lengths[carts].max()))
+        slice_.episodes += traces
+        if terminated is None:
+            tally.endings = {labels.RESET: len(carts)}
+            slice_.longest_cut = tally
+        else:
+            fallen = int(terminated[carts].sum())
+            endings = Counter({labels.TERMINATED: fallen, labels.TIME_LIMIT: len(carts) - fallen})
+            tally.endings = dict(+endings)
+            slice_.whole = tally
+        self._episodes[carts] += 1
         if settings.is_on("record") or not isinstance(self._sink, RunSink):
-            self._capture.seal(trace)
-            self._sink.offer(trace)
+            self._sink.offer(slice_)
+
+    def _trace(self, env: Any, cart: int, ending: Ending) -> FollowedTrace:
+        steps = int(self._lengths[cart])
+        trace = FollowedTrace(
+            name=_NAME,
+            episode=int(self._episodes[cart]),
+            is_evaluation=self._is_evaluation,
+            steps=steps,
+            episode_return=float(self._returns[cart]),
+            ending=ending,
+            clock=self._clock,
+            env_steps=training_step.progress().env_steps,
+            env_index=cart,
+        )
+        if steps > self._size:
+            trace.no_picture = "It is too long for its actions to be kept."
+            return trace
+        rows = np.arange(self._batch_steps - steps, self._batch_steps) % self._size
+        start = self._starts[:, cart].copy()
+        actions = self._actions[rows, cart]
+        rewards = self._rewards[rows, cart].astype(float)
+        trace.capture = Actions.name
+        trace.api = "batched_cartpole"
+        trace.setup = start
+        self._capture.begin(env, trace)
+        checks = map(checksum, [start.astype(np.float32), *self._observations[rows, cart]])
+        trace.states = list(zip([None, *actions.tolist()], checks, strict=True))
+        trace.rewards = rewards.tolist()
+        trace.arrays = lambda: StepArrays(0, rewards, {}, {}, actions[:, None].astype(float))
+        self._capture.seal(trace)
+        return trace
 
 
 _trackers = process_state.part(weakref.WeakKeyDictionary[Any, _BatchTracker])  # by env
@@ -109,9 +168,10 @@ def _reset(original: Function, cls: type, env: Any, /, *args: Any, **kwargs: Any
 
 def _follow(original: Function, observe: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = original(env, *args, **kwargs)
-    if tracked := _trackers().get(env):
+    tracker = _trackers().get(env)
+    if tracker:
         with guard(_NAME) as attempt:
-            observe(tracked, env, result, *args, *kwargs.values())
+            observe(tracker, env, result, *args, *kwargs.values())
         if attempt.failed:
             del _trackers()[env]
     return result

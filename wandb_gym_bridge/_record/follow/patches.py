@@ -16,8 +16,12 @@ from ..._core import following, patching, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
-from .slicing import RunSink
-from .tracker import EpisodeTracker, Sink, guard, trackers
+from ..capture.base import explain
+from .slicing import RunSink, Sink
+from .tracker import EpisodeTracker, guard, trackers
+
+_MOST_WRAPPERS = range(100)
+_NOTHING: dict[str, Any] = {}
 
 
 class _ThisThread(threading.local):
@@ -30,7 +34,7 @@ _thread = _ThisThread()
 
 
 def watch(cls: type) -> None:
-    """Follow this env class's instances from their next reset, or this wrapper's endings."""
+    """Follow this env class's instances from their next reset, or this wrapper's steps."""
     role = apis.api_for(cls).role(cls)
     if role == "env":
         _wrap(cls, "reset", patching.around(_reset))
@@ -43,7 +47,8 @@ def attach(env: Any, sink: Sink, spec: Any = None) -> EpisodeTracker:
     while apis.inherits(type(env), "gymnasium.core.Wrapper", "gym.core.Wrapper"):
         watch(type(env))
         env = env.env
-    tracker = EpisodeTracker(env := getattr(env, "unwrapped", env), sink, spec)
+    env = getattr(env, "unwrapped", env)
+    tracker = EpisodeTracker(env, sink, spec)
     tracker.captures.choose(env)
     watch(type(env))
     return _enter(env, tracker)
@@ -94,7 +99,23 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
     # An env that resets while it is being made has no id yet.
     callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     made = (each.f_locals.get("self") for each in callers if each.f_code.co_name == "__init__")
-    return None if any(map(_is_env, made)) else _enter(env, EpisodeTracker(env, RunSink()))
+    if any(map(_is_env, made)) or _is_a_batch(env):
+        return None
+    return _enter(env, EpisodeTracker(env, RunSink()))
+
+
+def _is_a_batch(env: Any) -> bool:
+    """Its rewards are those of many episodes, so even its numbers would be false."""
+    envs = inspect.getattr_static(env, "num_envs", 1)
+    is_batch = isinstance(envs, int) and envs > 1
+    if is_batch:
+        message = (
+            f"{type(env).__name__} has no videos, as record cannot follow an env that steps "
+            f"{envs} at once. If it writes videos itself, name their folder with --watch."
+        )
+        explain(message)
+        settings.hint(message)
+    return is_batch
 
 
 def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -132,11 +153,11 @@ def _wrap_step(original: Function) -> Function:
 def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
     """Too hot for `patching.around`, or for a guard around each part."""
     tracker = trackers().get(id(env))
-    if tracker is None or (trace := tracker.trace) is None or _thread.inside is not None:
+    trace = tracker.trace if tracker else None
+    if tracker is None or trace is None or _thread.inside is not None:
         return original(env, *args, **kwargs)
     try:
-        given = args[0] if args else next(iter(kwargs.values()), None)
-        action, fault = tracker.before_step(env, trace, given)
+        tracker.before_step(env, trace, args[0] if args else next(iter(kwargs.values()), None))
     except Exception:
         tracker.give_up()
     try:
@@ -144,45 +165,53 @@ def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
         result = original(env, *args, **kwargs)
     except BaseException as error:
         with guard(tracker.name):
-            tracker.fail(f"{type(error).__name__} in step") if is_crash(error) else tracker.stop()
+            if is_crash(error):
+                tracker.fail(f"{type(error).__name__} in step")
+            else:
+                tracker.stop()
         raise
     finally:
         _thread.inside = None
     if tracker.trace is trace:  # else a signal's handler has ended the run meanwhile
         try:
-            step = tracker.stepped(env, trace, action, fault, result)
-            if step and (step[2] or step[3]):
-                tracker.saw_end(env, step, not _is_in_wrapper(sys._getframe(), env))
+            tracker.stepped(env, trace, result)
         except Exception:
             tracker.give_up()
     return result
 
 
 def _wrap_wrapper_step(original: Function) -> Function:
-    def followed_wrapper_step(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+    def step(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
+        return _wrapper_step(original, wrapper, args, kwargs)
+
+    return step
+
+
+def _wrapper_step(original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
+    tracker = _tracker_under(wrapper)
+    trace = tracker.trace if tracker else None
+    if tracker is None or trace is None or _thread.inside is not None:
+        return original(wrapper, *args, **kwargs)
+    is_outermost = not tracker.is_in_wrapper
+    try:
+        tracker.is_in_wrapper = True
         result = original(wrapper, *args, **kwargs)
-        if type(result) is tuple and len(result) > 3 and not result[2] is result[-2] is False:
-            _wrapper_stepped(wrapper, result)
-        return result
-
-    return followed_wrapper_step
-
-
-def _wrapper_stepped(wrapper: Any, result: Any) -> None:
-    env = getattr(wrapper, "unwrapped", None)
-    tracker = trackers().get(id(env))
-    if tracker and tracker.trace and tracker.trace.steps:
+    finally:
+        tracker.is_in_wrapper = not is_outermost
+    if tracker.trace is trace:
         try:
-            step = tracker.api.read_values(result)
-            if step[2] or step[3]:
-                tracker.saw_end(env, step, not _is_in_wrapper(sys._getframe(1), env))
+            tracker.wrapper_stepped(trace, result, is_outermost)
         except Exception:
             tracker.give_up()
+    return result
 
 
-def _is_in_wrapper(frame: Any, env: Any) -> bool:
-    """Whether a wrapper further out has yet to see this step. It may add the success."""
-    while frame := frame.f_back:
-        if frame.f_code.co_name == "followed_wrapper_step":
-            return getattr(frame.f_locals["wrapper"], "unwrapped", None) is env
-    return False
+def _tracker_under(wrapper: Any) -> EpisodeTracker | None:
+    """Not by `unwrapped`, which is the env's own code."""
+    known = trackers()
+    env = wrapper
+    for _ in _MOST_WRAPPERS:
+        env = getattr(env, "__dict__", _NOTHING).get("env")
+        if env is None or id(env) in known:
+            break
+    return known.get(id(env))

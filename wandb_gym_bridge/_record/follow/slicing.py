@@ -2,25 +2,22 @@
 
 import contextlib
 import dataclasses
-import functools
-import os
-import sys
 import threading
 import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from types import FrameType
+from typing import NamedTuple, Protocol
 
-from ..._core import process_state, settings, training_step
-from ..._core.clip import Origin, clock, new_id, words_in
+from ..._core import process_state, settings
+from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded, warn
-from ..._core.training_step import Progress
 from ..._transport import routing, status
 from ..._transport.routing import Target
-from .. import slice as slices
-from ..episode import Episode
-from ..slice import Series, Slice
+from .. import labels, slice_file, trust
+from ..episode import Episode, Series
+from ..slice import Slice
 from ..trace import Trace
+from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
 _NOT_IN_RAY = (
@@ -28,7 +25,17 @@ _NOT_IN_RAY = (
     "else give those envs a recorder such as RecordVideo."
 )
 
-trained = process_state.part(set[str], per_run=True)  # the envs that have had a training episode
+process_id = process_state.part(new_id)  # unlike a pid, it is the same on no other machine
+
+
+class Sink(Protocol):
+    def offer(self, slice_: Slice, /) -> None:
+        """Called with the episodes that have just ended, whether or not they have a picture."""
+
+
+class _Key(NamedTuple):
+    series: Series
+    window: int | None = 0  # under `record_every_steps`. None while its row is yet to be logged
 
 
 class SliceWriter:
@@ -36,43 +43,47 @@ class SliceWriter:
 
     def __init__(self, target: Target) -> None:
         self.is_open = True
+        self._target = target
+        self._id = new_id()
         self._every = settings.current().record_every_steps
-        self._target, self._id = target, new_id()
-        self._slices: dict[tuple[Series, int], Slice] = {}  # by series and window
-        self._begun: set[Series] = set()
+        self._slices: dict[_Key, Slice] = {}
+        self._begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", origin_in(target), self.close)
         status.opened(self._id, pending)
         threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
 
-    def offer(self, trace: Trace) -> None:
-        _stamp(trace)
-        new = Slice(trace.name, trace.is_evaluation, trace.time, trace.time)
-        if trace.ending == "whole":
-            new.count, new.total_return = 1, trace.score
-            new.successes = None if trace.success is None else int(trace.merit[0] > 0)
-        step, every = trace.global_step or trace.env_steps, self._every
-        key = new.series, (step - 1) // every if every and not routing.parent() else 0
-        if trace.has_picture and self._wants(trace, self._slices.get(key)):
-            new.episodes.append(trace)
-            if trace.ending in ("whole", "cut") and new.series not in self._begun:
-                trace.is_first = True
-                self._begun.add(new.series)
-        self._add(key, new)
-        if trace.is_first or trace.ending == "failure":
+    def offer(self, slice_: Slice) -> None:
+        is_urgent = False
+        for episode in slice_.episodes:
+            _stamp(episode)
+            kind = episode.series, episode.has_picture
+            if episode.ending in ("whole", "cut") and kind not in self._begun:
+                episode.is_first = True
+                self._begun.add(kind)
+            is_failure = episode.ending == "failure" and episode.has_picture
+            is_urgent = is_urgent or episode.is_first or is_failure
+        slice_.began = slice_.ended = slice_.episodes[-1].time
+        if self._every and not routing.parent():
+            self._add_by_step(slice_, self._every)
+        else:
+            self._add(_Key(slice_.series), slice_)
+        if is_urgent:
             self._woken.put(None)
 
     def flush(self) -> None:
         """What cannot be written now, as on a full disk, is tried again by the next call."""
         with self._writing, guarded("keep episodes in", self._target.episodes) as attempt:
             for key in list(self._slices):
-                if slice_ := self._slices.pop(key, None):
-                    try:
-                        self._write(slice_)
-                    except OSError:
-                        self._add((key[0], 0), slice_)
-                        raise
+                slice_ = self._slices.pop(key, None)
+                if slice_ is None:
+                    continue
+                try:
+                    self._write(slice_)
+                except OSError:
+                    self._add(_Key(key.series), slice_)
+                    raise
         if attempt.failed:
             status.note(status.Fact.REPLAY, "Its episodes could not be written, as was warned.")
 
@@ -84,31 +95,35 @@ class SliceWriter:
 
     def _work(self) -> None:
         while self.is_open:
-            self._every = (chosen := settings.current()).record_every_steps
+            chosen = settings.current()
+            self._every = chosen.record_every_steps
             with contextlib.suppress(Empty):
                 self._woken.get(timeout=max(0.1, min(SLICE_SECONDS, chosen.record_every)))
             self.flush()
 
-    def _wants(self, trace: Trace, slice_: Slice | None) -> bool:
-        peers = [each for each in slice_.episodes if each.ending == trace.ending] if slice_ else []
-        return trace.ending != "failure" or all(each.cause != trace.cause for each in peers)
+    def _add_by_step(self, slice_: Slice, every: int) -> None:
+        """So that no slice lies in two windows."""
+        waiting = self._slices.pop(_Key(slice_.series, None), None)
+        for each in (waiting, slice_) if waiting else (slice_,):
+            self._add(_Key(each.series, _window_of(each, every)), each)
 
-    def _add(self, key: tuple[Series, int], slice_: Slice) -> None:
+    def _add(self, key: _Key, slice_: Slice) -> None:
         while self._slices.setdefault(key, slice_) is not slice_:
-            if earlier := self._slices.pop(key, None):
+            earlier = self._slices.pop(key, None)
+            if earlier:
                 slice_ = earlier.merged(slice_)
 
     def _write(self, slice_: Slice) -> None:
         folder = Path(self._target.episodes)
-        folder.mkdir(0o700, exist_ok=True)
-        traces = [each for each in slice_.episodes if isinstance(each, Trace)]
-        for name, piece in {k: v for each in traces for k, v in each.pieces.items()}.items():
-            slices.write_piece(folder, name, piece)
-        packed = [each.packed() for each in traces]
-        for episode in packed:
-            episode.folders = _own_folders()
+        episodes = []
+        for trace in slice_.episodes:
+            assert isinstance(trace, Trace)
+            episode = _packed(trace)
+            for name in episode.piece_names:
+                slice_file.write_piece(folder, name, trace.pieces[name])
+            episodes.append(episode)
         path = folder / f"{prefix_of(self._target)}-{new_id()}.zip"
-        slices.write(path, dataclasses.replace(slice_, episodes=packed))
+        slice_file.write(path, dataclasses.replace(slice_, episodes=episodes))
 
 
 def origin_in(target: Target) -> Origin:
@@ -121,51 +136,46 @@ def prefix_of(target: Target) -> str:
     return target.outbox.folder[-8:]
 
 
-def _stamp(trace: Trace) -> None:
-    trace.time, trace.clock, trace.pid = time.time(), clock(), os.getpid()
-    if way := routing.routes().parent:
-        trace.process_rank, trace.worker = way.rank, way.worker if routing.parent() else None
-    if not routing.parent():
-        progress = training_step.progress()
-        is_exact = progress.is_exact
-        trace.global_step = progress.current() if is_exact else progress.on_curve(trace.env_steps)
-        count_last_step(trace, progress)
+def _stamp(episode: Episode) -> None:
+    episode.time = time.time()
+    episode.process = process_id()
+    episode.awaits_step = True
+    episode.find_step()
+    way = routing.routes().parent
+    if way:
+        episode.process_rank = way.rank
+        episode.worker = way.worker if routing.parent() else None
 
 
-def count_last_step(episode: Episode, progress: Progress) -> None:
-    if episode.global_step is not None and episode.ending == "whole" and not episode.is_evaluation:
-        episode.global_step += progress.uncounted
+def _window_of(slice_: Slice, every: int) -> int | None:
+    for episode in slice_.episodes:
+        episode.find_step()
+    last = labels.oldest_first(slice_.episodes)[-1]
+    if last.awaits_step and last.after_step is not None:
+        return None
+    step = last.env_steps if last.global_step is None else last.global_step
+    return (step - 1) // every
 
 
-def is_evaluation(name: str) -> bool:
-    """By the names of the functions that step the env.
-
-    Ask at an episode's first step, as a vector env resets in the call that ended the last.
-    """
-    frame: FrameType | None = sys._getframe(1)
-    while frame and not _says_evaluation(frame.f_code.co_name):
-        frame = frame.f_back
-    if frame is None:
-        trained().add(name)
-    return frame is not None and name in trained()
-
-
-@functools.lru_cache(maxsize=4096)
-def _says_evaluation(function: str) -> bool:
-    return bool(words_in(function) & {"eval", "evaluate", "evaluation"})
-
-
-def _own_folders() -> list[str]:
-    """Where the script's own modules and files may lie."""
-    own = (each for each in (".", *sys.path) if not each.startswith((sys.prefix, sys.base_prefix)))
-    return list(dict.fromkeys(map(os.path.abspath, own)))
+def _packed(trace: Trace) -> Episode:
+    trace.find_step()
+    if isinstance(trace, FollowedTrace):
+        trace.store_steps()
+    if not trace.has_picture:
+        facts = {each.name: getattr(trace, each.name) for each in dataclasses.fields(Episode)}
+        return dataclasses.replace(Episode(**facts), runs_code=False, sources=[], folders=[])
+    episode = trace.packed()
+    if episode.runs_code:
+        episode.signature = trust.signature(episode, trace.pieces)
+    return episode
 
 
 _writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox
 
 
 def flush(target: Target) -> None:
-    if writer := _writers().get(target.outbox.folder):
+    writer = _writers().get(target.outbox.folder)
+    if writer:
         writer.flush()
 
 
@@ -175,37 +185,41 @@ def close_all() -> None:
 
 
 class RunSink:
-    """Takes one env's traces to its run."""
+    """Takes one env's episodes to its run."""
 
     def __init__(self) -> None:
         self._origin = Origin.here()
         self._writer: SliceWriter | None = None
 
-    def offer(self, trace: Trace) -> None:
+    def offer(self, slice_: Slice) -> None:
         # To look for the run costs as much as a short episode, so it is done only once.
         if self._writer is None or not self._writer.is_open:
             self._writer = self._find()
         if self._writer:
-            self._writer.offer(trace)
+            self._writer.offer(slice_)
 
     def _find(self) -> SliceWriter | None:
-        if (target := routing.target_for(self._origin)) is None:
+        target = routing.target_for(self._origin)
+        if target is None:
             return None
         if getattr(routing.parent(), "is_remote", False):
             warn(_NOT_IN_RAY)
             status.note(status.Fact.REPLAY, _NOT_IN_RAY)
             return None
         writers = _writers()
-        for folder in [folder for folder, each in writers.copy().items() if not each.is_open]:
-            writers.pop(folder, None)
+        for folder, writer in writers.copy().items():
+            if not writer.is_open:
+                writers.pop(folder, None)
         if target.outbox.folder not in writers:
             writers[target.outbox.folder] = SliceWriter(target)
         return writers[target.outbox.folder]
 
 
 class KeptTraces(list[Trace]):
-    """A sink that keeps every episode, for trying an env."""
+    """A sink that keeps every episode which has a picture, for trying an env."""
 
-    def offer(self, trace: Trace) -> None:
-        if trace.has_picture:
-            self.append(trace)
+    def offer(self, slice_: Slice) -> None:
+        for trace in slice_.episodes:
+            if isinstance(trace, FollowedTrace) and trace.has_picture:
+                trace.store_steps()
+                self.append(trace)

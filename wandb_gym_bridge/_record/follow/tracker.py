@@ -1,34 +1,38 @@
-"""Follows one env's episodes: their steps, returns and endings, and what a capture keeps."""
+"""Follows one env's episodes, step by step. It calls none of the env's code."""
 
-import math
+import inspect
 import sys
 import weakref
 from collections import Counter
 from math import isfinite
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from ..._core import job_end, process_state, training_step
-from ..._core.clip import Origin, new_id
+from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.ranking import success_of
-from ..._transport import status
-from .. import apis
+from ..._transport import phase, status
+from .. import apis, step_arrays
 from ..apis.generic import Step
 from ..capture import choice
 from ..capture.base import explain
 from ..capture.captures import Captures
 from ..episode import Ending
-from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total
-from ..trace import USE_A_RECORDER, Trace
-from . import slicing
+from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total, values_of
+from ..slice import Slice
+from ..trace import USE_A_RECORDER
+from . import endings, slicing
+from .endings import End, FollowedTrace
+from .infos import InfoReader, Reading
+from .reasons import Reasons
+from .slicing import Sink
+from .step_log import StepLog
+from .terms import TermFinder
 
-
-class Sink(Protocol):
-    def offer(self, trace: Trace, /) -> None:
-        """Called as each episode ends, whether or not it has a picture."""
-
+STEP_LOGS_BYTES = 32 << 20  # of all the episodes that are under way in a process
+_REPEATED_FAILURE = "It failed as the episode before it did, and only the first of those is kept."
 
 trackers = process_state.part(dict[int, "EpisodeTracker"])  # by the id of their env
 _env_counts = process_state.part(Counter[str], per_run=True)  # by name
@@ -39,108 +43,161 @@ def guard(name: str) -> guarded:
 
 
 class EpisodeTracker:
+    """The patches call it around each `reset` and `step`, and call `give_up` if it raises."""
+
     def __init__(self, env: Any, sink: Sink, spec: Any = None) -> None:
-        spec = spec or getattr(env, "spec", None)
-        self._file, self.sink = apis.file_for(type(env)), sink
+        spec = spec or vars(env).get("spec")
+        self.sink = sink
+        self._file = apis.file_for(type(env))
         self.api = apis.named(self._file)
         self.name = choice.name_of(env, self.api, spec)
         self.captures = Captures(env, self.api, self.name, spec)
-        self._has_failed = self._has_begun = False
-        self.trace: Trace | None = None
+        self.is_in_wrapper = False  # the `step` of one of the env's wrappers is running
         self._env = weakref.ref(env)
         self._origin = Origin.here()
-        self._id: str | None = None  # while the run's end has to stop us
-        self._counts: Counter[str] | None = None
-        self._longest = self._last_cut = 0
+        self._infos = InfoReader()
+        self._wrapper_infos = InfoReader()  # whose numbers are not the env's
+        self._terms = TermFinder(self._infos)
+        self._reasons = Reasons()
+        self._pending_id: str | None = None  # while the run's end has to stop us
         self._last_failure = ""
+        # Of the run.
+        self._env_counts: Counter[str] | None = None
+        self._progress = training_step.progress()
+        self._index: int | None = None  # among the envs of its name
+        self._episodes = 0
+        self._has_given_up = False
+        # Of the episode under way.
+        self.trace: FollowedTrace | None = None
+        self.resetting_step = -1  # the latest in which the env has called its own `reset`
+        self._log: StepLog | None = None  # from its first step
+        self._first_check = 0
+        self._seen_return = 0.0
+        self._seen_steps = 0  # of the env's, when its outermost wrapper last returned
+        # Of the latest step.
+        self._action: Any = None  # for a replay
+        self._action_values: Any = ()
+        self._action_fault = ""
+        self._observation: Any = None
+        self._info: Any = None
+        self._reading: Reading | None = None
+        self._end: End | None = None
 
     def before_reset(self, env: Any, args: Any, kwargs: Any) -> bool:
         """Returns whether the coming episode is followed."""
         try:
             self.end("cut")
-            is_new_run = self._counts is not _env_counts()
+            is_new_run = self._env_counts is not _env_counts()
             if is_new_run:
-                self._counts, self._episodes = _env_counts(), 0
-                self._index: int | None = None
-            self._has_failed &= not is_new_run
+                self._env_counts = _env_counts()
+                self._index = None
+                self._episodes = 0
+                self._has_given_up = False
             self.captures.before_reset(env, args, kwargs, is_new_run)
         except Exception:
             self.give_up()
-        return not self._has_failed
+        return not (self._has_given_up or self.captures.is_planned_on)
 
     def was_reset(self, env: Any, result: Any) -> None:
-        if self._id is None:
-            self._id = new_id()
+        if self._pending_id is None:
+            self._pending_id = new_id()
             name = f"the last episode of {self.name}"
-            status.opened(self._id, status.PendingClip(name, self._origin, self._end_with_run))
-        observation = self.api.read_reset(env, result)
-        self._first_check = checksum(observation, sampled=True)
-        self._last: Step = observation, 0.0, False, False, None
-        self._has_begun = False
-        self.resetting_step = -1  # the latest in which the env has called its own `reset`
-        self.trace = Trace(self.name, self._episodes, api=self._file)
+            pending = status.PendingClip(name, self._origin, self._end_with_run)
+            status.opened(self._pending_id, pending)
+        self._observation = self.api.read_reset(env, result)
+        self._first_check = checksum(self._observation, sampled=True)
+        self._info = None
+        self._reading = None
+        self._end = None
+        self._log = None
+        self._seen_return = 0.0
+        self._seen_steps = 0
+        self.resetting_step = -1
+        self.trace = FollowedTrace(self.name, self._episodes, api=self._file)
 
-    def before_step(self, env: Any, trace: Trace, action: Any) -> tuple[Any, str]:
-        """The action as the env is given it, and what is wrong with it."""
-        if not self._has_begun:
+    def before_step(self, env: Any, trace: FollowedTrace, action: Any) -> None:
+        """The action is copied now, as the env may write into it."""
+        if self._log is None:
             self._begin(env, trace)
         elif self.captures.is_keeping:
             self.captures.before_step(trace)
+        self._action_fault = ""
         if type(action) in NUMBERS:
-            return action, ""
-        fault = "" if isfinite(total(action)) else fault_in(action)
-        return copy_of(action) if self.captures.needs_actions else None, fault
+            self._action = action
+            self._action_values = () if action is None else action
+            return
+        self._action = copy_of(action) if self.captures.needs_actions else None
+        self._action_values = values_of(action)
+        if not isfinite(sum(self._action_values) if self._action_values else total(action)):
+            self._action_fault = fault_in(action)
 
-    def stepped(self, env: Any, trace: Trace, action: Any, fault: str, result: Any) -> Step | None:
-        if (step := self.api.read_step(env, action, result)) is None:
-            if fault:
-                self.fail(f"{fault} in the action")
-            return None
-        observation, reward, _, _, info = step
+    def stepped(self, env: Any, trace: FollowedTrace, result: Any) -> None:
+        step = self.api.read_step(env, self._action, result)
+        if step is None:
+            if self._action_fault:
+                self.fail(f"{self._action_fault} in the action")
+            return
+        observation, reward, terminated, truncated, info = step
         if type(reward) is not float:
             reward = float(reward) if type(reward) is np.float64 else as_float(reward)
-        self._progress.env_steps = trace.env_steps = self._progress.env_steps + self._counted
-        if fault or not isfinite(reward + total(observation)):
-            faults = {
-                "action": fault,
-                "observation": fault_in(observation, getattr(env, "observation_space", None)),
-                "reward": fault_in(reward),
-            }
-            if failure := next((f"{v} in the {k}" for k, v in faults.items() if v), ""):
+        if not trace.is_evaluation:
+            self._progress.env_steps += 1
+        trace.env_steps = self._progress.env_steps
+        trace.clock = clock()
+        if self._action_fault or not isfinite(reward + total(observation)):
+            failure = self._failure_in(env, observation, reward)
+            if failure:
                 self.fail(failure)
-                return None
-        trace.steps += 1
-        trace.episode_return += reward  # type: ignore[operator]
-        self._last = step
-        if info and trace.success_step is None and success_of(info):
-            trace.success_step = trace.steps
-        if self.resetting_step == trace.steps and (step[2] or step[3]):
-            if self.before_reset(env, (), {}):  # the state is the next episode's already
+                return
+        self._count(trace, observation, reward, info)
+        is_over = terminated or truncated
+        if is_over:
+            self._note_end(trace, step, may_have_reason=True)
+        if is_over and self.resetting_step == trace.steps:  # the state is the next episode's
+            if self.before_reset(env, (), {}):
                 self.was_reset(env, (observation, {}))
-            return None
+            return
         if self.captures.is_keeping:
-            self.captures.keep(env, trace, action, observation, reward)
-        return step
+            self.captures.keep(env, trace, self._action, observation, reward)
+        if is_over and not self.is_in_wrapper:  # else that may still add the success
+            self._end_unless_it_goes_on(env, truncated)
 
-    def saw_end(self, env: Any, step: Step, is_final: bool) -> None:
-        """The env, or a wrapper of it, says that the episode is over."""
-        self._last = self._last[0], *step[1:]
-        if is_final and (step[3] or not self.api.goes_on(env)):
-            self.end("whole")
+    def wrapper_stepped(self, trace: FollowedTrace, result: Any, is_outermost: bool) -> None:
+        env = self._env()
+        step = self.api.read_wrapper_step(env, result)
+        if step is None:
+            return
+        _, reward, terminated, truncated, info = step
+        is_over = terminated or truncated
+        if is_over:
+            if self._log is None:  # the wrapper has refused the first action
+                self._begin(env, trace)
+            # A wrapper's time limit may fall on any step, so what is new there is no reason.
+            self._note_end(trace, step, may_have_reason=terminated)
+        if not is_outermost:
+            return
+        if not (self._seen_steps or is_over) and info:  # what wrappers say at every step
+            self._reasons.note_ordinary(self._wrapper_infos.read(info))
+        self._seen_return += reward if type(reward) is float else as_float(reward)
+        self._seen_steps = trace.steps
+        if is_over:
+            self._end_unless_it_goes_on(env, truncated)
 
     def fail(self, cause: str) -> None:
         if self.trace:
             self.trace.cause = cause
+            self.trace.clock = clock()
             self.end("failure")
 
     def stop(self, cause: str = "") -> None:
         """Until the next reset."""
-        opened, self._id = self._id, None
+        pending_id = self._pending_id
+        self._pending_id = None
         with guard(self.name):
             if self.trace and self.trace.steps:
                 self.trace.cause = cause
             self.end("unfinished")
-        status.closed(opened or "")
+        status.closed(pending_id or "")
 
     def close(self) -> None:
         """An episode that is closed in good order is not the one that a later error ends."""
@@ -152,55 +209,94 @@ class EpisodeTracker:
         self.trace = None
         if not is_ours(error):
             raise
-        self._has_failed = True
+        self._has_given_up = True
         cause = f"{type(error).__name__}: {error}"
         message = f"Could not record the episodes of {self.name} ({cause}). {USE_A_RECORDER}"
         explain(message)
         warn(message)
 
     def end(self, ending: Ending) -> None:
-        trace, self.trace = self.trace, None
-        if trace is None or not self._has_begun:
+        trace = self.trace
+        self.trace = None
+        if trace is None or self._log is None:
             return
-        observation, _, terminated, truncated, info = self._last
-        trace.success = success_of(info)
-        trace.moved = checksum(observation, sampled=True) != self._first_check
-        if ending != "failure" and (terminated or truncated):
-            ending, trace.cause = "whole", "terminated" if terminated else "truncated"
-            self._longest = max(self._longest, trace.steps if terminated else 0)
-        elif ending == "cut":
-            # A loop of the script's can end an episode unseen: at the goal, or at a time limit,
-            # which makes the longest episodes and makes them alike.
-            is_limit = trace.steps >= (self._longest or math.inf) or trace.steps == self._last_cut
-            ending, self._last_cut = "whole" if trace.success or is_limit else "cut", trace.steps
-        trace.ending = ending
-        trace.env_index = self._index if self._counts and self._counts[self.name] > 1 else None
-        trace.envs = max(1, len(trackers()))
+        endings.judge(trace, ending, self._end or End(info=self._info))
+        trace.moved = checksum(self._observation, sampled=True) != self._first_check
+        if self._env_counts and self._env_counts[self.name] > 1:
+            trace.env_index = self._index
         self.api.describe(trace)
-        is_crash = ending == "failure" or (ending == "unfinished" and job_end.may_be_crashing())
-        self.captures.end(self._env(), trace, must_show_the_end=is_crash)
-        # A broken policy fails in every episode from then on. The first one tells the story.
-        failure = trace.cause if ending == "failure" else ""
-        is_repeat, self._last_failure = failure and failure == self._last_failure, failure
+        was_seen = 0 < self._seen_steps == trace.steps
+        endings.add_up(trace, self._log, self._seen_return if was_seen else None)
+        self._end_picture(trace)
         self._episodes += 1
-        if (trace.steps or failure) and not is_repeat:
-            self.sink.offer(trace)
+        has_happened = trace.steps or trace.ending in ("whole", "failure")
+        if has_happened and not self.captures.is_planned_on:
+            self.sink.offer(Slice.of(trace, trace.sums))
 
-    def _end_with_run(self) -> None:
-        opened, self._id = self._id, None
-        self.stop()
-        if not any(each._id for each in list(trackers().values())):
-            slicing.close_all()
-        status.closed(opened or "")  # only now, as the run's process waits for this
-
-    def _begin(self, env: Any, trace: Trace) -> None:
-        """Just before the first step, when every wrapper has made its changes to the env."""
-        if self._index is None and self._counts is not None:
-            self._index = self._counts[self.name]
-            self._counts[self.name] += 1
+    def _begin(self, env: Any, trace: FollowedTrace) -> None:
+        """Just before the first step."""
+        if self._index is None and self._env_counts is not None:
+            self._index = self._env_counts[self.name]
+            self._env_counts[self.name] += 1
         self._progress = training_step.progress()
         trace.env_steps = self._progress.env_steps
-        trace.is_evaluation = slicing.is_evaluation(self.name)
-        self._counted = int(not trace.is_evaluation)
-        self._has_begun = True
-        self.captures.begin(env, trace, self._last[0])
+        trace.clock = clock()
+        trace.is_evaluation = phase.is_evaluation()
+        room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
+        self._log = StepLog(self._infos, self._terms, room)
+        self.captures.begin(env, trace, self._observation)
+
+    def _count(self, trace: FollowedTrace, observation: Any, reward: float, info: Any) -> None:
+        assert self._log
+        trace.steps += 1
+        trace.episode_return = (trace.episode_return or 0.0) + reward
+        self._observation = observation
+        self._info = info
+        self._end = None
+        trace.reason = ""
+        if self._reading:
+            self._reasons.note_ordinary(self._reading)
+        self._reading = self._infos.read(info) if info else None
+        self._log.add(self._action_values, reward, self._reading)
+        if info and trace.success_step is None and success_of(info):
+            trace.success_step = trace.steps
+
+    def _note_end(self, trace: FollowedTrace, step: Step, may_have_reason: bool) -> None:
+        """The env, or a wrapper of it, says that the episode is over."""
+        _, _, terminated, truncated, info = step
+        if info and may_have_reason and not trace.reason:
+            trace.reason = self._reasons.reason_in(self._wrapper_infos.read(info))
+        self._end = End(bool(terminated), bool(truncated), info)
+
+    def _end_unless_it_goes_on(self, env: Any, truncated: Any) -> None:
+        if truncated or not self.api.goes_on(env):
+            self.end("whole")
+
+    def _failure_in(self, env: Any, observation: Any, reward: float) -> str:
+        space = inspect.getattr_static(env, "observation_space", None)
+        in_observation = fault_in(observation, space)
+        if in_observation == "infinity" and hasattr(type(space), "__get__"):
+            in_observation = ""  # only the env's own code could say whether that is allowed
+        faults = {
+            "action": self._action_fault,
+            "observation": in_observation,
+            "reward": fault_in(reward),
+        }
+        return next((f"{fault} in the {place}" for place, fault in faults.items() if fault), "")
+
+    def _end_picture(self, trace: FollowedTrace) -> None:
+        is_failure = trace.ending == "failure"
+        is_crash = is_failure or (trace.ending == "unfinished" and job_end.may_be_crashing())
+        self.captures.end(self._env(), trace, must_show_the_end=is_crash)
+        # A broken policy fails in every episode from then on. The first one tells the story.
+        if is_failure and trace.cause == self._last_failure:
+            trace.drop_picture(_REPEATED_FAILURE)
+        self._last_failure = trace.cause if is_failure else ""
+
+    def _end_with_run(self) -> None:
+        pending_id = self._pending_id
+        self._pending_id = None
+        self.stop()
+        if not any(each._pending_id for each in list(trackers().values())):
+            slicing.close_all()
+        status.closed(pending_id or "")  # only now, as the run's process waits for this

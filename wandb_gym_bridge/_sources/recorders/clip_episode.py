@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.ranking import OUTCOMES, success_of
+from ..._core.ranking import success_of
 
 
 @dataclass
@@ -41,4 +41,4 @@ class ClipEpisode:
         is_whole = self.seen_from_reset and self.ended and not self.shows_more
         if not is_whole:
             return {}
-        return {"episode_return": self.reward, "note": OUTCOMES[self.success]}
+        return {"episode_return": self.reward, "success": self.success}

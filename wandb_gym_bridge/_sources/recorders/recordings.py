@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..._core import files, process_state, settings
-from ..._core.clip import Clip, new_id
+from ..._core.clip import Clip, clock, new_id
 from ..._core.guard import guarded, retried_later, warn
 from ..._media.arrays import is_array
-from ..._transport import publishing, routing, status
+from ..._transport import phase, publishing, routing, status
 from . import advice, frame_checks, registry
 from .adapters import Adapter
 from .clip_episode import ClipEpisode
@@ -93,6 +93,8 @@ class Recording:
         self._writer = weakref.ref(writer)  # so that a dropped env frees its frames
         self._wrapper: Callable[[], Any] = lambda: None
         self._first_step: int | None = None
+        self._ended = clock()  # at its latest frame, as some recorders save only at the next reset
+        self._is_evaluation = False
         self._frames_at_stop: Any = None
         self._staged: publishing.Staged | None = None
         self._lock = threading.RLock()
@@ -136,6 +138,9 @@ class Recording:
         """After the recorder has taken a frame."""
         held = getattr(writer, "recorded_frames", None)
         self.frames = self.frames + 1 if held is None else len(held)
+        self._ended = clock()
+        if self.frames <= 2:  # the first is that of the reset, which an earlier phase may have made
+            self._is_evaluation = phase.is_evaluation()
         frames = listed_frames(writer)
         if not frames:  # the frame is in our stream, or with the recorder of gym before 0.26
             holder = writer if self.stream is None else self.stream
@@ -293,7 +298,9 @@ class Recording:
             stream.discard()
 
     def _clip(self) -> Clip:
-        known: dict[str, Any] = {"env_index": self._known.env_index}
+        known: dict[str, Any] = {"env_index": self._known.env_index, "ended": self._ended}
+        if self._is_evaluation:  # else its file's name may say so
+            known["evaluation"] = True
         wrapper = self._wrapper()
         if wrapper is not None and self._first_step is not None:
             # Not from the name, which SB3 gives in advance and sometimes to the wrong clip.

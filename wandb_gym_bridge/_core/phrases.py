@@ -1,0 +1,43 @@
+"""How numbers, steps and outcomes are written: in captions, strips, listings and the page."""
+
+import math
+from collections.abc import Iterable
+
+
+def number(value: float, digits: int = 6) -> str:
+    """To that many significant digits, but a large number keeps all those before its point."""
+    if math.isfinite(value) and abs(value) >= 10 ** (digits - 1):
+        return f"{value:.0f}"
+    return f"{value + 0.0:.{digits}g}"  # the sum turns -0 into 0
+
+
+def count(amount: int, noun: str) -> str:
+    return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}s"
+
+
+def step(global_step: int | None, after_step: int | None, env_step: int | None) -> str:
+    """By the first of them that is known."""
+    if global_step is not None:
+        return f"training step {global_step}"
+    if after_step is not None:
+        return f"after step {after_step}"
+    if env_step is not None:
+        return f"env step {env_step}"
+    return ""
+
+
+def outcome(success: bool | None) -> str:
+    if success is None:
+        return ""
+    return "succeeded" if success else "did not succeed"
+
+
+def episode(number: int | None, env: int | None, worker: int | None, rank: int | None) -> str:
+    """As in "episode 4 of env 1 of worker 2"."""
+    places = {"episode": number, "env": env, "worker": worker, "rank": rank}
+    return " of ".join(f"{name} {index}" for name, index in places.items() if index is not None)
+
+
+def joined(parts: Iterable[str]) -> str:
+    """Those that are not empty, with commas between them."""
+    return ", ".join(part for part in parts if part)

@@ -1,0 +1,55 @@
+"""Judges how an episode has ended, and completes its numbers."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ..._core.ranking import success_of
+from ..episode import Ending
+from ..step_arrays import StepArrays
+from ..tally import InfoSums
+from ..trace import Trace
+from .step_log import StepLog
+
+
+class FollowedTrace(Trace):
+    """With what it takes to count the episode, and to store its steps should it be kept."""
+
+    arrays: Callable[[], StepArrays] | None = None
+    sums = InfoSums()
+
+    def store_steps(self) -> None:
+        """From any thread, once it has ended."""
+        if self.arrays:
+            self.step_data = self.arrays().packed()
+
+
+class End(NamedTuple):
+    """What the env, or a wrapper of it, said of the latest step."""
+
+    terminated: bool = False
+    truncated: bool = False
+    info: Any = None
+
+
+def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
+    """`ending` is what befell it, unless the latest step had ended it already."""
+    trace.success = success_of(end.info)
+    trace.ending = ending
+    if ending != "failure" and (end.terminated or end.truncated):
+        trace.ending = "whole"
+        trace.cause = "terminated" if end.terminated else "truncated"
+    if trace.ending != "whole":
+        trace.reason = ""
+
+
+def add_up(trace: FollowedTrace, log: StepLog, seen_return: float | None) -> None:
+    total = trace.episode_return or 0.0
+    trace.sums = log.close()
+    trace.terms = trace.sums.terms(trace.steps, total)
+    trace.arrays = functools.partial(log.arrays, has_terms=bool(trace.terms))
+    # Wrappers that only skip frames add up the same rewards in another order.
+    is_known = seen_return is not None and math.isfinite(seen_return)
+    if is_known and not math.isclose(seen_return or 0.0, total, rel_tol=1e-6, abs_tol=1e-9):
+        trace.seen_return = seen_return
