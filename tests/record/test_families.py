@@ -1,7 +1,5 @@
 """Each family of simulators that gymnasium itself has, and MiniGrid."""
 
-import re
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -58,16 +56,14 @@ def test_every_episode_replays_by_itself(env_id):
 
 
 @pytest.mark.needs("pybullet-envs-gymnasium")
-def test_of_pybullets_walker_only_the_first_episode_replays():
-    """As docs/captures.md says: its later episodes begin from a state that the first one saved."""
+def test_pybullets_walker_whose_later_episodes_begin_from_a_state_that_the_first_saved():
     env, traces = traced("pybullet_envs_gymnasium:Walker2DBulletEnv-v0")
     for seed in (0, 1):
         play(env, seed, most=10)
     env.close()
     first, later = render_now([job_for(trace) for trace in traces], Look())
     assert len(decode(first.video)[1]) > 5
-    assert not later.video
-    assert re.search("differed .* depends on its earlier episodes", later.rendered.warning)
+    assert len(decode(later.video)[1]) > 5
 
 
 @pytest.mark.needs("ale-py")

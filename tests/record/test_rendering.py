@@ -118,10 +118,13 @@ def test_a_black_video_is_not_sent_and_a_still_one_says_so():
     assert "Walk-v0 never moves" in still.warning
 
 
-def test_changed_physics_are_noticed():
+def test_physics_that_change_in_mid_episode_are_noticed():
     env, traces = traced("CartPole-v1")
-    env.unwrapped.gravity *= 1.001
-    play(env, seed=0)
+    env.reset(seed=0)
+    for step in range(6):
+        env.unwrapped.gravity = 9.8 if step < 3 else 9.81
+        env.step(step % 2)
+    env.close()
     with pytest.raises(Differed):
         replayed(traces[0])
 

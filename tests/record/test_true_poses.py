@@ -274,7 +274,8 @@ def test_a_model_of_another_release_of_mujoco_is_named():
     env, traces = traced(Room())
     episode(env)
     traces[0].versions = {"mujoco": "2.0.0"}
-    traces[0].setup["model"] = traces[0].store(b"what that release saved")
+    traces[0].setup.index = []
+    traces[0].setup.model = traces[0].store(b"what that release saved")
     assert re.search(r"It ran with mujoco 2.0.0 \(here: \d", attempt(traces[0]).warning)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 import re
 import sys
 from pathlib import Path
@@ -19,8 +20,12 @@ from .._record.follow.slicing import KeptTraces
 from .._record.job import Look, RenderJob
 from .._transport import status
 
-_STEPS, _MAX_CAMERAS, _COLUMNS = 20, 14, 4
-_WIDTH, _HEIGHT, _LABEL = 400, 300, 26
+_STEPS = 20
+_MAX_CAMERAS = 14
+_COLUMNS = 4
+_WIDTH = 400
+_HEIGHT = 300
+_LABEL = 26  # its height
 _CAPTURES = {
     "actions": "actions, which a second env replays",
     "poses": "poses, which MuJoCo alone draws",
@@ -30,20 +35,24 @@ _CAPTURES = {
 
 def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
     may_draw = with_sheet and ("mujoco" in sys.modules or not opengl.set_up())
-    env, traces = gymnasium.make(env_id, disable_env_checker=True), KeptTraces()
+    env = gymnasium.make(env_id, disable_env_checker=True)
+    traces = KeptTraces()
     env.reset()  # some envs make their model only now
     tracker = patches.attach(env, traces)
     env.reset()
     for _ in range(_STEPS):
-        if any(env.step(env.action_space.sample())[-3:-1]):
+        *_, terminated, truncated, _info = env.step(env.action_space.sample())
+        if terminated or truncated:
             break
     tracker.stop()
     if not traces:
         raise RuntimeError(status.facts().get(status.Fact.REPLAY, "no episode was kept"))
     trace = traces[0]
-    names = trace.setup["cameras"] if with_sheet and trace.capture == "poses" else []
-    cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
     episode = trace.packed()
+    if not episode.has_picture:
+        raise RuntimeError(episode.no_picture)
+    names = episode.cameras if with_sheet else []
+    cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
     jobs = {
         label: RenderJob(episode, trace.pieces, Look(camera, has_strip=False))
         for label, camera in cameras.items()
@@ -65,16 +74,19 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
 
 
 def _last_frame(video: bytes, scratch: Path) -> Any:
-    (path := scratch / "view.mp4").write_bytes(video)
+    path = scratch / "view.mp4"
+    path.write_bytes(video)
     about, *frames = imageio_ffmpeg.read_frames(str(path))
     return Image.frombytes("RGB", about["size"], frames[-1])
 
 
 def _sheet(views: dict[str, Any]) -> Any:
-    rows = -(-len(views) // _COLUMNS)
+    rows = math.ceil(len(views) / _COLUMNS)
     sheet = Image.new("RGB", (min(len(views), _COLUMNS) * _WIDTH, rows * (_HEIGHT + _LABEL)))
     for number, (label, picture) in enumerate(views.items()):
-        x, y = number % _COLUMNS * _WIDTH, number // _COLUMNS * (_HEIGHT + _LABEL)
+        row, column = divmod(number, _COLUMNS)
+        x = column * _WIDTH
+        y = row * (_HEIGHT + _LABEL)
         ImageDraw.Draw(sheet).text((x + 4, y + 4), label, "white", ImageFont.load_default(16))
         sheet.paste(ImageOps.contain(picture, (_WIDTH - 4, _HEIGHT)), (x + 2, y + _LABEL))
     return sheet

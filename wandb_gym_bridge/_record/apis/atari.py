@@ -1,16 +1,19 @@
 """ale-py. The emulator has a generator of its own, and a reset does not clear all of its memory."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from ..observations import checksum
+from ..picture import Start
 from . import gymnasium
 from .generic import Step
 
 
 class Api(gymnasium.Api):
     known = ("ale_py.env.", "shimmy.atari_env.")
+    unchecked = frozenset({"_frameskip"})  # which `repeat` sets
 
     def goes_on(self, env: Any) -> bool:
         return not env.ale.game_over()  # only a life was lost
@@ -19,12 +22,16 @@ class Api(gymnasium.Api):
         skip = env._frameskip  # `render_fps` is 30 at any frame skip
         return 60 / float(np.mean(range(*skip)) if isinstance(skip, tuple) else skip)
 
-    def after_reset(self, env: Any, start: Any) -> Any:
-        return super().after_reset(env, start), env.ale.cloneState(include_rng=True)
+    def after_reset(self, env: Any, start: Any) -> Start:
+        more = env.ale.cloneState(include_rng=True).__getstate__()
+        return dataclasses.replace(super().after_reset(env, start), more=more)
 
-    def restart(self, env: Any, start: Any) -> Any:
-        observation = super().restart(env, start[0])
-        env.ale.restoreState(start[1])
+    def restart(self, env: Any, start: Start) -> Any:
+        observation = super().restart(env, dataclasses.replace(start, more=None))
+        kind: Any = type(env.ale.cloneState())
+        state = kind.__new__(kind)
+        state.__setstate__(start.more)
+        env.ale.restoreState(state)
         return observation
 
     def after_step(self, env: Any, action: Any) -> Any:
@@ -32,8 +39,9 @@ class Api(gymnasium.Api):
         return action, env.ale.getEpisodeFrameNumber()
 
     def repeat(self, env: Any, kept: Any) -> Step | None:
-        env._frameskip = kept[1] - env.ale.getEpisodeFrameNumber()
-        return super().repeat(env, kept[0])
+        action, last_frame = kept
+        env._frameskip = last_frame - env.ale.getEpisodeFrameNumber()
+        return super().repeat(env, action)
 
     def checksum(self, observation: Any) -> int:
         """The emulator's saved state leaves out its sound."""

@@ -1,16 +1,15 @@
 """dm_control's suite and composer."""
 
-import sys
 from typing import Any
 
 from ..._core import task_names
-from . import generic
+from . import field, generic
 from .generic import Step, View
 
 
 class Api(generic.Api):
     def name(self, env: Any, spec: Any) -> str:
-        return task_names.by_env().get(env) or type(env.task).__name__
+        return task_names.by_env().get(env) or type(field(env, "_task")).__name__
 
     def read_reset(self, env: Any, result: Any) -> Any:
         return result.observation
@@ -21,7 +20,7 @@ class Api(generic.Api):
         return result.observation, result.reward, is_last and not is_limit, is_limit, None
 
     def view(self, env: Any) -> View:
-        view = View(flags={int(sys.modules["mujoco"].mjtVisFlag.mjVIS_RANGEFINDER): False})
-        if type(env.task).__module__.startswith("dm_control.suite."):
+        view = View(flags={"mjVIS_RANGEFINDER": False})
+        if type(field(env, "_task")).__module__.startswith("dm_control.suite."):
             view["camera"] = 0  # as its paper and its users have it
         return view

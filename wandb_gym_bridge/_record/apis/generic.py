@@ -9,10 +9,22 @@ from typing import Any, ClassVar, Literal, TypedDict
 import numpy as np
 
 from ..observations import checksum
+from ..picture import Start
 from ..trace import Trace
+from . import field
 
 Step = tuple[Any, Any, Any, Any, Any]  # observation, reward, terminated, truncated, info
 Role = Literal["env", "wrapper", None]  # of a class. Only a wrapper that may end an episode counts
+FREE_CAMERA = ("type", "trackbodyid", "lookat", "distance", "azimuth", "elevation")
+# What MuJoCo can draw from a pose. Forces, contacts and muscles would take the whole state.
+DRAWN_FLAGS = frozenset(
+    f"mjVIS_{name}"
+    for names in (
+        ("TEXTURE", "TRANSPARENT", "STATIC", "JOINT", "CAMERA", "LIGHT", "TENDON", "AUTOCONNECT"),
+        ("RANGEFINDER", "SKIN", "FLEXVERT", "FLEXEDGE", "FLEXFACE", "FLEXSKIN"),
+    )
+    for name in names
+)
 _MODES = ("rgb_array", "human", "ansi")
 _DEFAULT_RATE = 30.0
 
@@ -24,7 +36,7 @@ class View(TypedDict, total=False):
     free: dict[str, Any]  # that camera's attributes, where they are not gymnasium's defaults
     width: int | None
     height: int | None
-    flags: dict[int, bool]
+    flags: dict[str, bool]  # by their names in `mjtVisFlag`
     geom_groups: list[int]
 
 
@@ -32,6 +44,7 @@ class Api:
     """One is made for each env, so it may keep what it learns during an episode."""
 
     known: ClassVar[tuple[str, ...]] = ()  # modules whose envs may run again without being named
+    unchecked: ClassVar[frozenset[str]] = frozenset()  # attributes that a replay need not repeat
 
     # In the env's process.
 
@@ -39,7 +52,7 @@ class Api:
         return "env"
 
     def name(self, env: Any, spec: Any) -> str:
-        return str(getattr(spec, "id", None) or type(env).__name__)
+        return str(field(spec, "id") or type(env).__name__)
 
     def read_reset(self, env: Any, result: Any) -> Any:
         """The first observation."""
@@ -56,6 +69,8 @@ class Api:
         """What the env's `step` or a wrapper's returned: three, four or five values."""
         observation, reward, done, *rest = result
         info = rest[-1] if rest else None
+        if len(rest) == 2 and isinstance(done, dict) and isinstance(rest[0], dict):
+            return observation, reward, *_ends_of_agents(done, rest[0]), info
         if len(rest) == 2:
             return observation, reward, _is_set(done), _is_set(rest[0]), info
         is_limit = isinstance(info, dict) and bool(info.get("TimeLimit.truncated"))
@@ -73,18 +88,18 @@ class Api:
         """Add what else is known of an episode that has ended."""
 
     def steps_per_second(self, env: Any) -> float:
-        metadata = getattr(env, "metadata", None) or {}
+        metadata = field(env, "metadata") or {}
         rate = metadata.get("render_fps") or metadata.get("video.frames_per_second")
         return float(rate or _DEFAULT_RATE)
 
     # For poses.
 
     def view(self, env: Any) -> View:
-        mujoco, view = sys.modules["mujoco"], View()
-        for camera in (each for each in vars(env).values() if isinstance(each, mujoco.MjvCamera)):
-            if camera.type != mujoco.mjtCamera.mjCAMERA_FIXED:
-                names = "type", "trackbodyid", "lookat", "distance", "azimuth", "elevation"
-                free = {name: np.asarray(getattr(camera, name)).tolist() for name in names}
+        mujoco = sys.modules["mujoco"]
+        view = View()
+        for camera in vars(env).values():
+            if type(camera) is mujoco.MjvCamera and camera.type != mujoco.mjtCamera.mjCAMERA_FIXED:
+                free = {name: np.asarray(getattr(camera, name)).tolist() for name in FREE_CAMERA}
                 view.update({"camera": -1, "free": free})
         return view
 
@@ -104,27 +119,39 @@ class Api:
         """Whether the episodes of its envs follow from `before_reset` and the actions."""
         return module.startswith(self.known)
 
-    def before_reset(self, env: Any, seed: Any = None, options: Any = None, **more: Any) -> Any:
+    def before_reset(self, env: Any, seed: Any = None, options: Any = None, **more: Any) -> Start:
         if options is not None:
             more["options"] = copy.deepcopy(options)
         if seed is not None:
-            return {**more, "seed": seed}, None
-        generator: Any = getattr(env, "np_random", None)
+            return Start({**more, "seed": seed})
+        generator = _generator_of(env)
         if isinstance(generator, np.random.RandomState):
-            return more, generator.get_state()
-        return more, generator.bit_generator.state if hasattr(generator, "bit_generator") else None
+            return Start(more, generator.get_state())
+        if isinstance(generator, np.random.Generator):
+            return Start(more, generator.bit_generator.state)
+        return Start(more)
 
-    def after_reset(self, env: Any, start: Any) -> Any:
-        return start
+    def after_reset(self, env: Any, start: Any) -> Start:
+        """Given what `before_reset` gave, just before the first step."""
+        self.find_new_generator(env, start)
+        return start  # type: ignore[no-any-return]
 
-    def restart(self, env: Any, start: Any) -> Any:
+    def find_new_generator(self, env: Any, start: Start) -> None:
+        """An unseeded env makes its generator when it first needs it. That still has its seed."""
+        if start.generator is None and "seed" not in start.arguments:
+            generator = _generator_of(env)
+            if isinstance(generator, np.random.Generator):
+                bits: Any = generator.bit_generator
+                start.generator = type(bits)(bits._seed_seq).state
+
+    def restart(self, env: Any, start: Start) -> Any:
         """In the render process. Returns the first observation."""
-        arguments, state = start
-        if isinstance(state, dict):
-            env.np_random.bit_generator.state = state
-        elif state is not None:
-            env.np_random.set_state(state)
-        return self.read_reset(env, env.reset(**arguments))
+        generator = None if start.generator is None else getattr(env, "np_random", None)
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = start.generator
+        elif generator is not None:
+            generator.set_state(start.generator)
+        return self.read_reset(env, env.reset(**start.arguments))
 
     def after_step(self, env: Any, action: Any) -> Any:
         """What `repeat` needs."""
@@ -148,6 +175,20 @@ class Api:
         vars(env)["render_mode"] = mode
         takes_mode = "mode" in inspect.signature(env.render).parameters
         return env.render(mode=mode) if takes_mode else env.render()
+
+
+def _generator_of(env: Any) -> Any:
+    """gymnasium's `np_random` is a property, which would make one."""
+    return field(env, "_np_random") or field(env, "np_random")
+
+
+def _ends_of_agents(terminated: dict[Any, Any], truncated: dict[Any, Any]) -> tuple[bool, bool]:
+    """RLlib's `MultiAgentEnv` lists only some agents, and speaks of the episode as "__all__"."""
+    if "__all__" in terminated or "__all__" in truncated:
+        return bool(terminated.get("__all__")), bool(truncated.get("__all__"))
+    is_over = bool(terminated) and all(terminated[a] or truncated.get(a) for a in terminated)
+    is_limit = is_over and any(truncated.values())
+    return is_over and not is_limit, is_limit
 
 
 def _is_set(flag: Any) -> bool:

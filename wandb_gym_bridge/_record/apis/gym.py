@@ -1,14 +1,22 @@
 """gym 0.21 to 0.26."""
 
 import inspect
+import sys
 from typing import Any
 
-from . import gymnasium
+from . import gymnasium, inherits
+from .generic import View
 
 
 class Api(gymnasium.Api):
     library = "gym"
     known = tuple(f"gym.envs.{each}" for each in gymnasium.SIMULATORS)
+
+    def view(self, env: Any) -> View:
+        if not inherits(type(env), "gym.envs.mujoco.mujoco_env.MujocoEnv"):
+            return super().view(env)
+        module = sys.modules.get(type(env).__module__, sys)
+        return gymnasium.mujoco_env_view(vars(env), vars(module).get("DEFAULT_CAMERA_CONFIG", {}))
 
     def render(self, env: Any, mode: str) -> Any:
         """0.25 hides `render` in a closure, and under a `render_mode` gives old frames."""

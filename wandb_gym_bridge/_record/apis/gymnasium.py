@@ -2,12 +2,14 @@
 
 import functools
 import pkgutil
+import sys
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..observations import checksum
-from . import ADAPTERS, generic, inherits
+from ..picture import Start
+from . import ADAPTERS, field, generic, inherits
 from .generic import Role, View
 
 # Not BipedalWalker, whose physics depends on its earlier episodes.
@@ -30,6 +32,8 @@ class Api(generic.Api):
         *(f"gymnasium.envs.{each}" for each in SIMULATORS),
         "minigrid.envs.",
     )
+    # Taxi's `render` sets the first, at steps that a video may skip.
+    unchecked: ClassVar[frozenset[str]] = frozenset({"taxi_orientation", *_MAP})
 
     def role(self, cls: type) -> Role:
         if inherits(cls, f"{self.library}.core.Wrapper"):
@@ -42,40 +46,54 @@ class Api(generic.Api):
         return None if is_other else "env"
 
     def view(self, env: Any) -> View:
-        given, view = vars(env), View()
-        if renderer := given.get("mujoco_renderer"):
+        given = vars(env)
+        view = View()
+        if (renderer := given.get("mujoco_renderer")) is not None:
+            flag_named = sys.modules["mujoco"].mjtVisFlag
             # From gymnasium 1, the renderer has resolved the camera when it was made.
             own = {**given, **{k: v for k, v in vars(renderer).items() if v is not None}}
-            camera, free = own.get("camera_id"), own.get("default_cam_config", {})
-            view = View(
-                camera=own.get("camera_name") or "track" if camera is None else camera,
-                free={name: np.asarray(value).tolist() for name, value in free.items()},
-                width=own.get("width"),
-                height=own.get("height"),
-                flags={int(flag): bool(on) for flag, on in own.get("_vopt", {}).items()},
-            )
+            view = mujoco_env_view(own, own.get("default_cam_config", {}))
+            flags = own.get("_vopt", {})
+            view["flags"] = {flag_named(int(flag)).name: bool(on) for flag, on in flags.items()}
         elif asked := given.get("render_kwargs"):  # shimmy's, for dm_control
             view = View(width=asked.get("width", 320), height=asked.get("height", 240))
             view["camera"] = asked.get("camera_id", -1)
         return {**view, **super().view(env)}
 
     def maker(self, env: Any, spec: Any) -> functools.partial[Any] | None:
-        creator = getattr(spec, "entry_point", None)
+        creator = field(spec, "entry_point")
         if creator is None:
             return None
         creator = pkgutil.resolve_name(creator) if isinstance(creator, str) else creator
-        kwargs = spec.kwargs if hasattr(spec, "kwargs") else spec._kwargs  # as in gym 0.21
+        kwargs = field(spec, "kwargs", field(spec, "_kwargs", {}))  # the latter in gym 0.21
         return functools.partial(creator, **kwargs)
 
-    def after_reset(self, env: Any, start: Any) -> Any:
+    def after_reset(self, env: Any, start: Any) -> Start:
         names = {"FrozenLakeEnv": _MAP, "LunarLander": _WIND}.get(type(env).__name__, ())
-        return start, {name: vars(env)[name] for name in names if name in vars(env)}
+        start.more = {name: vars(env)[name] for name in names if name in vars(env)}
+        return super().after_reset(env, start)
 
-    def restart(self, env: Any, start: Any) -> Any:
-        for name, value in start[1].items():
-            vars(env)[name] = value - 1 if name in _WIND else value  # a lander's reset takes a step
-        return super().restart(env, start[0])
+    def restart(self, env: Any, start: Start) -> Any:
+        for name, value in (start.more or {}).items():
+            if name in _MAP:
+                vars(env)[name] = value
+            elif name in _WIND:
+                vars(env)[name] = value - 1  # a lander's reset takes a step
+        return super().restart(env, start)
 
     def checksum(self, observation: Any) -> int:
         is_screen = getattr(observation, "ndim", 0) == 3  # too large to read whole at each step
         return checksum(observation, sampled=is_screen and observation.size > 20_000)
+
+
+def mujoco_env_view(attributes: dict[str, Any], free: dict[str, Any]) -> View:
+    """As `MujocoEnv` chooses its camera, in gymnasium and in gym."""
+    camera = attributes.get("camera_id")
+    if camera is None:
+        camera = attributes.get("camera_name") or "track"
+    return View(
+        camera=camera,
+        free={name: np.asarray(value).tolist() for name, value in free.items()},
+        width=attributes.get("width"),
+        height=attributes.get("height"),
+    )

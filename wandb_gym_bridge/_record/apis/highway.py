@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from . import gymnasium
+from . import field, gymnasium
 
 
 class Api(gymnasium.Api):
     def steps_per_second(self, env: Any) -> float:
-        return float(env.config["policy_frequency"])  # its `render_fps` is twice its real rate
+        """Its `render_fps` is twice its real rate."""
+        return float(field(env, "config")["policy_frequency"])

@@ -2,64 +2,91 @@
 
 import copy
 import functools
-from collections import defaultdict
 from typing import Any
 
-from ..observations import as_float
 from ..trace import Trace
-from . import generic
+from . import field, generic, inherits
+from .agents import AgentReturns
 from .generic import Role, Step
 
-MAX_AGENTS = 6  # whose returns are shown
 _ROOTS = ("AECEnv", "ParallelEnv")
+_FAMILIES = ("atari", "butterfly", "classic", "mpe", "sisl")
+_ENDING_WRAPPER = "pettingzoo.utils.wrappers.terminate_illegal.TerminateIllegalWrapper"
 
 
 class Api(generic.Api):
-    known = ("pettingzoo.", "mpe2.")
+    known = (*(f"pettingzoo.{family}." for family in _FAMILIES), "mpe2.")
+    # Wrappers write into these.
+    unchecked = frozenset(
+        {"agents", "agent_selection", "_skip_agent_selection", "terminations", "truncations"}
+        | {"rewards", "_cumulative_rewards", "infos"}
+    )
+
+    def __init__(self) -> None:
+        self._returns = AgentReturns()
+        self._turns: list[Any] = []  # the actions of the step that is under way
+        self._reward = 0.0  # of those turns
+        self._is_step_over = False
+        self._step: Step | None = None  # the latest, until a wrapper has passed it on
+        self._penalty = 0.0  # for an illegal move, which is no step of the env
 
     def role(self, cls: type) -> Role:
+        if inherits(cls, _ENDING_WRAPPER):
+            return "wrapper"
         owner = next(base for base in cls.__mro__ if "unwrapped" in vars(base))
         return "env" if owner.__name__ in _ROOTS else None  # else it wraps or converts another
 
     def name(self, env: Any, spec: Any) -> str:
-        return str((getattr(env, "metadata", None) or {}).get("name") or type(env).__name__)
+        return str((field(env, "metadata") or {}).get("name") or type(env).__name__)
 
     def read_reset(self, env: Any, result: Any) -> Any:
-        self._returns = defaultdict(float, dict.fromkeys(env.agents, 0.0))
-        self._turns: list[Any] = []  # the actions of the step that is under way
-        self._reward, self._is_over = 0.0, False
-        return _seen(env) if result is None else super().read_reset(env, result)
+        observation = _seen(env) if result is None else super().read_reset(env, result)
+        self._returns.clear(field(env, "agents", ()))
+        self._is_step_over = True
+        self._step = None
+        self._penalty = 0.0
+        return observation
 
     def read_step(self, env: Any, action: Any, result: Any) -> Step | None:
         """Where agents act at once, a step is a turn of each, as a parallel wrapper counts."""
-        if self._is_over:
-            self._turns, self._reward = [], 0.0
+        if self._is_step_over:
+            self._turns = []
+            self._reward = 0.0
         self._turns.append(action)
-        values = result or (_seen(env), env.rewards, env.terminations, env.truncations)
-        observation, rewards, ended, cut = values[:4]
-        for agent, reward in rewards.items():
-            self._returns[agent] += (reward := as_float(reward))
-            self._reward += reward
-        living = [agent for agent in env.agents if not (ended.get(agent) or cut.get(agent))]
-        is_simultaneous = result is None and env.metadata.get("is_parallelizable")
-        self._is_over = not (is_simultaneous and living) or env.agent_selection == living[0]
-        if not self._is_over:
+        observation, rewards, ended, cut, *rest = result or _result_of_turn(env)
+        self._reward += self._returns.add(rewards)
+        agents = field(env, "agents", ended)
+        living = [agent for agent in agents if not (ended.get(agent) or cut.get(agent))]
+        is_simultaneous = result is None and field(env, "metadata", {}).get("is_parallelizable")
+        if is_simultaneous and living and field(env, "agent_selection", living[0]) != living[0]:
+            self._is_step_over = False
             return None
+        self._is_step_over = True
         is_limit = not living and any(cut.values())
-        return observation, self._reward, not (living or is_limit), is_limit, None
+        info = rest[0] if rest else None
+        self._step = observation, self._reward, not (living or is_limit), is_limit, info
+        return self._step
+
+    def read_wrapper_step(self, env: Any, result: Any) -> Step | None:
+        """At an illegal move, the wrapper ends the game in the env's tables, without its step."""
+        step = self._step
+        self._step = None
+        ended = field(env, "terminations")
+        if step or not ended or not all(ended.values()):
+            return step
+        self._penalty = self._returns.add(field(env, "rewards"))
+        return _seen(env), self._penalty, True, False, field(env, "infos")
 
     def describe(self, trace: Trace) -> None:
-        returns = list(self._returns.values())
-        shown = [f"{agent}: {value:.4g}" for agent, value in self._returns.items()]
-        trace.note = ", ".join(shown[:MAX_AGENTS]) + (", ..." if shown[MAX_AGENTS:] else "")
-        if len(returns) == 2 and returns[0] == -returns[1]:
-            trace.first_players_return = float(returns[0])
+        self._returns.describe(trace)
+        trace.episode_return = (trace.episode_return or 0.0) + self._penalty
 
     def maker(self, env: Any, spec: Any) -> functools.partial[Any] | None:
-        if "_ezpickle_args" not in vars(env):
+        given = vars(env)
+        if "_ezpickle_args" not in given:
             return None
         cls: Any = type(env)
-        return functools.partial(cls, *env._ezpickle_args, **env._ezpickle_kwargs)
+        return functools.partial(cls, *given["_ezpickle_args"], **given["_ezpickle_kwargs"])
 
     def is_replayable(self, module: str) -> bool:
         has_own_generator = "rlcard" in module or "hanabi" in module
@@ -69,9 +96,22 @@ class Api(generic.Api):
         return copy.copy(self._turns)
 
     def repeat(self, env: Any, kept: Any) -> Step | None:
-        return [self.read_step(env, action, env.step(action)) for action in kept][-1]
+        step = None
+        for action in kept:
+            step = self.read_step(env, action, env.step(action))
+        return step
+
+
+def _result_of_turn(env: Any) -> Step:
+    """An AEC env's `step` returns nothing."""
+    rewards = field(env, "rewards")
+    ended = field(env, "terminations")
+    cut = field(env, "truncations")
+    if rewards is None or ended is None or cut is None:
+        raise TypeError("its rewards, terminations and truncations are not plain attributes")
+    return _seen(env), rewards, ended, cut, field(env, "infos")
 
 
 def _seen(env: Any) -> Any:
     """In place of an AEC env's observation, which only more of its code would give."""
-    return str(env.agent_selection), len(env.agents)
+    return str(field(env, "agent_selection")), len(field(env, "agents", ()))

@@ -7,11 +7,12 @@ from . import gymnasium
 
 class Api(gymnasium.Api):
     def marks(self, env: Any, observation: Any) -> Any:
-        own, colours = vars(env), {}
+        own = vars(env)
+        colours = {}
         if own.get("touch_visualisation") == "on_touch":
-            touches = env.data.sensordata.tolist()
-            for sensor, site in env._touch_sensor_id_site_id:
-                colours[site] = env.touch_color if touches[sensor] else env.notouch_color
+            touches = own["data"].sensordata.tolist()
+            for sensor, site in own["_touch_sensor_id_site_id"]:
+                colours[site] = own["touch_color" if touches[sensor] else "notouch_color"]
         goals = observation["desired_goal"].tolist(), observation["achieved_goal"].tolist()
         return goals, own.get("target_position") == "ignore", colours
 
@@ -19,14 +20,15 @@ class Api(gymnasium.Api):
         def find(kind: str, name: str) -> int:
             return int(mujoco.mj_name2id(model, getattr(mujoco.mjtObj, f"mjOBJ_{kind}"), name))
 
-        goals, is_aside, colours = marks
+        (desired, achieved), is_aside, colours = marks
         if find("JOINT", "target:joint") >= 0:  # a hand's goal is an object's pose
-            data.joint("target:joint").qpos = goals[0]
-            data.joint("target:joint").qpos[0] += 0.15 * is_aside
+            data.joint("target:joint").qpos = desired
+            if is_aside:
+                data.joint("target:joint").qpos[0] += 0.15
             if (hidden := find("GEOM", "object_hidden")) >= 0:
                 model.geom_rgba[hidden, 3] = 1
             mujoco.mj_forward(model, data)
-        for name, points in zip(("target", "finger"), goals, strict=True):
+        for name, points in (("target", desired), ("finger", achieved)):
             for number in range(len(points) // 3):
                 if (site := find("SITE", f"{name}{number}")) >= 0:
                     data.site_xpos[site] = points[3 * number : 3 * number + 3]

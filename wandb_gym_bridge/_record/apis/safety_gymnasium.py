@@ -8,7 +8,8 @@ from .generic import Step, View
 
 
 class Api(gymnasium.Api):
-    _cost = 0.0
+    def __init__(self) -> None:
+        self._cost = 0.0
 
     def name(self, env: Any, spec: Any) -> str:
         return str(env.task_id)
@@ -22,14 +23,17 @@ class Api(gymnasium.Api):
         return self.read_values(result)
 
     def read_values(self, result: Any) -> Step:
-        return result[0], result[1], result[-3], result[-2], result[-1]
+        observation, reward, *_, terminated, truncated, info = result
+        return observation, reward, terminated, truncated, info
 
     def describe(self, trace: Trace) -> None:
         trace.note = f"cost {self._cost:.6g}"
 
     def view(self, env: Any) -> View:
         asked = env.render_parameters
-        camera = asked.camera_name or "vision" if asked.camera_id is None else asked.camera_id
+        camera = asked.camera_id
+        if camera is None:
+            camera = asked.camera_name or "vision"
         # Goals and hazards are in groups that MuJoCo hides by default.
         return View(camera=camera, width=asked.width, height=asked.height, geom_groups=[1] * 6)
 

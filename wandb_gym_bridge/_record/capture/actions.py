@@ -1,45 +1,132 @@
 """Keeps how an episode began, and its actions. A second env replays them, and is checked."""
 
 import functools
+import operator
 import pickle
+import sys
+import weakref
 from typing import Any
 
 import numpy as np
 
+from .. import plain
 from ..apis.generic import Api
 from ..observations import NUMBERS
+from ..picture import ActionSetup, ActionState, Start
 from ..trace import Trace
 from . import modules, pickling
+from .attributes import Attributes
 from .base import Capture
 
 _ARRAY_BYTES = 128  # an array without its data
 
 
 class Actions(Capture):
+    """A replay is checked by each reward and observation, and by the env's attributes.
+
+    Those are checked at the step where each is first set anew, and all of them at the end.
+    """
+
     name = "actions"
     replays = True
 
     def __init__(self, api: Api, maker: functools.partial[Any]) -> None:
         super().__init__(api)
         self._maker = maker
+        self._entry_point = _entry_point_of(maker, api)
+        # From the first episode on.
+        self._class: type = object
+        self._env: weakref.ref[Any] | None = None
+        self._attributes = Attributes(object, ())
+        self._versions: dict[str, str] = {}
         self._rate = 0.0
+        # Of the episode under way.
+        self._setup = ActionSetup(Start())
+        self._steady: dict[str, Any] = {}  # the attributes that are still the objects they were
+        self._steps = -1  # that were kept
+        self._is_in_step = False
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        if not self._rate:
-            pickling.dump(self._maker)  # so that one which does not pickle is known at once
-            modules.source_for(type(env))  # before its files can be edited
-            self._rate, self._class = self.api.steps_per_second(env), type(env)
-        trace.setup, trace.steps_per_second = self.api.after_reset(env, trace.setup), self._rate
+        if self._env is None:
+            self._meet(env)
+        start = self.api.after_reset(env, Start() if trace.setup is None else trace.setup)
+        self._setup = ActionSetup(start, attributes=self.start_attributes(env))
+        own = vars(env)
+        self._steady = {name: own[name] for name in self._setup.attributes}
+        self._steps = -1
+        trace.setup = self._setup
+        trace.steps_per_second = self._rate
         return True
+
+    def start_attributes(self, env: Any) -> dict[str, Any]:
+        """Those that the replay is given."""
+        return self._attributes.values(env)
+
+    def before_step(self, trace: Trace) -> None:
+        self._is_in_step = True
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
+        self._steps += 1
+        self._is_in_step = False
+        steady = self._steady
+        if any(map(operator.is_not, map(vars(env).get, steady), steady.values())):
+            names = self._set_anew(env)
+            self._setup.checks[self._steps] = self._attributes.digests(env, names)
         size = 0
-        if type(action) not in NUMBERS:
-            is_array = type(action) is np.ndarray
-            size = _ARRAY_BYTES + (action.nbytes if is_array else len(pickle.dumps(action)))
-        return (self.api.after_step(env, action), self.api.checksum(observation)), size
+        if type(action) is np.ndarray:
+            size = _ARRAY_BYTES + action.nbytes
+        elif type(action) not in NUMBERS:
+            size = _ARRAY_BYTES + len(pickle.dumps(action))
+        return ActionState(self.api.after_step(env, action), self.api.checksum(observation)), size
 
     def seal(self, trace: Trace) -> bool:
-        trace.setup = {"start": trace.setup, "maker": pickling.store(trace, self._maker)}
-        modules.store(trace, self._class)
+        env = self._env() if self._env else None
+        if env is not None:
+            self.api.find_new_generator(env, self._setup.start)
+            is_at_last_state = self._steps >= max(1, trace.steps) and not self._is_in_step
+            if is_at_last_state:
+                later = self._set_anew(env)  # by a script that prepares the next episode
+                names = [name for name in vars(env) if name not in later]
+                self._setup.checks[self._steps] = self._attributes.digests(env, names)
+        trace.versions = self._versions
+        self.store_maker(trace)
         return True
+
+    def store_maker(self, trace: Trace) -> None:
+        """Add to `trace.setup` what makes the second env."""
+        if self._entry_point:
+            trace.setup.entry_point = self._entry_point
+            trace.setup.args = self._maker.args
+            trace.setup.kwargs = self._maker.keywords
+        else:
+            trace.setup.stored_maker = pickling.store(trace, self._maker)
+            modules.store(trace, self._class)
+
+    def _meet(self, env: Any) -> None:
+        if not self._entry_point:
+            pickling.dump(self._maker)  # so that one which does not pickle is known at once
+            modules.source_for(type(env))  # before its files can be edited
+        self._class = type(env)
+        self._attributes = Attributes(type(env), self.api.unchecked)
+        self._versions = modules.versions(base.__module__ for base in type(env).__mro__)
+        self._rate = self.api.steps_per_second(env)
+        self._env = weakref.ref(env)
+
+    def _set_anew(self, env: Any) -> list[str]:
+        """Those that were steady until now."""
+        own = vars(env)
+        names = [name for name, value in self._steady.items() if own.get(name) is not value]
+        for name in names:
+            del self._steady[name]
+        return names
+
+
+def _entry_point_of(maker: functools.partial[Any], api: Api) -> str:
+    """Of a known simulator that is made from plain arguments. Else nothing."""
+    cls = maker.func
+    if not (isinstance(cls, type) and api.is_replayable(f"{cls.__module__}.")):
+        return ""
+    is_importable = vars(sys.modules[cls.__module__]).get(cls.__name__) is cls
+    if is_importable and plain.is_inert((maker.args, maker.keywords)):
+        return f"{cls.__module__}:{cls.__name__}"
+    return ""

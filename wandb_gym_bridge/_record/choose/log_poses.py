@@ -14,8 +14,9 @@ from ..._core.guard import guarded
 from ..._media.frames import as_array
 from ..._transport import phase, routing, status
 from ..apis.generic import View
-from ..capture.poses import store_model
+from ..capture.models import StoredModel
 from ..job import Look, RenderJob
+from ..picture import PoseState
 from ..trace import Trace
 from . import render_thread
 from .render_queue import clip_of
@@ -41,16 +42,21 @@ def log_poses(
     given = {name: array for name, array in arrays.items() if name == "qpos" or array is not None}
     poses = _joined(model, given)
     name = bytes(model.names).partition(b"\0")[0].decode(errors="replace") or "poses"
-    if (target := routing.target_for(asked=True)) is None:
+    target = routing.target_for(asked=True)
+    if target is None:
         return routing.explain_no_run(Clip(f"The video of {name}"), asked=True)
     with guarded("render the poses of", name) as attempt:
         trace = Trace(name, None, "poses", steps_per_second=float(fps), ending="whole")
-        trace.states = [(pose.tobytes(), (), None) for pose in poses]
-        trace.steps, trace.episode_return = len(poses), score
-        if not (is_sound := np.isfinite(poses).all(axis=1)).all():
+        trace.states = [PoseState(pose.tobytes()) for pose in poses]
+        trace.steps = len(poses)
+        trace.episode_return = score
+        is_sound = np.isfinite(poses).all(axis=1)
+        if not is_sound.all():
             trace.note = f"NaN or infinity from step {is_sound.argmin()}"
-        view = View() if camera is None else View(camera=int(camera) if is_number else camera)
-        store_model(trace, model, view, tuple(given))
+        view = View()
+        if camera is not None:
+            view["camera"] = int(camera) if is_number else str(camera)
+        StoredModel(model).add_to(trace, view, tuple(given))
         trace.is_evaluation = phase.is_evaluation()
         trace.clock = clock()
         trace.awaits_step = True

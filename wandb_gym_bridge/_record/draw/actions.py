@@ -1,29 +1,109 @@
 """Replays actions in a second env, which is checked at each step."""
 
+import functools
+import importlib
 import inspect
+import re
 from collections.abc import Iterator
+from typing import Any
 
 from .. import apis
+from ..apis.generic import Api
 from ..capture import pickling
+from ..capture.attributes import Attributes
 from ..observations import as_float
-from ..trace import Differed, Draw, Trace
+from ..picture import ActionSetup
+from ..trace import Differed, Draw, Trace, Undrawable
 from .pictures import Pictures
+
+_ENTRY_POINT = re.compile(r"(?P<module>[a-z]\w*(\._?[a-z]\w*)*):(?P<name>[A-Za-z]\w*)", re.ASCII)
 
 
 def play(trace: Trace) -> Iterator[Draw]:
-    api, maker = apis.named(trace.api), pickling.fetch(trace, trace.setup["maker"])
+    setup: ActionSetup = trace.setup
+    if setup.stored_maker is None:
+        cls = _known_simulator(setup.entry_point, apis.named(trace.api))
+        maker = functools.partial(cls, *setup.args, **setup.kwargs)
+    else:
+        maker = pickling.fetch(trace, setup.stored_maker)
+    return Replay(trace, maker).play()
+
+
+class Replay:
+    def __init__(self, trace: Trace, maker: functools.partial[Any]) -> None:
+        self._trace = trace
+        self._setup: ActionSetup = trace.setup
+        self._api = apis.named(trace.api)
+        self.env = _make(maker, self._api)
+        self._pictures = Pictures(self._api, self.env)
+        self._attributes = Attributes(type(self.env), self._api.unchecked)
+        self._differing: dict[str, int] = {}  # attributes, with the first step of that
+        self._set_by_render: set[str] = set()
+
+    def play(self) -> Iterator[Draw]:
+        """Raises `Differed`, at the latest when the state after the last is asked for."""
+        first, *later = self._trace.states
+        if self._api.checksum(self._restart()) == first.checksum:
+            yield self._draw
+        elif later:  # a restored emulator has the right state, but draws it only at its next step
+            yield lambda: None
+        else:
+            raise Differed("at its reset")
+        for number, (state, reward) in enumerate(zip(later, self._trace.rewards, strict=True), 1):
+            step = self._api.repeat(self.env, state.action)
+            if step is None:
+                raise Differed(f"at step {number}")
+            observation, own_reward, *_ = step
+            if as_float(own_reward) != reward or self._api.checksum(observation) != state.checksum:
+                raise Differed(f"at step {number}")
+            self._compare_attributes(number)
+            yield self._draw
+        for name, number in self._differing.items():
+            if name not in self._set_by_render:
+                raise Differed(f"in its attribute `{name}`, by step {number}")
+
+    def _restart(self) -> Any:
+        """Returns the first observation."""
+        observation = self._api.restart(self.env, self._setup.start)
+        # The script may have set an attribute before the real reset, or after it.
+        if self._attributes.give(self.env, self._setup.attributes):
+            observation = self._api.restart(self.env, self._setup.start)
+            self._attributes.give(self.env, self._setup.attributes)
+        return observation
+
+    def _compare_attributes(self, step: int) -> None:
+        real = self._setup.checks.get(step, {})
+        for name, digest in self._attributes.digests(self.env, real).items():
+            if digest != real[name]:
+                self._differing.setdefault(name, step)
+
+    def _draw(self) -> Any:
+        before = self._attributes.digests(self.env)
+        image = self._pictures()
+        after = self._attributes.digests(self.env)
+        self._set_by_render.update(name for name, _ in before.items() ^ after.items())
+        return image
+
+
+def _known_simulator(entry_point: str, api: Api) -> type:
+    """A folder may name anything, so nothing is imported until its name has been checked."""
+    match = _ENTRY_POINT.fullmatch(entry_point)
+    if match and api.is_replayable(f"{match['module']}."):
+        cls = vars(importlib.import_module(match["module"])).get(match["name"])
+        if isinstance(cls, type) and cls.__module__ == match["module"] and _is_env(cls):
+            return cls
+    raise Undrawable(
+        f"An episode has no video, as {entry_point[:100]!r} is no simulator that "
+        "wandb-gym-bridge knows. Its file is damaged, or is for a newer release."
+    )
+
+
+def _is_env(cls: type) -> bool:
+    return apis.file_for(cls) != "generic" and apis.api_for(cls).role(cls) == "env"
+
+
+def _make(maker: functools.partial[Any], api: Api) -> Any:
     parameters = inspect.signature(maker).parameters.values()
     takes_mode = any(p.name == "render_mode" or p.kind is p.VAR_KEYWORD for p in parameters)
     env = maker(render_mode=api.render_modes(maker.func)[0]) if takes_mode else maker()
-    draw = Pictures(api, env := env.unwrapped)
-    # A restored emulator has the right state, but draws it only at its next step.
-    is_same = api.checksum(api.restart(env, trace.setup["start"])) == trace.states[0][1]
-    if not (is_same or trace.rewards):
-        raise Differed("at its reset")
-    yield draw if is_same else lambda: None
-    for number, (action, check) in enumerate(trace.states[1:], 1):
-        step = api.repeat(env, action)
-        found = step and (as_float(step[1]), api.checksum(step[0]))
-        if found != (trace.rewards[number - 1], check):
-            raise Differed(f"at step {number}")
-        yield draw
+    return env.unwrapped

@@ -63,7 +63,7 @@ class _Pictures:
     @property
     def is_frozen(self) -> bool:
         is_alike = len(self._checksums) == 1 and len(self.drawn) >= _FROZEN_FRAMES
-        return self._trace.moved and is_alike
+        return is_alike and self._trace.moves_among(self.drawn)
 
 
 def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
