@@ -5,7 +5,7 @@ import os
 from types import ModuleType
 from typing import Any
 
-from . import _lifecycle
+from . import _lifecycle, _record_switch
 from ._core import following, job_end, patching, process_state, settings, task_names, training_step
 from ._core.guard import guarded, warn
 from ._sources.recorders import recordings, table
@@ -33,6 +33,7 @@ def install() -> None:
         job_end.hook()
         table.hook()
         task_names.hook()
+        _record_switch.hook()
         training_step.hook()
         starting.hook()
         tune.hook()

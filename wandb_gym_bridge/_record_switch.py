@@ -1,21 +1,49 @@
 """Loads `_record`, which patches the env classes, only once `record` is on in this process."""
 
 import threading
+import time
 from typing import Any
 
 from ._core import following, patching, process_state, settings
 from ._core.guard import guarded
-from ._transport import status
+from ._core.patching import Function
+from ._transport import routing, status
 
+NOTICE_SECONDS = 1.0  # between two looks of a worker at its parent's settings
 _ACTION = "switch record on"
 
 
 class _Switch:
     def __init__(self) -> None:
         self.is_on = False  # when `update` last looked
+        self.notice_due = 0.0
 
 
 _switch = process_state.part(_Switch)
+
+
+def hook() -> None:
+    patching.wrap_when_imported("multiprocessing.connection", "_ConnectionBase.recv", _wrap_recv)
+
+
+def _wrap_recv(original: Function) -> Function:
+    """With `record` off, nothing else of ours runs in a vector env's worker, to see it come on."""
+
+    def recv(connection: Any) -> Any:  # too hot for `patching.after`
+        command = original(connection)
+        if time.monotonic() >= _switch().notice_due:
+            _read_notice()
+        return command
+
+    return recv
+
+
+def _read_notice() -> None:
+    with guarded(_ACTION):
+        parent = routing.parent()
+        if parent and not (parent.is_remote or _switch().is_on):
+            parent.target()  # which adopts the settings
+    _switch().notice_due = time.monotonic() + NOTICE_SECONDS
 
 
 def update() -> bool:

@@ -130,6 +130,28 @@ def test_workers_get_the_setting_from_their_parent(scripts, method):
     assert returns(scripts.stored.videos) == {"videos": [7.5]}
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_so_do_workers_that_were_started_before_it(scripts, method):
+    scripts.run(
+        f"""
+        import time
+        from wandb_gym_bridge._record_switch import NOTICE_SECONDS
+        if __name__ == "__main__":
+            envs = gym.vector.AsyncVectorEnv([Tiny], context="{method}")
+            envs.reset()
+            with wandb.init():
+                wandb_gym_bridge.configure(record=True, record_envs="Tiny")
+                time.sleep(NOTICE_SECONDS)
+                envs.reset()
+                for _ in range(3):
+                    envs.step([0])
+                envs.close()
+        """,
+        header=HEADER,
+    )
+    assert returns(scripts.stored.videos) == {"videos": [7.5]}
+
+
 def test_uninstall_takes_every_patch_off_and_install_puts_it_back(scripts):
     scripts.run(
         """
