@@ -160,6 +160,7 @@ def test_uninstall_takes_every_patch_off_and_install_puts_it_back(scripts):
         play(gym.make("CartPole-v1"))
         play(plain)
         wandb_gym_bridge.uninstall()
+        assert wandb.gym.monitor.__module__ == "wandb.integration.gym"
         loaded = {name: sys.modules.pop(name) for name in list(sys.modules) if "._record" in name}
         assert_untouched()
         sys.modules.update(loaded)

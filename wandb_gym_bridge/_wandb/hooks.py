@@ -73,8 +73,8 @@ def _hook_monitor(wandb: ModuleType, listener: Listener) -> None:
 
     # `wandb.gym` is a lazy loader with its own copy of the name.
     with contextlib.suppress(AttributeError, ImportError):  # a later wandb may drop it
+        wandb.gym.monitor  # noqa: B018 - loads it first, or it would copy ours as its original
         for owner in (importlib.import_module(GYM_MODULE), wandb.gym):
-            owner.monitor  # noqa: B018 - loads it
             patching.replace(owner, "monitor", monitor)
 
 
