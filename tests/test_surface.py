@@ -37,6 +37,7 @@ def test_modules():
 def test_functions():
     assert calls("wandb_gym_bridge") == [
         "configure(**settings)",
+        "evaluation()",
         "follow(env)",
         "install()",
         "log_poses(model, qpos, *, key=None, fps=30, episode_return=None, camera=None, "

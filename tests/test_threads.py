@@ -164,13 +164,13 @@ def test_a_delivery_thread_that_hangs_holds_back_no_warning(scripts):
         import threading
         from wandb_gym_bridge import _lifecycle
         from wandb_gym_bridge._core import guard
-        from wandb_gym_bridge._delivery import session
+        from wandb_gym_bridge._delivery import thread
         run = wandb.init(monitor_gym=True)
         hung = threading.Event()
         _lifecycle.session_of(run).thread.tell(lambda: (hung.set(), threading.Event().wait()))
         hung.wait()
         wandb_gym_bridge.log_video("missing.mp4")
-        session.STALL_SECONDS = 0
+        thread.STALL_SECONDS = 0
         _lifecycle.session_of(run).catch_up()
         assert not guard.output().waiting
         """,

@@ -2,17 +2,20 @@
 
 import operator
 import os
+from contextlib import AbstractContextManager
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from . import _install, _lifecycle, _record_switch
 from ._core import training_step
 from ._sources.watch import watcher as _watcher
+from ._transport import phase as _phase
 
 _Env = TypeVar("_Env")
 
 __version__ = "0.1.0"
 __all__ = [
     "configure",
+    "evaluation",
     "follow",
     "install",
     "log_poses",
@@ -115,8 +118,8 @@ def follow(env: _Env) -> _Env:
 def set_step(n: SupportsIndex) -> None:
     """Say how far training has come, in a loop that the bridge cannot see into.
 
-    Clips that end from now on name this step in their captions, and carry it as `global_step`
-    in a row of their own. It holds until the next call, or the run's end.
+    Episodes and clips that end from now on have this step. It is in their captions, and is the
+    `global_step` of a clip's own row. It holds until the next call, or the run's end.
 
     Args:
         n: The training step, a whole number.
@@ -129,6 +132,22 @@ def set_step(n: SupportsIndex) -> None:
             wandb_gym_bridge.set_step(step)
     """
     training_step.progress().tell(operator.index(n))
+
+
+def evaluation() -> AbstractContextManager[None]:
+    """Mark the episodes and clips of a `with` block as evaluation, so that they go under `eval/`.
+
+    It holds for this thread and for worker processes. You need it only where no calling
+    function's name says so, as `evaluate` and `test_agent` do.
+
+    Returns:
+        A context manager. Blocks may be nested.
+
+    Example:
+        with wandb_gym_bridge.evaluation():
+            play(env, policy)
+    """
+    return _phase.evaluation()
 
 
 def log_video(

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import wandb_gym_bridge
 from wandb_gym_bridge._delivery import session
-from wandb_gym_bridge._delivery.session import DeliveryThread
+from wandb_gym_bridge._delivery.thread import DeliveryThread
 from wandb_gym_bridge._media import ffmpeg
 
 from ..conftest import is_installed

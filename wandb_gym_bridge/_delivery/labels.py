@@ -42,7 +42,8 @@ def _plain_key(clip: Clip, template: str | None) -> str:
             episode="" if clip.episode is None else clip.episode,
         )
         return safe_key(key)
-    if legacy := _LEGACY_MONITOR.search(path.name):  # wandb's own key for gym's `Monitor`
+    legacy = _LEGACY_MONITOR.search(path.name)
+    if legacy:  # wandb's own key for gym's `Monitor`
         return legacy.group()
     return "eval/videos" if evaluation else "videos"
 
@@ -71,15 +72,11 @@ def _given_name(clip: Clip) -> str:
 def folder_of(clip: Clip) -> str:
     """Its folders below the working directory, or else its last one. Those above say nothing."""
     folder = PurePath(clip.path).parent
-    below = [folder.relative_to(cwd) for cwd in _working() if cwd in folder.parents]
-    return below[0].as_posix() if below else folder.name
-
-
-def _working() -> list[PurePath]:
     try:
-        return [PurePath(os.getcwd())]
+        working = PurePath(os.getcwd())
     except FileNotFoundError:  # it was removed under the script
-        return []
+        return folder.name
+    return folder.relative_to(working).as_posix() if working in folder.parents else folder.name
 
 
 def safe_key(key: str) -> str:
@@ -159,6 +156,13 @@ class Upload(NamedTuple):
         internals.set_caption(self.video, caption)
 
 
+class Place(NamedTuple):
+    """Where in a row a clip goes."""
+
+    name: str
+    is_list: bool
+
+
 class Keys:
     def __init__(self, run: Any) -> None:
         self.scripts: set[str] = set()
@@ -174,12 +178,12 @@ class Keys:
             elif not _CURVE.match(key):
                 self.scripts.add(key)
 
-    def place(self, key: str, taken: Container[str] = ()) -> tuple[str, bool]:
-        """The name for a clip in a row that has `taken`, and whether that name holds a list."""
+    def place(self, key: str, taken: Container[str] = ()) -> Place:
+        """For a clip in a row that has the names `taken`."""
         gallery = settings.current().gallery
         numbered = [key, *(f"{key}_{n}" for n in range(2, MAX_PER_KEY + 1))]
         free = [n for n in numbered if n not in self.scripts and (gallery or n not in taken)]
-        more = (f"{key}_more" + f"_{n}" * (n > 1) for n in itertools.count(1))
+        more = itertools.chain([f"{key}_more"], (f"{key}_more_{n}" for n in itertools.count(2)))
         name = free[0] if free else next(n for n in more if n not in self.scripts)
         if key in self.scripts:
             settings.hint(
@@ -188,7 +192,7 @@ class Keys:
                 "key that you give log_video.",
                 topic="key in use",
             )
-        return name, gallery or not free
+        return Place(name, is_list=gallery or not free)
 
     def value(self, name: str, uploads: list[Upload], as_list: bool) -> Any:
         videos = [upload.video for upload in uploads]
@@ -197,7 +201,8 @@ class Keys:
     def show(self, upload: Upload) -> None:
         """Put the key's newest clip in the summary."""
         rivals = upload, self._newest.get(upload.key, upload)
-        upload = self._newest[upload.key] = max(rivals, key=lambda each: each.entry.path.name)
+        upload = max(rivals, key=lambda each: each.entry.path.name)
+        self._newest[upload.key] = upload
         name, as_list = self.place(upload.key)
         self._run.summary[name] = self.value(name, [upload], as_list)
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .._core import files
+from .._core import files, phrases
 from .._transport.status import LOST, Fact
 
 _MAX_NAMED = 8
@@ -27,7 +27,7 @@ def summarize(
     count = counts.delivered.total()
     skipped = counts.missed.copy()
     lost = skipped.pop(LOST, 0)
-    line = "1 video delivered" if count == 1 else f"{count} videos delivered"
+    line = f"{phrases.count(count, 'video')} delivered"
     if count:
         line += f" ({_itemize(counts.delivered)})"
     if skipped.total():

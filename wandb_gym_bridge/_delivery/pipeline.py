@@ -23,6 +23,7 @@ from .selection import Selection
 from .uploader import Uploader
 
 POLL_SECONDS = 0.2
+_BUSY_POLL_SECONDS = 0.02  # while a clip is being converted
 # wandb sends rows in batches, so a job that is killed may take its latest with it.
 KEEP_SECONDS = 120.0
 _ROUND_SECONDS = 0.05  # after which a `log` call that waits gets its turn
@@ -30,10 +31,12 @@ _ROUND_SECONDS = 0.05  # after which a `log` call that waits gets its turn
 
 class Pipeline:
     def __init__(self, run: Any, target: Target, tensorboard: dict[str, str]) -> None:
-        self.calls, self.keys = Calls(), Keys(run)
+        self.calls = Calls()
+        self.keys = Keys(run)
         self.missed: Counter[str] = Counter()  # by reason
         self.is_busy = True  # with clips that are not yet ready for a row
-        self._run, self._target = run, target
+        self._run = run
+        self._target = target
         budgets = Budgets()
         self.outboxes = OutboxReader(target.outbox, self.missed)
         self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
@@ -74,14 +77,17 @@ class Pipeline:
                 else:
                     self.workers.hear(item)
         deadline = time.monotonic() + _ROUND_SECONDS
-        while (has_more := self._move_one()) and time.monotonic() < deadline:
-            pass
+        has_more = self._move_one()
+        while has_more and time.monotonic() < deadline:
+            has_more = self._move_one()
         if not self.calls.under_way:
             self.follow_calls()
             self.rows.write_own_rows()
         self.is_busy = bool(self._incoming or self.uploader.queue)
         self._remove_old_entries()
-        return 0 if has_more else 0.02 if self.is_busy else POLL_SECONDS
+        if has_more:
+            return 0
+        return _BUSY_POLL_SECONDS if self.is_busy else POLL_SECONDS
 
     def follow_calls(self) -> None:
         for call in self.calls.take_ended():
@@ -108,7 +114,8 @@ class Pipeline:
             if self.outboxes.inspect(entry):
                 entry.clip = training_step.with_step(entry.clip)
                 self.uploader.queue += self.selection.offer(entry)
-        self.missed[LOST] += attempt.failed
+        if attempt.failed:
+            self.missed[LOST] += 1
         return True
 
     def _uploaded(self, upload: Upload) -> None:
@@ -119,11 +126,16 @@ class Pipeline:
 
     def _remove_old_entries(self) -> None:
         """Once wandb's own file has grown, long after their rows, it holds those rows."""
-        committed, size = self.rows.committed, self._log_size
+        committed = self.rows.committed
+        size = self._log_size
         if committed or self.rows.outside_rows():
             self.outboxes.note_alive()
             with contextlib.suppress(OSError):
                 self._log_size = os.path.getsize(self._run.settings.sync_file)
         old = time.monotonic() - KEEP_SECONDS
-        while self._log_size > size and committed and committed[0][0] < old:
-            committed.popleft()[1].entry.remove()
+        while self._log_size > size and committed:
+            when, upload = committed[0]
+            if when >= old:
+                break
+            committed.popleft()
+            upload.entry.remove()

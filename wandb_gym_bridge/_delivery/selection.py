@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from typing import NamedTuple
 
 from .._core import settings
 from .._core.budgets import Budgets
@@ -11,8 +12,12 @@ from .._transport import status
 from .._transport.outbox import Entry
 from .labels import is_key_per_clip, key_for, ranked
 
-Keyed = tuple[str, Entry]
 _STUB = "cut off at its first frame"
+
+
+class Keyed(NamedTuple):
+    key: str
+    entry: Entry
 
 
 class Selection:
@@ -23,7 +28,8 @@ class Selection:
         self._logged_by_script: set[str] = set()  # digests, as the next two
         self._from_folders: set[str] = set()
         self._from_recorders: set[str] = set()
-        self._skipped, self._not_before = skipped, not_before
+        self._skipped = skipped
+        self._not_before = not_before
         self._windows: dict[str, Extremes[Entry]] = {}
         self._budgets = budgets
         self._has_chosen = False
@@ -32,23 +38,25 @@ class Selection:
 
     def offer(self, entry: Entry) -> list[Keyed]:
         """The clips to upload now."""
-        clip, chosen = entry.clip, settings.current()
+        clip = entry.clip
+        chosen = settings.current()
         key = entry.key or key_for(clip, chosen.key)
         if self._is_repeat(entry):
             entry.remove()
         elif entry.key:  # an earlier job chose it
-            return [(key, entry)]
+            return [Keyed(key, entry)]
         elif entry.digest in self._logged_by_script:
             self._skip(entry, "logged by the script")
         elif clip.began is not None and clip.began < self._not_before:
             self._skip(entry, "begun in an earlier run")
         elif clip.stub and clip.frames == 1:
-            self._skip(self._stub[1] if self._stub else None, _STUB)
-            self._stub = key, entry
+            if self._stub:
+                self._skip(self._stub.entry, _STUB)
+            self._stub = Keyed(key, entry)
         elif chosen.best_worst_of and _is_rival(clip):
             return self._space_out(self._rank(key, entry, chosen.best_worst_of))
         else:
-            return self._space_out([(key, entry)])
+            return self._space_out([Keyed(key, entry)])
         return []
 
     def note_logged(self, digests: set[str]) -> None:
@@ -63,12 +71,16 @@ class Selection:
 
     def close(self, run_has_videos: bool) -> list[Keyed]:
         """The clips that were held back for the run's end."""
-        due = self._space_out([p for key in list(self._windows) for p in self._close_window(key)])
-        due += self._too_soon.items()
-        stub, self._stub, self._too_soon = self._stub, None, {}
+        winners = [each for key in list(self._windows) for each in self._close_window(key)]
+        due = self._space_out(winners)
+        due += [Keyed(key, entry) for key, entry in self._too_soon.items()]
+        self._too_soon = {}
+        stub = self._stub
+        self._stub = None
         if stub and not (due or self._has_chosen or run_has_videos):
             return [stub]
-        self._skip(stub[1] if stub else None, _STUB)
+        if stub:
+            self._skip(stub.entry, _STUB)
         return due
 
     def _is_repeat(self, entry: Entry) -> bool:
@@ -99,7 +111,7 @@ class Selection:
 
     def _close_window(self, key: str) -> list[Keyed]:
         winners = self._windows.pop(key).winners()
-        return [(ranked(key, rank), entry) for rank, entry in winners.items()]
+        return [Keyed(ranked(key, rank), entry) for rank, entry in winners.items()]
 
     def _space_out(self, clips: list[Keyed]) -> list[Keyed]:
         due = []
@@ -110,7 +122,7 @@ class Selection:
             else:
                 self._budgets.spend(key)
                 self._has_chosen = True
-                due.append((key, entry))
+                due.append(Keyed(key, entry))
         return due
 
     def _skip(self, entry: Entry | None, reason: str) -> None:

@@ -1,42 +1,38 @@
-"""Delivery to one live run, as the script's threads see it, and the thread that does it."""
+"""Delivery to one live run, as the script's threads see it."""
 
-import contextlib
 import functools
 import math
 import os
-import sys
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 from .._core import job_end, settings, training_step
 from .._core.clip import Origin
-from .._core.guard import guarded, output, print_waiting, remove_printer, retried_later, say, warn
+from .._core.guard import guarded, retried_later, say, warn
 from .._core.patching import Function
 from .._media import ffmpeg
 from .._transport import status
 from .._transport.outbox import Outbox
 from .._transport.routing import Target
 from .._transport.status import WorkerReport
-from .._wandb import hooks, internals
+from .._wandb import internals
 from . import last_line
 from .pipeline import POLL_SECONDS, Pipeline
 from .rows import Call
+from .thread import DeliveryThread
 
 # A `log` call waits this long for clips, and then at most twice this long for its turn.
-CLIP_SECONDS, TURN_SECONDS = 1.0, 0.4
-T = TypeVar("T")
-
-STALL_SECONDS = 30.0
+CLIP_SECONDS = 1.0
+TURN_SECONDS = 0.4
 
 
 class Session:
     def __init__(self, run: Any, predates_import: bool) -> None:
         self.run = run
-        self.closed = self.preempting = False
+        self.closed = False
+        self.preempting = False
         self.tensorboard: dict[str, str] = {}
         self.thread = DeliveryThread(self._advance)
         outbox = Outbox.new(run.settings.root_dir or os.curdir, f"{run.project}/{run.id}")
@@ -51,7 +47,9 @@ class Session:
         )
         self.pipeline = Pipeline(run, self.target, self.tensorboard)
         self._started = time.time()
-        self._expects_clips = self._is_behind = self._service_has_all = False
+        self._expects_clips = False
+        self._is_behind = False
+        self._service_has_all = False
         for first_use in (ffmpeg.path, internals.load_serializers):
             with retried_later():  # it imports modules, which our threads must not
                 first_use()
@@ -70,7 +68,8 @@ class Session:
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         """Make the script's call, with what waits added to its row."""
-        call, pipeline = None, self.pipeline
+        pipeline = self.pipeline
+        call = None
         with guarded("add videos to a logged row"):
             data, step, commit = internals.log_arguments(*args, **kwargs)
             call = Call.of(self.run, data, step, commit)
@@ -117,11 +116,13 @@ class Session:
     def catch_up(self, seconds: float = math.inf) -> bool:
         """Wait until wandb has all that was published and chosen. Returns whether it has."""
         deadline = time.monotonic() + seconds
-        while (pause := self.thread.ask(self._advance, deadline - time.monotonic())) is not None:
+        while True:
+            pause = self.thread.ask(self._advance, deadline - time.monotonic())
+            if pause is None:
+                return False
             if pause == POLL_SECONDS:
                 return True
             time.sleep(pause)
-        return False
 
     def collect(self, is_due: Callable[[WorkerReport], bool] = lambda _: True) -> None:
         """Wait for the clips that workers are recording."""
@@ -143,7 +144,8 @@ class Session:
         committed = self.pipeline.rows.committed
         if is_sent and self._service_has_all:
             while committed:
-                committed.popleft()[1].entry.remove()
+                _, upload = committed.popleft()
+                upload.entry.remove()
         elif committed and self._service_has_all:
             warn(
                 "wandb may not have sent all of this run, so its last videos are kept on disk. "
@@ -175,12 +177,14 @@ class Session:
 
     def _advance(self) -> float:
         pause = POLL_SECONDS if self.closed else self.pipeline.advance()
-        self._is_behind &= self.pipeline.is_busy
+        if not self.pipeline.is_busy:
+            self._is_behind = False
         return pause
 
     def _may_take_steps(self, has_failed: bool) -> bool:
         """Whether rows of clips alone can cost a later job of this run nothing."""
-        rows, resume = self.pipeline.rows, self.run.settings.resume
+        rows = self.pipeline.rows
+        resume = self.run.settings.resume
         is_resumable = bool(resume) or self.preempting
         if resume == "never":
             return True
@@ -194,7 +198,9 @@ class Session:
     def _close(self, has_failed: bool) -> None:
         if self.closed:
             return
-        self.closed, pipeline, rows = True, self.pipeline, self.pipeline.rows
+        self.closed = True
+        pipeline = self.pipeline
+        rows = pipeline.rows
         with guarded("log the run's last videos", cure="wandb's service may have died."):
             pipeline.follow_calls()
             rows.close(self._may_take_steps(has_failed), bool(pipeline.calls.under_way))
@@ -212,94 +218,9 @@ class Session:
             say(last_line.summarize(counts, facts, self._started, self.target.outbox.run, folder))
 
 
-class DeliveryThread:
-    """Between jobs it calls `routine`, which returns the seconds until it has more to do.
-
-    The script's threads only hand it jobs and wait, holding no lock. So a signal's handler that
-    interrupts one of them may hand it more.
-    """
-
-    def __init__(self, routine: Callable[[], float]) -> None:
-        self._routine = routine
-        self._working_since = math.inf
-        self._stopping = False
-        self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="wandb-gym-bridge", daemon=True)
-
-    def start(self) -> None:
-        self._thread.start()
-        output().printers.add(self)
-
-    def stop(self) -> None:
-        self._stopping = True
-        remove_printer(self)
-
-    def wake(self) -> None:
-        self._jobs.put(None)
-
-    def tell(self, job: Callable[[], object]) -> None:
-        self._jobs.put(job)
-
-    def ask(self, job: Callable[[], T], seconds: float = math.inf) -> T | None:
-        """The job's result. None if it failed, or could not be done within `seconds`."""
-        if threading.current_thread() is self._thread:  # from a finalizer of the script's
-            return None
-        answers: SimpleQueue[Any] = SimpleQueue()
-        deadline, is_wanted = time.monotonic() + seconds, True
-
-        def answer() -> None:
-            result = None
-            try:
-                result = job() if is_wanted else None
-                print_waiting(_print)  # before the script goes on, as it may be about to end
-            finally:
-                answers.put(result)
-
-        if not self._is_stalled():
-            self._jobs.put(answer)
-        while not (self._stopping or self._is_stalled()) and time.monotonic() < deadline:
-            with contextlib.suppress(Empty):
-                return answers.get(timeout=0.05)  # type: ignore[no-any-return]
-        is_wanted = False
-        return None
-
-    def _is_stalled(self) -> bool:
-        if is_stalled := time.monotonic() - self._working_since > STALL_SECONDS:
-            remove_printer(self)
-            warn(
-                f"Video delivery has hung for {STALL_SECONDS:g} s, as when the disk or wandb's "
-                "service does not answer. Training goes on, and finished videos are kept on disk."
-            )
-        return is_stalled
-
-    def _work(self) -> None:
-        hooks.become_delivery_thread()
-        due = 0.0
-        while not self._stopping:
-            try:
-                job = self._jobs.get(timeout=max(due - time.monotonic(), 0))
-            except Empty:
-                job = None
-            self._working_since = time.monotonic()
-            # Nobody sends exceptions into this thread, so it outlives those that `guarded` spares.
-            with contextlib.suppress(Exception), guarded("deliver videos"):
-                print_waiting(_print)
-                if job:
-                    job()
-                else:
-                    due = time.monotonic() + POLL_SECONDS
-                    due = self._routine() + time.monotonic()
-            self._working_since = math.inf
-
-
 def _note_step(call: Call) -> None:
     """Before the call is made, as the clips that join its row may have its step."""
     if call.is_tensorboards:
         training_step.progress().tensorboard_row(call.global_step, call.timestamp)
     else:
         training_step.progress().row_logged(call.global_step, call.step, call.commit)
-
-
-def _print(message: str, warning: bool) -> None:
-    """Through wandb, which honours its own `silent` setting."""
-    getattr(sys.modules["wandb"], "termwarn" if warning else "termlog")(message)

@@ -12,6 +12,7 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.utils import safe_mean
 
+from .._core import phrases
 from .._core.guard import guarded, warn
 from .._delivery.session import Session
 from .._wandb import internals
@@ -124,7 +125,7 @@ class Metrics(KVWriter):
             )
         ended = self._model._episode_num - self._episodes_at_dump
         how_many = f"only {ended}" if ended else "none"
-        envs = "1 env" if self._model.n_envs == 1 else f"{self._model.n_envs} envs"
+        envs = phrases.count(self._model.n_envs, "env")
         cure = "Lower log_interval." if ended else "Shorten the episodes, as with a TimeLimit."
         return (
             f"log_interval={self._log_interval} counts episodes, and "

@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from wandb_gym_bridge import configure, set_step
+from wandb_gym_bridge import configure, evaluation, set_step
 
 from ...support.clips import caught_up, deliver
 from ...support.envs import Tiny, always, play, record, recorded, start
@@ -36,6 +36,26 @@ def test_the_scripts_global_step_is_read_and_never_written_over(runs, run):
     assert [row["global_step"] for row in stored.rows[:2]] == [50, 60]
     assert stored.summary["global_step"] == 60
     assert captions(stored)[0] == "0.mp4, training step 60, 3 frames"  # the row that it joined
+
+
+def test_a_clip_has_the_step_that_is_logged_after_its_episode(runs, run):
+    """gymnasium 0.29 writes the file before that row, and 1.x after it."""
+    env = recorded()
+    for step in (3, 6, 9):
+        play(env)
+        run.log({"global_step": step})
+    env.close()
+    assert [text.split(", ")[1:3] for text in captions(runs.finish(run))] == [
+        [f"episode {episode}", f"training step {step}"] for episode, step in enumerate((3, 6, 9))
+    ]
+
+
+def test_a_clip_that_is_made_in_an_evaluation_block_goes_under_eval(runs, run):
+    with evaluation():
+        record()
+    record(env=Tiny(first=9))
+    found = [(upload.key, upload.shades[0]) for upload in runs.finish(run).videos]
+    assert found == [("eval/videos", 0), ("videos", 9)]
 
 
 @pytest.mark.needs("gymnasium>=1")
