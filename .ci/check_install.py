@@ -49,4 +49,6 @@ with tempfile.TemporaryDirectory() as folder:
     ):
         assert found[0] == "videos" and len(found) > 1, found
     subprocess.run(["wandb-gym-bridge", "render", "--best"], check=True)
-    assert "CartPole-v1_step_" in Path("episodes/index.html").read_text()
+    assert list(Path("episodes").glob("CartPole-v1_step_*.mp4"))
+    loaded = re.findall(r'(?:src|href)="(wandb[^"]*)"', Path("episodes/index.html").read_text())
+    assert loaded and all(Path("episodes", name).is_file() for name in loaded), loaded

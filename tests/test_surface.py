@@ -97,7 +97,9 @@ def test_commands():
                 "--gif",
                 "--out",
             ),
+            *("--id", "--json", "--stills", "--trust"),
         },
+        "view": {"names", "--port", "--no-browser", "--trust"},
         "upload": {"folder", "--id", "--project", "--entity", "--dry-run"},
         "doctor": {"--json", "--env", "--record-envs"},
     }

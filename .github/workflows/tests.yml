@@ -43,6 +43,10 @@ jobs:
             3.10
             3.13
             3.11
+      - uses: actions/setup-node@v4
+        if: matrix.row == 'lint'
+        with:
+          node-version: 22
       - run: sudo apt-get update -q && sudo apt-get install -qy libegl1 libglu1-mesa libosmesa6 swig
       - run: pip install tox tox-uv
       - run: tox run -e "$ROW"

@@ -28,7 +28,7 @@ def render(*arguments):
 
 
 def video_of(env, *arguments):
-    done = render("--env", env, "--best", "--no-strip", *arguments)
+    done = render("--env", env, "--best", "--no-strip", "--trust", *arguments)
     assert done.exit_code == 0, done.output
     (path,) = Path("episodes").glob("*.mp4")
     return path.read_bytes()

@@ -8,9 +8,7 @@ import shutil
 import signal
 import zipfile
 from pathlib import Path
-from urllib.parse import unquote
 
-import gymnasium as gym
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -18,58 +16,30 @@ from PIL import Image
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record import slice_file
-from wandb_gym_bridge._record.capture import snapshots
-from wandb_gym_bridge._record.choose import render_thread
-from wandb_gym_bridge._record.follow import slicing
-from wandb_gym_bridge._transport import routing
 
-from ..record.envs import Walk, shown, walk
+from ..record.envs import shown
 from ..record.test_launched import launch
-from ..support.browser import console_line
+from ..support.kept import ODD, backdate, own_env, render, videos
 from ..support.scripts import wait_until
 from ..support.video import decode
 
 pytestmark = pytest.mark.once
-ODD = "a</script><b>'&"
 
 
-def render(*arguments, status=0):
-    done = CliRunner().invoke(main, ["render", *map(str, arguments)], catch_exceptions=False)
-    assert done.exit_code == status, done.output
-    return done.output
+def listed(*arguments):
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
 
-
-def videos(output):
-    return [Path(line).name for line in output.splitlines() if line.endswith(".mp4")]
-
-
-@pytest.fixture
-def train(runs, monkeypatch):
-    """A job of one episode for each pay, 100 steps apart. It renders nothing itself."""
-    monkeypatch.setattr(render_thread.RenderQueue, "add", lambda *_: None)
-    monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)  # or a busy machine would leave some out
-    wandb_gym_bridge.configure(record=True, record_envs="*")
-
-    def train(pays, run_id="abc", first_step=100, name="Walk-v0", **options):
-        run = runs.init(id=run_id, mode="offline", **options)
-        env = gym.make("Walk-v0") if name == "Walk-v0" else type(name, (Walk,), {})()
-        for number, pay in enumerate(pays):
-            wandb_gym_bridge.set_step(first_step + 100 * number)
-            walk(env, **({"fault": "reward", "at": 3} if pay is None else {"pay": pay}))
-            slicing.flush(routing.routes().targets[0])
-        folder = Path(run.dir).parent
-        run.finish()
-        runs.started.remove(run)
-        return folder
-
-    return train
+    done = CliRunner().invoke(main, ["render", "--list", "--json", *map(str, arguments)])
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout, parse_constant=refuse)
 
 
 def test_by_default_the_latest_runs_ends_extremes_failures_and_a_few_between(train, said):
-    train([1], "earlier").rename("wandb/offline-run-20200101_000000-earlier")
+    backdate(train([1], "earlier"), "earlier")
     train([2, 3, 3, -4, 3, 3, None, 3, 9, 3, 3, 3, 3, 3, 3, 5])
     _, *command = shlex.split(said.lines[-1].split("`")[1])
-    assert command == ["render", "abc"]
+    assert command == ["view", "abc"]
     steps_and_returns = [
         (100, 6),
         (400, -12),
@@ -86,7 +56,7 @@ def test_by_default_the_latest_runs_ends_extremes_failures_and_a_few_between(tra
 
 
 def test_choices_by_step_over_the_jobs_of_a_resumed_run_and_several_runs(train):
-    train([5, 1, 4]).rename("wandb/offline-run-20200101_000000-abc")
+    backdate(train([5, 1, 4]), "abc")
     train([3, 0, 2], first_step=400)
     other = train([7, 8], "other")
     assert videos(render("abc", "--worst", "--step", "150:450")) == [
@@ -157,19 +127,17 @@ def test_a_mujoco_episode_from_another_camera_with_smooth_edges(runs, train):
     assert decode(Path("episodes", name).read_bytes())[0]["size"] == (240, 90)
 
 
-def test_a_damaged_a_newer_and_another_users_file_are_named_and_skipped(train):
-    folder = train([1, 2, 3, 4]) / "episodes"
-    damaged, newer, linked, _ = sorted(
-        folder.glob("*.zip"), key=lambda p: slice_file.read(p).slice.began
-    )
+def test_a_damaged_and_a_newer_file_are_named_and_skipped(train):
+    paths = (train([1, 2, 4]) / "episodes").glob("*.zip")
+    damaged, newer, _ = sorted(paths, key=lambda path: slice_file.read(path).slice.began)
     damaged.write_bytes(damaged.read_bytes()[:-30])
     with zipfile.ZipFile(newer, "w") as archive:
-        archive.writestr("slice.json", '{"version": 2}')
-    linked.symlink_to(linked.rename("elsewhere").absolute())
+        archive.writestr("slice.json", '{"version": 3}')
     said = render()
-    for path, why in ((damaged, "damaged"), (newer, "version 2"), (linked, "another user's")):
+    for path, why in ((damaged, "damaged"), (newer, "version 3")):
         assert re.search(f"Skipping .*{path.name}: .*{why}", said)
-    assert videos(said) == ["Walk-v0_step_400_return_12.mp4"]
+    assert videos(said) == ["Walk-v0_step_300_return_12.mp4"]
+    assert [each["return"] for each in listed()] == [12]
 
 
 @pytest.mark.needs("numpy>=2")
@@ -183,7 +151,7 @@ def test_a_damaged_a_newer_and_another_users_file_are_named_and_skipped(train):
 )
 def test_a_folder_in_format_1_opens(env, name, frames):
     shutil.copytree(Path(__file__).with_name("kept_v1"), "kept")
-    assert videos(render("kept", "--env", env, "--best")) == [name]
+    assert videos(render("kept", "--env", env, "--best", "--trust")) == [name]
     assert shown(Path("episodes", name).read_bytes()) == frames
 
 
@@ -241,38 +209,106 @@ def test_each_run_is_drawn_by_the_code_that_it_ran_though_that_is_gone(scripts, 
     ]
 
 
-PROBE = """<script>
-const all = selector => [...document.querySelectorAll(selector)];
-all("circle:not(.rendered)")[0].dispatchEvent(new Event("click"));
-all("circle.rendered").at(-1).dispatchEvent(new Event("click"));
-Promise.all(all("video").map(video => new Promise(done => {
-  Object.assign(video, {loop: false, onended: () => done(video.videoWidth), onerror: done});
-  video.scrollIntoView();
-  setInterval(() => video.ended || video.play(), 100);
-}))).then(widths => console.log("RESULT" + encodeURIComponent(JSON.stringify({
-  widths, target: all(":target figcaption")[0].textContent, command: all("code")[0].textContent,
-  headings: all("h2, h3").map(each => each.textContent), bold: all("b").length,
-  lefts: all("section").map(each => each.offsetLeft), fetched: all("[src^=http], link").length,
-}))));
-</script>"""
+def test_the_list_as_json_has_each_episodes_numbers_and_follows_the_choices(train):
+    terms = {"pay": 3, "info": {"forward": 5.0, "effort": -2.0, "is_success": True}}
+    train([terms, 1, None], name="ppo-seed1", evaluations=[2])
+    first, second, failure, evaluation = listed()
+    assert first == {
+        "id": first["id"],
+        "run": "abc",
+        "run_name": "ppo-seed1",
+        "env": "Walk-v0",
+        "phase": "train",
+        "step": 100,
+        "return": 9,
+        "steps": 3,
+        "success": True,
+        "has_picture": True,
+        "ending": "success",
+        "terms": {"forward": 15, "effort": -6},
+    }
+    assert (second["ending"], failure["ending"]) == ("terminated", "failure")
+    assert listed("--phase", "eval") == [evaluation]
+    assert listed("--worst") == listed("--step", 190) == listed("--id", second["id"]) == [second]
+    assert listed("--failures", "--step", ":200") == []
+    assert "3 steps, succeeded, terms (forward 15, effort -6)" in render("--list")
+    assert not Path("episodes").exists()
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
-def test_the_page_plays_its_videos_and_its_command_adds_another(train):
-    for run_id in ("one", "two"):
-        train([1, 5, 2], run_id, name=ODD)
-    render("one", "two", "--best")
+def test_a_listing_keeps_an_envs_text_on_its_line(train):
+    train([1], env=own_env("Two\n\x1b[2Jlines"))
+    assert render("--list").splitlines()[1].startswith("  Two  [2Jlines  train")
 
-    def look():
-        Path("episodes/probe.html").write_text(Path("episodes/index.html").read_text() + PROBE)
-        line = console_line("episodes/probe.html", "RESULT")
-        return json.loads(unquote(re.search(r'RESULT([^"]*)', line)[1]))
 
-    seen = look()
-    title = f"{ODD}: return by step"
-    assert (seen["headings"], seen["bold"]) == (["Run one", title, "Run two", title], 0)
-    assert (seen["widths"], seen["fetched"]) == ([320, 320], 0)
-    assert seen["lefts"][0] + 300 < seen["lefts"][1]
-    assert seen["target"].startswith("1. Step 200, return 15")
-    assert videos(render(*shlex.split(seen["command"])[2:])) == ["a_script_b_step_100_return_3.mp4"]
-    assert look()["widths"] == [320] * 3
+def test_steps_may_be_written_as_people_write_them(train):
+    train([1, 2, 3], first_step=999_900)
+    for step in ("1M", "1000k", "1e+06", "1E6", "1_000_000", "1,000,000", "0.001b"):
+        assert [each["step"] for each in listed("--step", step)] == [1_000_000]
+    assert len(listed("--step", "999.95k:2.5M")) == 2
+    for step in ("nan", "1e999", "-5", "1:2:3", ""):
+        assert "such as 45000:50000" in render("--step", step, status=2)
+    assert "give a number from 0.01 to 100" in render("--speed", "nan", status=2)
+
+
+def test_failures_are_found_in_any_phase_and_in_any_of_the_runs(train):
+    train([1, 2], "one", evaluations=[None])
+    train([1, 2], "two")
+    said = render("one", "two", "--failures")
+    assert videos(said) == ["Walk-v0_eval_step_300_return_2.mp4"]
+    assert "None of those 2 episodes of two failed." in said
+
+
+def test_by_default_both_phases_are_rendered_and_a_role_means_training(train):
+    train([1], evaluations=[5])
+    names = ["Walk-v0_step_100_return_3.mp4", "Walk-v0_eval_step_200_return_15.mp4"]
+    assert videos(render()) == names
+    assert videos(render("--best")) == names[:1]
+    assert videos(render("--best", "--phase", "eval")) == names[1:]
+
+
+def test_when_all_returns_tie_there_is_no_worst(train):
+    train([2, 2, 2])
+    assert "no worst episode there, as all returns tie" in render("--worst", status=1)
+    assert [each["step"] for each in listed("--best", "--worst")] == [300]
+
+
+def test_a_winner_with_no_picture_is_named_and_the_nearest_in_rank_is_rendered(train):
+    paths = (train([2, 9, 5, -1, 4]) / "episodes").glob("*.zip")
+    for path in paths:
+        stored = slice_file.read(path).slice
+        if stored.episodes[0].step in (200, 400, 500):
+            stored.episodes[0].capture = ""
+            slice_file.write(path, stored)
+    for role, true, nearest in (("best", 27, 15), ("worst", -3, 6), ("last", 12, 15)):
+        said = render(f"--{role}")
+        assert f"the {role} episode, with return {true}, has no picture" in said
+        (name,) = videos(said)
+        assert name.endswith(f"_return_{nearest}.mp4")
+        (episode,) = listed(f"--{role}")
+        assert (episode["return"], episode["has_picture"]) == (true, False)
+
+
+def test_stills_are_spread_from_the_first_state_to_the_last(train):
+    train([{"length": 12}])
+    said = render("--stills", 4, "--height", 32)
+    assert "shows steps 0, 4, 8, 12." in said
+    image = Image.open("episodes/Walk-v0_step_100_return_12.png")
+    assert image.size == (4 * 32, 32)
+    assert [image.getpixel((32 * n + 16, 16))[0] for n in range(4)] == [0, 40, 80, 120]
+
+
+def test_a_picture_that_is_too_wide_for_a_video_is_refused_in_words(train):
+    train([1], env=own_env("Wide", render=lambda self: [[[0, 0, 0], [99, 99, 99]] * 8] * 2))
+    assert "17280 pixels wide, and the most is 16384" in render("--height", 2160, status=1)
+
+
+def test_a_gif_that_ffmpeg_cannot_make_is_a_clear_error(train, monkeypatch):
+    train([1])
+    render()
+    monkeypatch.setenv("FFMPEG_BINARY", shutil.which("false"))
+    assert "Could not make a GIF, as ffmpeg exited with 1" in render("--gif", status=1)
+
+
+def test_an_odd_name_is_text_in_a_files_name(train):
+    train([1], env=own_env(f"../../{ODD}"))
+    assert videos(render()) == ["a_script_b_step_100_return_3.mp4"]

@@ -6,10 +6,12 @@ from .doctor import doctor
 from .render import render
 from .run import run
 from .upload import upload
+from .view import view
 
 
 @click.group(
-    commands=[run, render, upload, doctor], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, view, render, upload, doctor],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-gym-bridge")
 def main() -> None:

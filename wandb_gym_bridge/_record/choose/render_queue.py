@@ -13,7 +13,7 @@ from ..._transport.status import LOST
 from .. import labels
 from ..episode import Episode
 from ..job import Look, RenderJob
-from .render_process import RenderProcess
+from .render_process import RenderProcess, next_batch
 
 # At the run's end. A scheduler kills a job 30 s after its signal, and wandb needs some of those.
 WAIT_SECONDS = 60.0
@@ -139,13 +139,12 @@ class RenderQueue:
         def order(wanted: Wanted) -> tuple[bool, int]:
             return wanted.job.episode.name in self._hung, wanted.urgency
 
-        jobs = list(dict.fromkeys(each.job for each in sorted(self._wanted, key=order)))[:most]
+        waiting = dict.fromkeys(each.job for each in sorted(self._wanted, key=order))
+        jobs = next_batch(list(waiting), most)
         for job in jobs:
             job.episode.find_step()  # for its strip
         name = jobs[0].episode.name
         chosen = settings.current()
-        # Up to the first of another env, which must not be overtaken.
-        jobs = jobs[: next((n for n, job in enumerate(jobs) if job.episode.name != name), most)]
         look = Look(chosen.record_camera, chosen.max_height)
         with guard.guarded("start the process that renders", name) as attempt:
             self._running = RenderProcess(jobs, look, self._scratch(), idle)

@@ -1,0 +1,1 @@
+from ..support.kept import begin, train  # noqa: F401

@@ -1,0 +1,149 @@
+"""The curves and the table."""
+
+import io
+import itertools
+import re
+
+import pytest
+from PIL import Image
+
+from ..support.kept import ODD, backdate, own_env
+from .weeks import write_week
+
+expect = pytest.importorskip("playwright.sync_api").expect
+pytestmark = [pytest.mark.once, pytest.mark.needs("playwright")]
+
+
+def test_runs_phases_and_jobs_each_have_their_line_and_name(train, serve, visit):
+    config = {"lr": 0.1, "net": {"width": 64}, "seed": 1}
+    backdate(train([1, 2, 3], "one", name="ppo-seed1", config=config), "one")
+    train([5, 6], "one", name="ppo-seed1", config=config, first_step=200)  # from a checkpoint
+    config = {"lr": 0.1, "net": {"width": 32}, "seed": 2}
+    train([2, 2], "two", name="ppo-seed2", config=config, evaluations=[9])
+    viewer = visit(serve("ppo-seed1", "ppo-seed2"))
+    assert viewer["#runs button"].all_text_contents() == [
+        "ppo-seed1net.width=64, seed=1",
+        "ppo-seed2net.width=32, seed=2",
+    ]
+    assert viewer.lines() == {
+        "ppo-seed1, job 1": [(100, 3), (200, 6), (300, 9)],
+        "ppo-seed1, job 2": [(200, 15), (300, 18)],
+        "ppo-seed2": [(100, 6), (200, 6)],
+        "ppo-seed2, evaluation": [(300, 27)],
+    }
+    viewer["#phase"].select_option("eval")
+    assert (list(viewer.lines()), viewer.column("Return")) == (["ppo-seed2, evaluation"], ["27"])
+    viewer["#phase"].select_option("")
+    viewer["#run-0"].click()
+    assert set(viewer.column("Run")) == {"ppo-seed2"}
+
+
+def test_a_click_plays_that_episode_and_the_table_follows_the_zoom(train, serve, visit):
+    train([1, 5, -2, 4, 3])
+    viewer = visit(serve())
+    assert re.search("step 300.*-6", viewer.point_at(300, -6))
+    viewer.click_curve(305, -5)
+    expect(viewer["figcaption"]).to_contain_text("training step 300return -6, 3 steps")
+    viewer.page.mouse.move(*viewer.place(150, 5))
+    viewer.page.mouse.down()
+    viewer.page.mouse.move(*viewer.place(450, 5), steps=5)
+    viewer.page.mouse.up()
+    expect(viewer["#rows tr"]).to_have_count(3)
+    assert viewer.column("Step") == ["200", "300", "400"]
+    for order in (["-6", "12", "15"], ["15", "12", "-6"]):
+        viewer["th"].get_by_text("Return").click()
+        assert viewer.column("Return") == order
+    viewer.button("All").click()
+    assert len(viewer.column("Step")) == 5
+    assert Image.open(io.BytesIO(viewer.download("Save PNG"))).size == (2000, 1120)
+
+
+def test_terms_and_endings_have_curves_and_a_failure_stands_out(train, serve, visit):
+    def episode(forward, **more):
+        return {"pay": forward - 1, "info": {"forward": forward, "effort": -1.0, **more}}
+
+    train([episode(3.0, is_success=False), None, episode(5.0, is_success=True)])
+    viewer = visit(serve())
+    assert viewer.lines() == {"abc": [(100, 6), (300, 12)]}  # the failure's part is in no mean
+    assert viewer["#metrics button"].all_text_contents() == [
+        *("Return", "Length", "Success", "Term: forward", "Term: effort"),
+        *("Ending: terminated", "Ending: failure", "Ending: success"),
+    ]
+    viewer.button("Term: forward").first.click()
+    assert viewer.lines() == {"abc": [(100, 9), (300, 15)]}
+    viewer.button("Ending: failure").click()
+    assert viewer.lines() == {"abc": [(100, 0), (200, 1), (300, 0)]}
+    assert viewer.page.evaluate("chart.data.find((each) => each.name === 'failure').x") == [200]
+    viewer["#ending"].select_option("failure")
+    assert viewer.column("Ending") == ["✕ infinity in the reward"]
+    viewer.button("✕ infinity in the reward: abc, training step 200").click()
+    expect(viewer["figcaption"]).to_contain_text("then infinity in the reward")
+
+
+def test_names_stay_text_on_the_page_and_in_a_spreadsheet(train, serve, visit):
+    episode = {"pay": -3, "info": {ODD: -5.0, "other": 2.0}}
+    train([episode, episode], env=own_env(ODD), name=ODD)
+    viewer = visit(serve())
+    viewer.wait_for_videos(1)
+    assert ODD in viewer.point_at(100, -9)
+    assert viewer["#curve-title"].text_content() == f"{ODD}: Return"
+    assert viewer["b"].count() == 0
+    row = viewer.csv("Save CSV")[0]
+    assert (row["run_name"], row["env"]) == (f"'{ODD}", f"'{ODD}")
+    assert (row["return"], row[f"terms/{ODD}"]) == ("-9", "-15")
+
+
+def test_the_keyboard_alone_reaches_every_episode(train, serve, visit):
+    train([{"length": 4, "pay": pay} for pay in range(22)])
+    viewer = visit(serve())
+    viewer.wait_at(4)
+    reached = set()
+
+    def tab_to(key, name):
+        for _ in range(200):
+            viewer.page.keyboard.press(key)
+            focused = viewer.page.evaluate("document.activeElement.ariaLabel ?? ''")
+            reached.update(re.findall(r"^Play abc, training step (\d+)", focused))
+            if viewer.page.evaluate("document.activeElement.id") == name or name in focused:
+                return viewer.page.keyboard.press("Enter")
+        raise AssertionError(f"{name} cannot be reached")
+
+    tab_to("Tab", "next-page")
+    tab_to("Shift+Tab", "Play abc, training step 2100")
+    assert len(reached) == 22
+    expect(viewer["figcaption"]).to_contain_text("training step 2100")
+    viewer.wait_at(4)
+    viewer.page.keyboard.press("ArrowLeft")
+    viewer.wait_at(3)
+    assert (viewer.frames(), viewer.readouts("reward")) == ([3], ["20"])
+
+
+@pytest.fixture(scope="module")
+def weeks(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weeks")
+    return [str(write_week(folder, seed, stretches=900)) for seed in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "scheme"), [(360, 740, "light"), (740, 360, "dark"), (1280, 720, "dark")]
+)
+def test_four_long_runs_are_readable(weeks, serve, visit, width, height, scheme):
+    viewer = visit(serve(*weeks), width=width, height=height, color_scheme=scheme)
+    expect(viewer[".problem"]).to_have_count(4)
+    overflowing = """[document.documentElement, ...document.querySelectorAll(".card")]
+        .filter((each) => each.scrollWidth > each.clientWidth).map((each) => each.id)"""
+    assert viewer.page.evaluate(overflowing) == []
+    labels = [label.bounding_box() for label in viewer["#chart .xtick text"].all()]
+    assert len(labels) >= 3
+    assert all(a["x"] + a["width"] < b["x"] for a, b in itertools.pairwise(labels))
+    # Dots are few, and lie under the means.
+    assert viewer["#chart .point"].count() < width / 2
+    kinds = viewer.page.evaluate("chart.data.map((each) => each.mode)")
+    assert kinds[4:12] == ["markers"] * 4 + ["lines"] * 4
+    paper = viewer.page.evaluate("chart.layout.paper_bgcolor")
+    assert (paper == "#ffffff") == (scheme == "light")
+
+
+def test_workers_stretches_of_one_time_make_one_point(serve, visit, tmp_path):
+    viewer = visit(serve(str(write_week(tmp_path, 0, stretches=5, workers=3))))
+    assert len(viewer.lines()["ppo-seed0"]) == 5

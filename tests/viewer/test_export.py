@@ -1,0 +1,126 @@
+"""The folder that `render` writes, opened from disk."""
+
+import json
+import re
+import shlex
+import shutil
+import signal
+import threading
+from pathlib import Path
+
+import pytest
+
+import wandb_gym_bridge
+from wandb_gym_bridge._core import files
+from wandb_gym_bridge._viewer.out_folder import OWN
+
+from ..record.envs import frame
+from ..support.kept import ODD, own_env, render, videos
+from ..support.scripts import wait_until
+
+expect = pytest.importorskip("playwright.sync_api").expect
+from .pages import shade  # noqa: E402
+
+pytestmark = [pytest.mark.once, pytest.mark.needs("playwright")]
+
+
+def playable(viewer):
+    """The run and the step of each episode whose video plays."""
+    found = []
+    for row in viewer["#rows tr:has(.play[title=Play])"].all():
+        row.click()
+        viewer.wait_for_videos(1)
+        found.append(re.match(r"(.*), training step (\d+)", row.get_attribute("title")).groups())
+    return sorted(found)
+
+
+def test_a_moved_folder_plays_side_by_side_and_its_command_adds_an_episode(train, visit):
+    for run_id, first_step in (("one", 100), ("two", 130)):
+        episodes = [1, {"pay": 5, "length": 12}, 2]
+        train(episodes, run_id, env=own_env(ODD), name=f"{ODD} {run_id}", first_step=first_step)
+    render("one", "two", "--step", 200, "--out", "a b")
+    shutil.copytree("a b", "else where #1")
+    viewer = visit("else where #1")
+    viewer.wait_for_videos(2)
+    captions = "".join(viewer["figcaption"].all_text_contents())
+    assert re.findall(r"training step (\d+)", captions) == ["200", "230"]
+    viewer.hold(7)
+    assert (viewer.frames(), viewer.readouts("reward")) == ([7, 7], ["5", "5"])
+    assert viewer["#runs strong"].all_text_contents() == [f"{ODD} one", f"{ODD} two"]
+    assert viewer["b"].count() == 0
+    viewer.button("Close").first.click()
+    assert shade(viewer.download("Frame")) == 7
+
+    viewer["#rows tr"].first.click()
+    command = shlex.split(viewer[".notice code"].text_content())
+    assert videos(render(*command[2:])) == ["a_script_b_step_100_return_3.mp4"]
+    assert [step for _, step in playable(visit("a b"))] == ["100", "200", "230"]
+
+
+def test_what_was_rendered_stays_whatever_becomes_of_its_run(train, visit):
+    one = train([1, 5, 2], "one", config={"seed": 1, "token": "s3cret"})
+    render("one", "--first")
+    first = min((one / "episodes").glob("*.zip"), key=lambda path: path.stat().st_mtime_ns)
+    first.unlink()  # as a merge drops an episode
+    render("one", "--best")
+    train([4], "two", config={"seed": 2, "token": "s3cret"})
+    render("two")
+    shutil.rmtree(one)
+    render("two", "--height", 64)
+    viewer = visit("episodes")
+    assert playable(viewer) == [("one", "100"), ("one", "200"), ("two", "100")]
+    assert viewer["#runs button"].all_text_contents() == ["oneseed=1", "twoseed=2"]
+    assert viewer.lines()["one"] == [(200, 15), (300, 6)]
+    written = [path.read_bytes() for path in Path("episodes").rglob("*") if path.is_file()]
+    assert not any(b"s3cret" in content for content in written)
+
+
+def test_two_commands_at_once_and_one_that_is_interrupted_lose_nothing(train, visit, scripts):
+    def hang_in_the_second(self):
+        if self.options.get("length") == 4:
+            threading.Event().wait(600)
+        return frame(self.steps)
+
+    train([1, {"length": 4}], "one", env=own_env("Walk-v0", render=hang_in_the_second))
+    train([1, 2], "two")
+    command = ("-m", "wandb_gym_bridge", "render")
+    first = scripts.start(*command, "one", "--first", "--last")
+    scripts.python(*command, "two", "--first", "--last")
+    wait_until(lambda: len(list(Path("episodes").glob("*.mp4"))) == 3)
+    first.send_signal(signal.SIGINT)
+    scripts.finish(first, status=1)
+    assert playable(visit("episodes")) == [("one", "100"), ("two", "100"), ("two", "200")]
+
+
+def test_an_env_with_no_picture_gets_its_curves_and_plots(train, visit):
+    wandb_gym_bridge.configure(record_envs="Other")
+    train([2], env=own_env("Unnamed"))
+    assert "An episode of Unnamed has no picture" in render()
+    viewer = visit("episodes")
+    expect(viewer[".problem"]).to_contain_text("has no picture")
+    viewer.hold(2)
+    assert (viewer.lines(), viewer.readouts("return so far")) == ({"abc": [(100, 6)]}, ["4"])
+
+
+@pytest.mark.parametrize("name", ["../README.md", "../page.html", "link.html", "{cwd}/page.html"])
+def test_a_record_that_names_another_file_writes_nothing_outside(train, name):
+    train([1])
+    theirs = [Path("README.md"), Path("page.html")]
+    for path in theirs:
+        path.write_text("mine")
+    Path("episodes", OWN).mkdir(parents=True)
+    for link in ("link.html", f"{OWN}/style.css", f"{OWN}/contents.json"):
+        Path("episodes", link).symlink_to(theirs[1].absolute())
+    entry = {"name": name.format(cwd=Path.cwd()), "sha256": files.sha256(theirs[0])}
+    Path("episodes", OWN, "files.json").write_text(json.dumps({"page": entry}))
+    assert render().endswith("index.html\n")
+    assert [path.read_text() for path in theirs] == ["mine", "mine"]
+
+
+def test_a_link_in_place_of_the_pages_folder_is_refused(train):
+    train([1])
+    for folder in ("episodes", "theirs"):
+        Path(folder).mkdir()
+    Path("episodes", OWN).symlink_to("../theirs")
+    assert "is a link. Remove it" in render(status=1)
+    assert not list(Path("theirs").iterdir())

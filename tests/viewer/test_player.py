@@ -1,0 +1,156 @@
+"""The player, under `view`."""
+
+import os
+import re
+import signal
+
+import pytest
+
+import wandb_gym_bridge
+from wandb_gym_bridge._record import trust
+from wandb_gym_bridge._record.choose import render_process
+from wandb_gym_bridge._viewer import on_demand
+
+from ..record.envs import Walk, frame
+from ..support.kept import own_env
+from ..support.video import SHADES, shades
+
+expect = pytest.importorskip("playwright.sync_api").expect
+from .pages import shade  # noqa: E402
+
+pytestmark = [pytest.mark.once, pytest.mark.needs("playwright")]
+
+
+class Runner(Walk):
+    """As fast as Hopper, whose videos show one step in five. Its numbers tell the step."""
+
+    def __init__(self):
+        super().__init__(fps=125)
+
+    def step(self, action):
+        observation, _, is_over, _, _ = super().step(action)
+        info = {"forward": 2.0 * self.steps, "effort": -0.5 * self.steps, "x": self.steps + 0.25}
+        return observation, 1.5 * self.steps, is_over, False, info
+
+
+def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, visit):
+    train([{"length": 260, "pay": 7}], env=Runner())
+    viewer = visit(serve())
+    viewer.wait_at(260)  # it plays by itself, and holds the ending
+    assert viewer.frames() == [260 % SHADES]
+    for step in (0, 259, 1, 131, 9, 10, 11):
+        viewer.hold(step)
+        assert viewer.frames() == [step % SHADES]
+    viewer["h1"].click()
+    for key, step in (("ArrowRight", 12), ("Shift+ArrowRight", 22), ("ArrowLeft", 21)):
+        viewer.page.keyboard.press(key)
+        viewer.wait_at(step)
+        assert viewer.frames() == [step]
+    numbers = {"reward": "31.5", "forward": "42", "effort": "-10.5", "action 0": "7", "x": "21.25"}
+    assert {name: viewer.readouts(name)[0] for name in numbers} == numbers
+    viewer.page.mouse.wheel(0, 2000)
+    viewer.page.mouse.wheel(0, -2000)
+    viewer.wait_at(21)
+
+    plot = viewer[".plot"].first
+    plot.click(position={"x": plot.bounding_box()["width"] / 2, "y": 10})
+    viewer.wait_at(130)
+    assert (viewer.frames(), viewer.readouts("forward")) == ([130 % SHADES], ["260"])
+
+    assert shade(viewer.download("Frame")) == 130 % SHADES
+    assert shades(viewer.download("Video")) == [step % SHADES for step in range(261)]
+    rows = viewer.csv("Steps")
+    assert len(rows) == 260
+    assert (rows[2]["step"], rows[2]["reward"], rows[2]["terms/effort"]) == ("3", "4.5", "-1.5")
+
+    viewer["#speed"].select_option("0.02")
+    viewer["h1"].click()
+    viewer.page.keyboard.press("Space")
+    expect(viewer["#cursor"]).not_to_contain_text("Step 130 of")
+    viewer.page.keyboard.press("Space")
+    step = int(viewer["#slider"].input_value())
+    viewer.wait_at(step)
+    assert viewer.frames() == [step % SHADES]
+
+
+def test_the_same_step_in_other_runs_plays_side_by_side_on_one_cursor(train, serve, visit):
+    train([1, {"length": 9}, 1], "one")
+    train([1, {"length": 5}, 1], "two", first_step=110)
+    train([{"length": 7}], "three", first_step=8043)
+    viewer = visit(serve("one", "two", "three"))
+    viewer.page.get_by_label(re.compile("^Play one, training step 200")).click()
+    viewer.wait_for_videos(1)
+    viewer.button("The same step in the other runs").click()
+    viewer.wait_at(9)
+    assert viewer[".panel h3"].all_text_contents() == ["Aone", "Btwo", "Cthree"]
+    captions = "".join(viewer["figcaption"].all_text_contents())
+    assert re.findall(r"training step (\d+)", captions) == ["200", "210", "8043"]
+    assert viewer.frames() == [9, 5, 7]
+    assert viewer[".held"].all_text_contents() == ["", "Last frame: step 5", "Last frame: step 7"]
+    viewer.hold(6)
+    assert (viewer.frames(), viewer.readouts("reward")) == ([6, 5, 6], ["1", "–", "1"])  # noqa: RUF001
+    assert len({video.bounding_box()["y"] for video in viewer["video"].all()}) == 1
+    for step in (100, 300):
+        viewer.page.get_by_label(re.compile(f"^Play beside.*one, training step {step}")).click()
+    viewer.wait_for_videos(4)
+    expect(viewer["figcaption"].last).to_contain_text("training step 300")
+
+
+def test_new_episodes_come_in_and_the_address_keeps_what_is_chosen(begin, serve, visit, mocker):
+    started = mocker.spy(on_demand, "RenderProcess")
+    viewer = visit(serve())
+    expect(viewer["#empty"]).to_contain_text("wandb-gym-bridge run --record train.py")
+    training = begin()
+    training.play({"length": 8}, {"length": 8}, {"length": 8})
+    expect(viewer["#rows tr"]).to_have_count(3)
+    viewer["#rows tr"].nth(1).click()
+    viewer.wait_at(8)
+    viewer.hold(4)
+    viewer["#from"].fill("150")
+    viewer["#from"].press("Enter")
+    training.play(5)
+    expect(viewer["#rows tr"]).to_have_count(3)
+    expect(viewer["#rows"]).to_contain_text("400")
+    renders = started.call_count
+    viewer.page.wait_for_url(re.compile("from=150.*cursor=4"))
+    for again in (viewer, visit(f"{serve()}#{viewer.page.url.partition('#')[2]}")):
+        again.wait_for_videos(1)
+        again.wait_at(4)
+        assert (again.frames(), again.column("Step")) == ([4], ["200", "300", "400"])
+        expect(again["figcaption"]).to_contain_text("training step 200")
+    assert started.call_count == renders  # another `view` finds the video kept
+    training.finish()
+
+
+def test_an_episode_with_no_picture_has_its_plots_and_says_why(train, serve, visit):
+    wandb_gym_bridge.configure(record_envs="Other")
+    train([{"length": 6, "pay": 2}], env=own_env("Unnamed"))
+    viewer = visit(serve())
+    expect(viewer[".problem"]).to_contain_text(re.compile("has no picture.*record.envs"))
+    viewer.hold(3)
+    assert viewer.readouts("return so far") == ["6"]
+
+
+def test_a_render_that_fails_gives_the_cause_and_the_cure(train, serve, visit):
+    train([1], env=own_env("Dark", render=lambda self: frame(0)))
+    viewer = visit(serve())
+    expect(viewer[".problem"]).to_contain_text(re.compile("one flat colour. Have render"))
+
+
+def test_code_that_is_not_signed_plays_only_with_trust(train, serve, visit, mocker):
+    mocker.patch.object(trust, "signature", return_value="")
+    train([1], env=own_env("Theirs"))
+    expect(visit(serve())[".problem"]).to_contain_text("--trust")
+    visit(serve(is_trusted=True)).wait_for_videos(1)
+
+
+def test_with_no_core_free_it_says_so_and_can_be_hurried(train, serve, visit, monkeypatch):
+    """A stopped process stands for one that gets no CPU."""
+    monkeypatch.setattr(render_process, "_lower_priority", lambda pid: os.kill(pid, signal.SIGSTOP))
+    monkeypatch.setattr(on_demand, "STALLED_SECONDS", 0.5)
+    train([1])
+    viewer = visit(serve())
+    expect(viewer[".notice"]).to_contain_text("Waiting for a free core")
+    expect(viewer["progress"]).to_be_visible()
+    viewer.button("Render at normal priority").click()
+    viewer.wait_for_videos(1)

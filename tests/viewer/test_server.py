@@ -1,0 +1,155 @@
+"""The `view` command, and whom its server answers."""
+
+import http.client
+import json
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+import pytest
+from click.testing import CliRunner
+
+from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._viewer import on_demand
+
+from ..support.kept import own_env
+from ..support.scripts import wait_until
+
+pytestmark = pytest.mark.once
+VIEW = ("-m", "wandb_gym_bridge", "view")
+
+
+def get(address, path="", **headers):
+    """`path` is sent as it is. With a slash first, it replaces the address's token."""
+    parts = urlsplit(address)
+    connection = http.client.HTTPConnection(parts.hostname, parts.port)
+    connection.request("GET", path if path.startswith("/") else parts.path + path, headers=headers)
+    response = connection.getresponse()
+    return response.status, response.read()
+
+
+def ask(address, path):
+    return json.loads(get(address, path)[1])
+
+
+def rendered(address, key):
+    wait_until(lambda: "video" in ask(address, f"render?episode={key}"))
+    return ask(address, f"render?episode={key}")["video"]
+
+
+def keys(address):
+    return [each["key"] for each in ask(address, "catalogue")["runs"][0]["episodes"]]
+
+
+def renders_of(pid):
+    return [each for each in psutil.Process(pid).children() if "draw.main" in str(each.cmdline())]
+
+
+def test_only_a_request_with_the_token_and_its_own_host_is_answered(train, serve):
+    train([1])
+    address = serve()
+    video = f"videos/{rendered(address, keys(address)[0])}"
+    for path in ("", "main.js", "plotly.min.js", "catalogue", video):
+        assert get(address, path)[0] == 200
+        assert get(address, path, Host="localhost:9999")[0] == 200  # through ssh -L
+        assert get(address, path, Host="example.com")[0] == 403
+        assert get(address, path, Host="localhost.example.com")[0] == 403
+        assert get(address, f"/{path}")[0] == 403
+        assert get(address, f"/wr%C3%B6ng/{path}")[0] == 403
+    assert get(address, video, Range="bytes=4-7") == (206, b"ftyp")
+
+
+def test_it_serves_its_own_files_and_nothing_else(train, serve):
+    train([1])
+    address = serve()
+    Path("cache/wandb-gym-bridge/secret.mp4").write_text("secret")
+    for path in ("../server.py", "..%2Fserver.py", "videos/../secret.mp4", "videos/", "wandb"):
+        assert get(address, path)[0] == 404
+    assert "no longer kept" in ask(address, "steps?episode=../../x")["problem"]
+
+
+def test_a_render_that_no_page_asks_for_any_more_is_ended(train, serve, monkeypatch):
+    train([1], env=own_env("Stuck", render=lambda self: __import__("time").sleep(600)))
+    address = serve()
+    request = f"render?episode={keys(address)[0]}"
+    wait_until(lambda: ask(address, request).get("share"))
+    assert renders_of(os.getpid())
+    monkeypatch.setattr(on_demand, "FORGET_SECONDS", 0)
+    wait_until(lambda: not psutil.Process().children() or not renders_of(os.getpid()))
+
+
+def test_the_videos_that_were_played_longest_ago_leave_the_cache(train, serve, monkeypatch):
+    train([1, 2, 3])
+    address = serve()
+    folder = Path("cache/wandb-gym-bridge/videos")
+    first, second, third = keys(address)
+    size = (folder / rendered(address, first)).stat().st_size
+    monkeypatch.setattr(on_demand, "CACHE_BYTES", 2.5 * size)
+    staying = {rendered(address, second), rendered(address, third)}
+    assert {path.name for path in folder.glob("*.mp4")} == staying
+
+
+def test_a_cache_that_cannot_be_written_costs_no_video(train, serve):
+    train([1])
+    Path("cache").touch()
+    address = serve()
+    assert get(address, f"videos/{rendered(address, keys(address)[0])}")[0] == 200
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's priorities")
+def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, scripts):
+    train([1], env=own_env("Stuck", render=lambda self: __import__("time").sleep(600)))
+    Path("tmp").mkdir()
+    env = {"SSH_CONNECTION": "x", "XDG_CACHE_HOME": "cache", "TMPDIR": os.path.abspath("tmp")}
+    view = scripts.start(*VIEW, env=env)
+    address = view.stdout.readline().strip()
+    port = urlsplit(address).port
+    listening = [each for each in psutil.Process(view.pid).net_connections() if not each.raddr]
+    assert [tuple(each.laddr) for each in listening] == [("127.0.0.1", port)]
+    request = f"render?episode={keys(address)[0]}"
+    wait_until(lambda: ask(address, request).get("has_begun"))
+    (process,) = renders_of(view.pid)
+    assert process.nice() == 19
+    view.send_signal(signal.SIGINT)
+    done = scripts.finish(view)
+    assert done.stdout == ""
+    assert f"ssh -N -L {port}:127.0.0.1:{port} " in done.stderr
+    assert "Traceback" not in done.stderr
+    wait_until(lambda: not process.is_running() or process.status() == psutil.STATUS_ZOMBIE)
+    assert not list(Path("tmp").iterdir())
+
+
+def test_it_opens_the_browser_at_its_address(scripts):
+    Path("browser").write_text('#!/bin/sh\necho "$1" >part && mv part opened\n')
+    Path("browser").chmod(0o700)
+    env = {"BROWSER": os.path.abspath("browser"), "SSH_CONNECTION": None, "XDG_CACHE_HOME": "cache"}
+    view = scripts.start(*VIEW, env=env)
+    wait_until(Path("opened").exists)
+    assert Path("opened").read_text() == view.stdout.readline()
+    view.terminate()
+    scripts.finish(view)
+
+
+def test_a_port_that_is_taken_and_an_unknown_run_are_clear_errors(serve):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        done = CliRunner().invoke(main, ["view", "--no-browser", "--port", str(port)])
+    assert (done.exit_code, f"Port {port} is taken. Give another" in done.output) == (1, True)
+    done = CliRunner().invoke(main, ["view", "--no-browser", "typo"])
+    assert (done.exit_code, "There is no run typo" in done.output) == (1, True)
+
+
+def test_no_training_loads_the_viewers_libraries(scripts):
+    code = """
+        import sys, gymnasium as gym
+        from tests.record.envs import walk
+        wandb_gym_bridge.configure(record=True, record_envs="*")
+        with wandb.init(mode="offline"):
+            walk(gym.make("Walk-v0"))
+        assert not {"bottle", "plotly", "wandb_gym_bridge._viewer"} & sys.modules.keys()
+    """
+    scripts.run(code)

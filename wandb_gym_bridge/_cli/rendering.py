@@ -1,0 +1,161 @@
+"""Renders the episodes that `render` chose into its folder, and puts them on the page."""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from .._media import ffmpeg
+from .._record.choose.render_process import free_cores, render_now
+from .._record.episode import Episode
+from .._record.job import Look, RenderJob
+from .._viewer import data
+from .._viewer.export import Export
+from .._viewer.kept_runs import KeptRun
+from .._viewer.out_folder import OutFolder
+
+_SIDE_BY_SIDE = 4  # the most episodes that the page plays at once
+_NAME_BYTES = 120  # of an env's, in a file's
+
+
+@dataclass(eq=False)
+class _Order:
+    """An episode is drawn twice: as the file that was asked for, and step by step for the page."""
+
+    run: KeptRun
+    episode: Episode
+    for_file: RenderJob | None = None  # None if the folder has it
+    for_page: RenderJob | None = None
+
+    @property
+    def key(self) -> str:
+        return data.key_of(self.run, self.episode)
+
+    @property
+    def jobs(self) -> list[RenderJob]:
+        return [job for job in (self.for_file, self.for_page) if job]
+
+
+class Rendering:
+    """Raises `OSError` if the folder cannot be written."""
+
+    def __init__(self, out: Path, look: Look, as_gif: bool, is_trusted: bool) -> None:
+        self.files: list[Path] = []
+        self.has_failed = False
+        self.was_refused = False  # code that is not trusted
+        self.differed: set[KeptRun] = set()  # in which a replay that was in doubt did
+        self._out = OutFolder(out)
+        self._look = look
+        self._as_gif = as_gif
+        self._is_trusted = is_trusted
+        self._said: set[str] = set()
+
+    def render(self, chosen: dict[KeptRun, list[Episode]]) -> Path:
+        """Returns the page."""
+        orders = [_Order(run, each) for run, episodes in chosen.items() for each in episodes]
+        export = Export(self._out, list(chosen), [each.key for each in _opening(orders)])
+        for order in orders:
+            self._prepare(order, export)
+        by_job = {job: order for order in orders for job in order.jobs}
+        done = render_now(list(by_job), self._look, free_cores())
+        with click.progressbar(done, len(by_job), "Rendering", file=sys.stderr) as bar:
+            for job in bar:
+                self._report(by_job[job].run, job)
+                if all(each.rendered for each in by_job[job].jobs):
+                    self._store(by_job[job], export)
+        page = export.finish()
+        for order in orders:
+            path = self._out.find(self._file_key(order))
+            if path:
+                self.files.append(self._gif(order, path) if self._as_gif else path)
+        return page
+
+    def _prepare(self, order: _Order, export: Export) -> None:
+        run = order.run
+        episode = order.episode
+        if not episode.has_picture:
+            self._say(f"An episode of {episode.name} has no picture. {episode.no_picture}")
+            export.add(run, episode, None)
+            return
+        try:
+            if not self._out.find(self._file_key(order)):
+                order.for_file = run.render_job(episode, self._look, self._is_trusted)
+            if not export.has_video(order.key, self._look.cameras):
+                look = data.player_look(self._look.cameras)
+                order.for_page = run.render_job(episode, look, self._is_trusted)
+        except (OSError, ValueError) as error:
+            self._say(f"An episode of {episode.name} cannot be read: {error}.")
+            self.has_failed = True
+
+    def _report(self, run: KeptRun, job: RenderJob) -> None:
+        assert job.rendered
+        self._say(job.rendered.warning)
+        if job.rendered.topic == "untrusted":
+            self.was_refused = True
+        elif job.rendered.topic == "Differed" and job.episode.is_in_doubt:
+            self.differed.add(run)
+        elif not job.video:
+            self.has_failed = True
+
+    def _store(self, order: _Order, export: Export) -> None:
+        """The page comes first, so that no file in the folder is ever missing from it."""
+        if order.for_page:
+            export.add(order.run, order.episode, order.for_page)
+        job = order.for_file
+        if job and job.rendered and job.video:
+            name = _stem(order.episode) + (".png" if self._look.stills else ".mp4")
+            path = self._out.write(self._file_key(order), name, job.video)
+            if self._look.stills:
+                self._say(f"{path.name} shows {job.rendered.note}.")
+        for each in order.jobs:
+            each.video = b""
+
+    def _file_key(self, order: _Order) -> str:
+        return f"{order.key} {order.episode.step} {json.dumps(self._look)}"
+
+    def _gif(self, order: _Order, video: Path) -> Path:
+        """In two passes. In one, ffmpeg holds every frame until it has the palette."""
+        key = f"gif {self._file_key(order)}"
+        source = ["-i", f"file:{video}"]
+        with self._out.draft() as palette, self._out.draft() as gif:
+            _ffmpeg([*source, "-vf", "palettegen", "-f", "apng"], palette)
+            _ffmpeg([*source, "-i", f"file:{palette}", "-lavfi", "paletteuse", "-f", "gif"], gif)
+            return self._out.place(key, f"{video.stem}.gif", gif)
+
+    def _say(self, text: str) -> None:
+        if text and text not in self._said:
+            self._said.add(text)
+            click.echo(text, err=True)
+
+
+def _opening(orders: Sequence[_Order]) -> list[_Order]:
+    """All of them if they fit side by side, or else each run's last."""
+    orders = [each for each in orders if each.episode.has_picture] or orders
+    if len(orders) <= _SIDE_BY_SIDE:
+        return list(orders)
+    by_phase = sorted(orders, key=lambda each: not each.episode.is_evaluation)
+    return list({each.run: each for each in by_phase}.values())
+
+
+def _stem(episode: Episode) -> str:
+    env = re.sub(r"[^\w.-]+", "_", episode.name).strip("._-") or "env"
+    env = env.encode()[:_NAME_BYTES].decode(errors="ignore")
+    phase = "_eval" if episode.is_evaluation else ""
+    return f"{env}{phase}_step_{episode.step}_return_{episode.score:.6g}"
+
+
+def _ffmpeg(arguments: list[str], output: Path) -> None:
+    command = [ffmpeg.path(), "-loglevel", "error", *arguments, f"file:{output}"]
+    try:
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    except subprocess.CalledProcessError as error:
+        said = " ".join(error.stderr.decode(errors="replace").split())[:300]
+        raise click.ClickException(
+            f"Could not make a GIF, as ffmpeg exited with {error.returncode}: {said}. "
+            "The mp4 is in the folder."
+        ) from None

@@ -1,0 +1,51 @@
+"""`view`: serves the page of kept runs, and renders each episode when it is chosen."""
+
+import contextlib
+import errno
+import getpass
+import os
+import signal
+import socket
+import threading
+import webbrowser
+
+import click
+
+from .._viewer.kept_runs import NoRun
+from .._viewer.live_runs import LiveRuns
+from .render import say, trust_option
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[RUN]...")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@trust_option
+def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) -> None:
+    """Open the curves of runs that `run --record` kept, and go through any episode step by step.
+
+    RUN is a name, an id or a folder; by default, the latest. It may still be training.
+    """
+    from .._viewer.server import HOST, POLL_SECONDS, Server  # only this command needs Bottle
+
+    try:
+        server = Server(LiveRuns(names, say), port, is_trusted)
+    except NoRun as error:
+        raise click.ClickException(str(error)) from None
+    except OSError as error:
+        cause = "is taken" if error.errno == errno.EADDRINUSE else f"cannot be used ({error})"
+        raise click.ClickException(
+            f"Port {port} {cause}. Give another, or leave out --port to get a free one."
+        ) from None
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with server, contextlib.suppress(KeyboardInterrupt):
+        if "SSH_CONNECTION" in os.environ:
+            port = server.server_port
+            tunnel = f"ssh -N -L {port}:{HOST}:{port} {getpass.getuser()}@{socket.gethostname()}"
+            say(f"On your own machine, first run: {tunnel}")
+        elif not no_browser:
+            # Opening some browsers returns only once they have the page.
+            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+        say("Open this address. Ctrl-C ends the viewer.")
+        click.echo(server.address)
+        server.serve_forever(POLL_SECONDS)

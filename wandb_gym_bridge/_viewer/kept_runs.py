@@ -1,0 +1,155 @@
+"""A run's kept episodes, over all of its jobs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from .._record import labels
+from .._record.episode import Episode, Series
+from .._record.job import Look, RenderJob
+from .._record.slice import Slice, limit_of
+from .._record.step_arrays import StepArrays
+from .._record.store import About, KeptJob
+from . import finding
+from .finding import JobFolder
+
+Say = Callable[[str], None]
+_SUGGESTIONS = 10
+
+
+class NoRun(Exception):
+    """Its text says what there is."""
+
+
+class KeptRun:
+    """`homes` are the wandb folders in which later jobs of it may appear."""
+
+    def __init__(
+        self, run_id: str, folders: Iterable[JobFolder], homes: Sequence[Path], say: Say
+    ) -> None:
+        self.id = run_id
+        self.arguments: list[str] = []  # that name it in a command
+        self.about = About()
+        self.jobs: dict[str, KeptJob] = {}  # by name, oldest first
+        self.episodes: dict[Episode, str] = {}  # oldest first, each with the name of its job
+        self.folders = {folder.name: folder for folder in folders}
+        self._homes = homes
+        self._say = say
+        self._is_stale = False  # a job has read files that `episodes` does not have
+        self._limits: dict[Series, int | None] = {}
+
+    @property
+    def name(self) -> str:
+        return self.about.name or self.id
+
+    @property
+    def slices(self) -> list[Slice]:
+        return [each for job in self.jobs.values() for each in job.slices]
+
+    def limit(self, series: Series) -> int | None:
+        return self._limits.get(series)
+
+    def refresh(self) -> bool:
+        """Read what is new. Returns whether anything has changed."""
+        for folder in finding.jobs_in(self._homes):
+            if folder.run_id == self.id:
+                self.folders.setdefault(folder.name, folder)
+        earlier_steps = 0
+        for folder in sorted(self.folders.values()):
+            if folder.name not in self.jobs:
+                self.jobs[folder.name] = KeptJob(folder.episodes, self._skip, earlier_steps)
+            job = self.jobs[folder.name]
+            try:
+                self._is_stale |= job.refresh()
+            except OSError as error:
+                self._skip(job.folder, error.strerror or str(error))
+            earlier_steps += job.env_steps
+        has_changed = self._is_stale
+        if has_changed:
+            self._index()
+        return has_changed
+
+    def steps(self, episode: Episode) -> StepArrays | None:
+        """Raises `OSError` or `ValueError` if its file cannot be read."""
+        return self._job_of(episode).steps(episode)
+
+    def render_job(self, episode: Episode, look: Look, is_trusted: bool) -> RenderJob:
+        """Raises as `steps` does."""
+        job = self._job_of(episode)
+        return RenderJob(job.load(episode), job.folder, look, is_trusted=is_trusted)
+
+    def _job_of(self, episode: Episode) -> KeptJob:
+        job = self.jobs[self.episodes[episode]]
+        self._is_stale |= job.refresh()  # while it trains, episodes move to merged files
+        return job
+
+    def _index(self) -> None:
+        self._is_stale = False
+        self.episodes = {}
+        for name, job in self.jobs.items():
+            kept = labels.oldest_first(each for one in job.slices for each in one.episodes)
+            self.episodes.update(dict.fromkeys(kept, name))
+            about = job.about
+            if about.id:
+                self.about = about
+        by_series = defaultdict[Series, list[Slice]](list)
+        for each in self.slices:
+            by_series[each.series].append(each)
+        self._limits = {series: limit_of(slices) for series, slices in by_series.items()}
+
+    def _skip(self, path: Path, why: str) -> None:
+        self._say(f"Skipping {path}: {why}.")
+
+
+def find_runs(names: Sequence[str], say: Say) -> list[KeptRun]:
+    """Each by its id, its name or its folder; with none, the latest. Nothing is read yet."""
+    homes = finding.wandb_folders()
+    jobs = finding.jobs_in(homes)
+    if not names and not jobs:
+        raise NoRun(f"There is no run at all in {_searched()}. Give its folder.")
+    runs: dict[str, KeptRun] = {}
+    for name in names or [jobs[-1].run_id]:
+        found = _find(name, jobs, homes, say)
+        run = runs.setdefault(found.id, found)
+        run.folders.update(found.folders)
+        run.arguments += [each for each in found.arguments if each not in run.arguments]
+    return list(runs.values())
+
+
+def why_empty(run: KeptRun) -> str:
+    others = _suggestions(finding.jobs_in(finding.wandb_folders()))
+    return f"Run {run.name} has no kept episodes. That takes --record, and a followed env.{others}"
+
+
+def _find(name: str, jobs: list[JobFolder], homes: list[Path], say: Say) -> KeptRun:
+    ids = [job.run_id for job in jobs if job.run_id == name]
+    ids = ids or [job.run_id for job in jobs if _about(job).name == name]
+    if ids:
+        *earlier, run_id = dict.fromkeys(ids)
+        if earlier:
+            say(f"Of the runs named {name}, {run_id} is the latest. Others: {', '.join(earlier)}.")
+        run = KeptRun(run_id, [job for job in jobs if job.run_id == run_id], homes, say)
+        run.arguments = [run_id]
+    elif Path(name).is_dir():
+        job = finding.job_at(Path(name))
+        run = KeptRun(_about(job).id or job.run_id or job.name, [job], [], say)
+        # A link such as `latest-run` will point elsewhere later.
+        run.arguments = [str(job.episodes) if Path(name).is_symlink() else name]
+    else:
+        others = _suggestions(jobs)
+        raise NoRun(f"There is no run {name} in {_searched()}. Give its folder.{others}")
+    return run
+
+
+def _about(job: JobFolder) -> About:
+    return KeptJob(job.episodes, lambda _path, _why: None).about
+
+
+def _searched() -> str:
+    return ", ".join(map(str, finding.wandb_folders()[:3])) or f"or below {Path.cwd()}"
+
+
+def _suggestions(jobs: list[JobFolder]) -> str:
+    newest = {job.run_id: job for job in reversed(jobs) if job.episodes.is_dir()}
+    names = [_about(job).name or job.run_id for job in list(newest.values())[:_SUGGESTIONS]]
+    return f" These have some: {', '.join(names)}." if names else ""

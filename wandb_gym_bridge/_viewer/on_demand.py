@@ -1,0 +1,160 @@
+"""Renders the videos that a page asks for, and keeps them for next time."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+import threading
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import platformdirs
+
+from .. import __version__
+from .._core import files
+from .._record.choose.render_process import RenderProcess
+from .._record.job import RenderJob
+from . import data
+from .live_runs import LiveRuns
+
+MAX_PROCESSES = 4  # as many as play side by side
+CACHE_BYTES = 1_000_000_000
+FORGET_SECONDS = 3.0  # after a page last asked
+STALLED_SECONDS = 4.0  # without a frame, until the page offers normal priority
+
+
+class Status(msgspec.Struct, omit_defaults=True):
+    """A video, a problem, or else the progress."""
+
+    video: str = ""  # its name in `OnDemand.folder`
+    timing: data.Timing | None = None
+    problem: str = ""
+    has_begun: bool = False
+    share: float = 0.0
+    is_stalled: bool = False
+
+
+@dataclass(eq=False)
+class _Wanted:
+    job: RenderJob
+    name: str  # of its files
+    status: Status
+    asked: float = 0.0
+    is_hurried: bool = False
+    process: RenderProcess | None = None
+
+
+class OnDemand:
+    """`status` is for any thread. One thread calls `poll` often, and `close` at the end."""
+
+    def __init__(self, runs: LiveRuns, is_trusted: bool) -> None:
+        self._runs = runs
+        self._is_trusted = is_trusted
+        self._lock = threading.Lock()
+        self._wanted: dict[tuple[str, str], _Wanted] = {}  # by episode and camera
+        self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        self.folder = _cache_folder() or Path(self._scratch.name)
+
+    def status(self, key: str, camera: str, is_hurried: bool) -> Status:
+        """A render lasts only while it is asked for. Raises as `LiveRuns.render_job` does."""
+        with self._lock:
+            if (key, camera) not in self._wanted:
+                self._wanted[key, camera] = self._want(key, camera)
+            wanted = self._wanted[key, camera]
+            wanted.asked = time.monotonic()
+            wanted.is_hurried |= is_hurried
+            return wanted.status
+
+    def poll(self) -> None:
+        with self._lock:
+            for request, wanted in list(self._wanted.items()):
+                try:
+                    self._advance(wanted)
+                except OSError as error:
+                    _stop(wanted)
+                    wanted.status = Status(problem=f"Could not write its video: {error}.")
+                if time.monotonic() - wanted.asked > FORGET_SECONDS:
+                    _stop(wanted)
+                    del self._wanted[request]
+
+    def close(self) -> None:
+        with self._lock:
+            for wanted in self._wanted.values():
+                _stop(wanted)
+            self._scratch.cleanup()
+
+    def _want(self, key: str, camera: str) -> _Wanted:
+        job = self._runs.render_job(key, data.player_look(camera), self._is_trusted)
+        # By the content, so that no other folder's episode can pass for this one.
+        digest = hashlib.sha256(f"{__version__} {key} {camera}".encode() + job.episode.data)
+        name = digest.hexdigest()[:32]
+        try:
+            os.utime(self.folder / f"{name}.mp4")  # it is in use, so it is the last to go
+            text = (self.folder / f"{name}.json").read_bytes()
+            status = Status(f"{name}.mp4", msgspec.json.decode(text, type=data.Timing))
+        except (OSError, msgspec.DecodeError):
+            status = Status()
+        return _Wanted(job, name, status)
+
+    def _advance(self, wanted: _Wanted) -> None:
+        if wanted.status.video or wanted.status.problem:
+            return
+        if wanted.process and wanted.process.idle and wanted.is_hurried:
+            _stop(wanted)  # a priority once lowered stays low
+        if not wanted.process:
+            if sum(bool(each.process) for each in self._wanted.values()) >= MAX_PROCESSES:
+                return
+            look = data.player_look(None)
+            is_idle = not wanted.is_hurried
+            wanted.process = RenderProcess([wanted.job], look, self._scratch.name, is_idle)
+        process = wanted.process
+        if list(process.collect()):
+            _stop(wanted)
+            wanted.status = self._keep(wanted)
+        else:
+            wanted.status = Status(
+                has_begun=True,
+                is_stalled=process.idle and process.stalled_seconds() >= STALLED_SECONDS,
+                share=process.states_seen / (wanted.job.episode.steps + 1),
+            )
+
+    def _keep(self, wanted: _Wanted) -> Status:
+        rendered = wanted.job.rendered
+        assert rendered
+        if not wanted.job.video:
+            return Status(problem=rendered.warning)
+        _trim(self.folder, CACHE_BYTES - len(wanted.job.video))
+        timing = data.timing(rendered)
+        files.write_whole(self.folder / f"{wanted.name}.mp4", wanted.job.video)
+        files.write_whole(self.folder / f"{wanted.name}.json", msgspec.json.encode(timing))
+        return Status(f"{wanted.name}.mp4", timing)
+
+
+def _stop(wanted: _Wanted) -> None:
+    if wanted.process:
+        wanted.process.close()
+        wanted.process = None
+
+
+def _cache_folder() -> Path | None:
+    """None if the home folder cannot be written."""
+    folder = platformdirs.user_cache_path("wandb-gym-bridge") / "videos"
+    with contextlib.suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+        return folder
+    return None
+
+
+def _trim(folder: Path, most_bytes: int) -> None:
+    """Remove the videos that were played longest ago."""
+    with contextlib.suppress(FileNotFoundError):  # another `view` is at it too
+        videos = {path: path.stat() for path in folder.glob("*.mp4")}
+        total = 0
+        for path in sorted(videos, key=lambda path: videos[path].st_mtime, reverse=True):
+            total += videos[path].st_size
+            if total > most_bytes:
+                path.unlink()
+                path.with_suffix(".json").unlink()

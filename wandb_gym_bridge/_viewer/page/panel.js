@@ -1,0 +1,237 @@
+// One episode in the player: its video, or why there is none.
+"use strict";
+
+class Panel {
+  letter = "";
+  colour = "";
+  /** @type {Steps | null} */
+  steps = null;
+  /** @type {Video | null} */
+  video = null;
+  isLoading = true;
+
+  /** @type {string | null} */
+  #camera = null;
+  #loading = new AbortController();
+  #frame = 0;
+  #onChange;
+  #picture = element("video", { muted: true, playsInline: true, preload: "auto", hidden: true });
+  #notice = element("div", { className: "notice", role: "status" });
+  #held = element("span", { className: "held" });
+  #warning = element("p", { className: "warning" });
+  #title = element("h3");
+  #saveVideo = element("button", { onclick: () => this.#saveTheVideo() }, "Video");
+  #saveFrame = element("button", { onclick: () => this.#saveTheFrame() }, "Frame");
+  #saveSteps = element("button", { onclick: () => this.#saveTheSteps() }, "Steps");
+
+  /**
+   * @param {Episode} episode
+   * @param {() => void} onChange Called when its steps or its video have come, or will not.
+   */
+  constructor(episode, onChange) {
+    this.episode = episode;
+    this.#onChange = onChange;
+    const onclick = () => unchoose(episode.key);
+    const close = element("button", { className: "close", ariaLabel: "Close", onclick }, "✕");
+    const where = `${episode.env}, ${PHASES[episode.phase]}, ${episode.step_label}`;
+    const savers = [this.#saveVideo, this.#saveFrame, this.#saveSteps];
+    this.element = element(
+      "figure",
+      { className: episode.failure ? "panel failure" : "panel" },
+      element("div", { className: "heading" }, this.#title, close),
+      element("div", { className: "screen" }, this.#picture, this.#notice, this.#held),
+      element(
+        "figcaption",
+        {},
+        element("p", { className: "faint" }, where),
+        element("p", { className: "description" }, episode.description),
+        this.#warning,
+        element("p", { className: "savers faint" }, "Save", ...savers),
+      ),
+    );
+  }
+
+  /** The steps that it has a frame or numbers for. */
+  get span() {
+    const ends = [];
+    if (this.video) ends.push(this.video.first_step, this.video.first_step + this.video.frames - 1);
+    if (this.steps) {
+      const { first_step: first, series } = this.steps;
+      ends.push(first, first + series[0].values.length);
+    }
+    return extent(ends);
+  }
+
+  /**
+   * @param {string} letter
+   * @param {string} colour
+   */
+  label(letter, colour) {
+    this.letter = letter;
+    this.colour = colour;
+    this.#title.replaceChildren(swatch(colour, letter), runName(this.episode.run));
+  }
+
+  /** @param {string} camera */
+  async load(camera) {
+    const wanted = this.episode.cameras.includes(camera) ? camera : "";
+    if (wanted === this.#camera) return;
+    this.#camera = wanted;
+    this.close();
+    this.#loading = new AbortController();
+    const { signal } = this.#loading;
+    this.isLoading = true;
+    this.#show([element("p", {}, "Loading")]);
+    try {
+      this.steps ??= await source.steps(this.episode);
+      signal.throwIfAborted();
+      this.#onChange();
+      await this.#loadVideo(wanted, signal);
+      this.#show([]);
+    } catch (error) {
+      if (signal.aborted) return;
+      if (!(error instanceof Problem)) throw error;
+      const command = error.command ? [element("code", { tabIndex: 0 }, error.command)] : [];
+      this.#show([element("p", { className: "problem" }, error.message), ...command]);
+    }
+    this.isLoading = false;
+    this.#onChange();
+  }
+
+  /**
+   * Resolves once the frame of that step is on screen. Outside its frames, it holds the nearest.
+   * @param {number} step
+   */
+  async seek(step) {
+    const { video } = this;
+    this.#held.textContent = "";
+    if (!video) return;
+    const frame = Math.max(0, Math.min(step - video.first_step, video.frames - 1));
+    const shown = video.first_step + frame;
+    if (shown < step) this.#held.textContent = `Last frame: step ${grouped(shown)}`;
+    if (shown > step) this.#held.textContent = `First frame: step ${grouped(shown)}`;
+    if (frame === this.#frame) return;
+    this.#frame = frame;
+    // The middle of a frame's time is safe from rounding.
+    this.#picture.currentTime = (frame + 0.5) / video.fps;
+    await this.#next("seeked");
+  }
+
+  close() {
+    this.#loading.abort();
+    this.video = null;
+    URL.revokeObjectURL(this.#picture.src);
+  }
+
+  /**
+   * @param {string} camera
+   * @param {AbortSignal} signal
+   */
+  async #loadVideo(camera, signal) {
+    if (!this.episode.has_picture) {
+      throw new Problem(`This episode has no picture. ${this.episode.no_picture}`);
+    }
+    const video = await source.video(this.episode, this.#request(camera, signal));
+    signal.throwIfAborted();
+    this.#picture.src = URL.createObjectURL(video.blob);
+    this.#frame = -1;
+    await this.#next("loadeddata");
+    signal.throwIfAborted();
+    if (this.#picture.error) {
+      throw new Problem("This browser cannot play H.264. Install its codecs, or use another.");
+    }
+    this.video = video;
+  }
+
+  /**
+   * @param {string} camera
+   * @param {AbortSignal} signal
+   */
+  #request(camera, signal) {
+    const text = element("p");
+    const bar = element("progress", { ariaLabel: "Rendering" });
+    const hurry = element("button", {}, "Render at normal priority");
+    /** @type {VideoRequest} */
+    const request = {
+      camera,
+      signal,
+      isHurried: false,
+      onProgress: (progress) => {
+        if (signal.aborted) return;
+        if (!text.isConnected) this.#show([text, bar, hurry]);
+        const words = progressText(progress);
+        if (words !== text.textContent) text.textContent = words;
+        if (progress.share) bar.value = progress.share;
+        hurry.hidden = !progress.is_stalled;
+      },
+    };
+    hurry.onclick = () => (request.isHurried = true);
+    return request;
+  }
+
+  /**
+   * Waits for that event of the video's, or until it cannot come.
+   * @param {"seeked" | "loadeddata"} name
+   */
+  async #next(name) {
+    const over = new AbortController();
+    await new Promise((resolve) => {
+      this.#picture.addEventListener(name, resolve, { signal: over.signal });
+      this.#picture.addEventListener("error", resolve, { signal: over.signal });
+      this.#loading.signal.addEventListener("abort", resolve, { signal: over.signal });
+    });
+    over.abort();
+  }
+
+  /** @param {Node[]} notice What stands in the video's place. */
+  #show(notice) {
+    this.#notice.replaceChildren(...notice);
+    this.#notice.hidden = Boolean(this.video);
+    this.#picture.hidden = !this.video;
+    this.#warning.textContent = this.video?.warning ?? "";
+    this.#saveVideo.disabled = !this.video;
+    this.#saveFrame.disabled = !this.video;
+    this.#saveSteps.disabled = !this.steps;
+  }
+
+  get #fileName() {
+    return `${runName(this.episode.run)}_${this.episode.env}_step_${this.episode.step}`;
+  }
+
+  #saveTheVideo() {
+    if (this.video) save(this.video.blob, this.#fileName, "mp4");
+  }
+
+  #saveTheFrame() {
+    if (!this.video) return;
+    const { videoWidth: width, videoHeight: height } = this.#picture;
+    const canvas = element("canvas", { width, height });
+    canvas.getContext("2d")?.drawImage(this.#picture, 0, 0);
+    const step = this.video.first_step + this.#frame;
+    save(canvas.toDataURL(), `${this.#fileName}_frame_${step}`, "png");
+  }
+
+  #saveTheSteps() {
+    if (!this.steps) return;
+    const { first_step: first, series } = this.steps;
+    const headings = series.map(({ group, name }) =>
+      group === "reward" ? name : `${group}/${name}`,
+    );
+    const rows = series[0].values.map((_, row) => [
+      first + row + 1,
+      ...series.map(({ values }) => stepNumber(values[row])),
+    ]);
+    saveCsv([["step", ...headings], ...rows], `${this.#fileName}_steps`);
+  }
+}
+
+/** @param {Progress} progress */
+function progressText(progress) {
+  if (progress.is_stalled) return "Waiting for a free core, so as not to slow a training";
+  return progress.has_begun ? "Rendering" : "Waiting to be rendered";
+}
+
+/** @param {string} text As Python writes a number. */
+function stepNumber(text) {
+  return Number(text.replace("inf", "Infinity"));
+}
