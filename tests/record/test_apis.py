@@ -16,10 +16,11 @@ from click.testing import CliRunner
 import wandb_gym_bridge
 from tests.support.video import decode, frame
 from wandb_gym_bridge._cli import main
+from wandb_gym_bridge._record import apis
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 
-from .envs import Grid, assert_alike, attempt, by_key, last_picture, shown, traced
+from .envs import Grid, assert_alike, attempt, by_key, drawings, last_picture, shown, traced
 from .libraries import Plain, discrete, libraries, safety, spread
 
 pytestmark = pytest.mark.filterwarnings("ignore")  # the libraries' own
@@ -146,8 +147,89 @@ def test_a_zero_sum_game_is_ranked_by_its_first_player(runs):
         for move in [*moves, None, None]:
             env.step(move)
     ends = by_key(runs.finish(run).videos, lambda each: re.search(r"\d steps.*", each.caption)[0])
-    assert ends["videos/best"] == ["5 steps, player_1: 1, player_2: -1, return 0"]
-    assert ends["videos/worst"] == ["6 steps, player_1: -1, player_2: 1, return 0"]
+    assert ends["videos/best"] == ["5 steps, terminated, player_1: 1, player_2: -1, return 0"]
+    assert ends["videos/worst"] == ["6 steps, terminated, player_1: -1, player_2: 1, return 0"]
+
+
+@pytest.mark.needs("pettingzoo>=1.24", "pygame-ce")
+@pytest.mark.parametrize(("game", "moves"), [("tictactoe", [0, 3, 0]), ("connect_four", [0] * 7)])
+def test_an_illegal_move_ends_a_whole_game_with_its_penalty(game, moves):
+    env = importlib.import_module(f"pettingzoo.classic.{game}.{game}").env()
+    patches.attach(env, traces := KeptTraces())
+    patches.watch(importlib.import_module("pettingzoo.utils.wrappers").TerminateIllegalWrapper)
+    for _ in range(2):
+        env.reset()
+        for move in (*moves, None, None):
+            env.step(move)
+    assert [(t.episode_return, t.ending) for t in traces] == [(-1, "whole")] * 2
+    assert re.fullmatch(r"player_\d: -1, player_\d: 0", traces[0].note)
+    assert len(list(drawings(traces[0]))) == len(moves)
+
+
+@pytest.mark.needs("pettingzoo>=1.24")
+def test_of_two_large_teams_both_are_named():
+    class Battle(importlib.import_module("pettingzoo").ParallelEnv):
+        def reset(self, seed=None, options=None):
+            self.agents = [f"{team}_{n}" for team in ("red", "blue") for n in range(81)]
+            return {}, {}
+
+        def step(self, actions):
+            rewards = {agent: 1 if agent.startswith("red") else -2 for agent in self.agents}
+            return {}, rewards, dict.fromkeys(self.agents, True), {}, {}
+
+        def render(self):
+            return frame(1)
+
+    env = wandb_gym_bridge.follow(Battle())
+    patches.attach(env, traces := KeptTraces())
+    env.reset()
+    env.step({})
+    assert traces[0].note == "81 red: 81, 81 blue: -162"
+
+
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "ends"),
+    [
+        ({"a": True, "__all__": False}, {"a": True}, (False, False)),  # b plays on
+        ({"__all__": False}, {"a": True, "__all__": True}, (False, True)),
+        ({"a": True, "__all__": True}, {}, (True, False)),
+        ({"a": True, "b": False}, {"a": False, "b": True}, (False, True)),
+    ],
+)
+def test_rllibs_dicts_by_agent_end_an_episode_only_for_all(terminated, truncated, ends):
+    info = {"a": {"reward_run": 1}}
+    step = apis.named("gymnasium").read_step(None, {}, ({}, {"a": 1}, terminated, truncated, info))
+    assert step[2:4] == ends
+    assert step[4] is info
+
+
+@pytest.mark.needs("gym>=0.26", "ale-py")
+def test_atari_under_gym_is_replayed_without_being_named():
+    env = importlib.import_module("gym").make("ALE/Tetris-v5", render_mode="rgb_array")
+    patches.attach(env, traces := KeptTraces())
+    for _ in range(2):
+        env.reset()
+        for step in range(60):
+            env.step(step % 5)
+    own = env.render()
+    env.close()
+    assert not traces[1].packed().runs_code
+    assert np.array_equal(last_picture(traces[1]), own)
+
+
+@pytest.mark.needs("gym>=0.26", "mujoco")
+def test_gyms_camera_name_is_the_camera():
+    gym = importlib.import_module("gym")
+    xml = Path(gym.__file__).with_name("envs").joinpath("mujoco/assets/ant.xml").read_text()
+    path = Path("ant.xml").absolute()
+    path.write_text(xml.replace("<worldbody>", '<worldbody><camera name="top" pos="0 0 4"/>'))
+    env = gym.make("Ant-v4", xml_file=str(path), camera_name="top", width=160, height=120)
+    traces = followed_episode(env, lambda env: env.step(np.zeros(8)))
+    env.close()
+    ours = last_picture(traces[0])
+    assert ours.shape == (120, 160, 3)
+    assert np.array_equal(ours, last_picture(traces[0], cameras="top"))
+    assert not np.array_equal(ours, last_picture(traces[0], cameras="track"))
 
 
 @pytest.mark.needs("pettingzoo>=1.24")
@@ -173,9 +255,10 @@ def test_a_parallel_env_of_ones_own_once_it_is_named(runs, said):
         while env.agents:
             env.step({})
         wandb_gym_bridge.configure(record_envs="Pair")
-    (upload,) = runs.finish(run).videos
+    (upload,) = (each for each in runs.finish(run).videos if each.key == "videos")
     assert "configure(record_envs='Pair')" in said.one_warning()
-    assert upload.caption.endswith("3 steps, a: 3, b: 3, c: 1, d: 1, e: 1, f: 1, ..., return 11")
+    returns = "a: 3, b: 3, c: 1, d: 1, e: 1, f: 1, ..., return 11"
+    assert upload.caption.endswith(f"3 steps, terminated, {returns}")
     assert shown(upload.data) == [0, 1, 2, 3]
 
 
@@ -246,14 +329,16 @@ def test_a_gymnasium_env_whose_results_have_an_older_or_a_multi_agent_form(resul
     env.reset()
     for _ in range(5):
         env.step(0)
-    assert [(t.ending, t.episode_return) for t in traces] == [("whole", 15)]
-    assert attempt(traces[0]).note == "5 steps"
+    assert [(t.ending, t.episode_return, t.steps) for t in traces] == [("whole", 15, 5)]
+    rendered = attempt(traces[0])
+    assert (rendered.seconds, rendered.note) == (1, "")
 
 
 @pytest.mark.once
 def test_nothing_is_imported_in_order_to_be_patched():
     code = """import sys, wandb_gym_bridge
 wandb_gym_bridge.configure(record=True)
+from wandb_gym_bridge._record import apis
 from wandb_gym_bridge._record import apis
 from wandb_gym_bridge._record.follow import patches
 for file in apis.BASES.values():

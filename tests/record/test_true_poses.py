@@ -2,19 +2,24 @@
 
 import copy
 import gc
+import operator
+import pickle
 import re
 import sys
 import tracemalloc
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
 from wandb_gym_bridge._record.draw import opengl
+from wandb_gym_bridge._record.follow import patches
 
 from .envs import (
+    assert_alike,
     attempt,
     drawings,
     last_picture,
@@ -99,6 +104,13 @@ def episode(env, at_reset=id, from_wrapper=id, in_step=id):
         env.step(0)
 
 
+def every_episode_of(env):
+    """A list that also gets those which have no picture."""
+    episodes = []
+    patches.attach(env, SimpleNamespace(offer=lambda slice_: episodes.extend(slice_.episodes)))
+    return episodes
+
+
 def ours(trace, camera="front"):
     return last_picture(trace, cameras=camera, height=90)
 
@@ -173,7 +185,7 @@ def test_a_change_that_lasts_one_step_is_shown_at_that_step(frozen_heap):
     env.step(0)
     plain, seen = env.own_picture(), set()
     for name, change in changes(env.model):
-        if name.startswith(("tex_", "mesh_", "hfield_")):  # docs/captures.md has their limit
+        if name.startswith(("tex_", "mesh_", "hfield_")):  # the assets have tests of their own
             continue
         before = getattr(env.model, name).copy()
         env.reset()
@@ -268,6 +280,99 @@ def test_a_large_model_is_let_go_when_its_episode_ends():
     episode(env)
     now = sys.getrefcount(env.physics)
     assert now == holders
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_goal_moves_in_the_model_of_a_copied_env(clone):
+    room = Room()
+    del room.mujoco  # which does not pickle
+    env, traces = traced(clone(room))
+    env.mujoco = sys.modules["mujoco"]
+    episode(env, at_reset=lambda model: model.geom_pos[2].fill(0.1))
+    assert np.array_equal(ours(traces[0]), env.own_picture())
+
+
+def test_data_that_is_replaced_in_mid_episode_gives_no_frozen_video(said):
+    env = Room()
+    traces = every_episode_of(env)
+    episode(env, in_step=lambda _: setattr(env, "physics", copy.copy(env.physics)))
+    episode(env)
+    assert [trace.has_picture for trace in traces] == [False, True]
+    assert "another MuJoCo model or data in mid-episode" in traces[0].no_picture
+    assert traces[0].no_picture in said.one_warning()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "value"),
+    [
+        ("vis.headlight", "ambient", [0.9, 0, 0]),
+        ("vis.headlight", "active", 0),
+        ("vis.map", "znear", 0.9),
+    ],
+)
+def test_a_change_to_vis_is_shown_at_its_step(owner, name, value):
+    env, traces = traced(Room())
+    owner = operator.attrgetter(owner)(env.model)
+    usual = copy.copy(getattr(owner, name))
+    env.reset()
+    own = [env.own_picture()]
+    for each in (usual, value, usual):
+        setattr(owner, name, each)
+        env.step(0)
+        own.append(env.own_picture())
+    assert np.array_equal([draw() for draw in drawings(traces[0], cameras="front", height=90)], own)
+
+
+def test_a_texture_that_is_changed_and_put_back_within_an_episode_is_noticed():
+    env = Room(XML.replace('width="8" height="8"', 'width="200" height="200"'))
+    traces = every_episode_of(env)
+    for _ in range(2):
+        env.reset()
+        own = []
+        for step in range(3):
+            if step:
+                np.invert(env.model.tex_data, env.model.tex_data)
+            env.step(0)
+            own.append(env.own_picture())
+    assert "changed its model's tex_data" in traces[0].no_picture
+    _, *later = [draw() for draw in drawings(traces[1], cameras="front", height=90)]
+    assert np.array_equal(later, own)
+
+
+def test_forces_are_not_drawn_and_a_hint_says_so(said):
+    import mujoco
+
+    options = {mujoco.mjtVisFlag.mjVIS_CONTACTFORCE: True}
+    pictures = []
+    for visual_options in (options, {}):
+        env, traces = traced("Ant-v5", visual_options=visual_options, max_episode_steps=20)
+        env.reset(seed=0)
+        for _ in range(20):
+            env.step(np.full(8, 0.3))
+        pictures.append(last_picture(traces[0], height=90))
+    assert np.array_equal(*pictures)
+    assert "drawn without mjVIS_CONTACTFORCE" in said.one_warning()
+
+
+def test_a_geom_past_the_ten_thousandth_is_drawn():
+    dust = '<geom type="box" size=".001 .001 .001" contype="0" conaffinity="0"/>' * 10_000
+    pictures = []
+    for xml in (XML, XML.replace('<site name="post"', f'{dust}<site name="post"')):
+        env, traces = traced(Room(xml))
+        episode(env)
+        pictures.append(ours(traces[0]))
+    assert_alike(*pictures)
+
+
+def test_a_model_is_stored_once_while_its_assets_stay(mocker):
+    import mujoco
+
+    saves = mocker.spy(mujoco, "mj_saveModel")
+    env, traces = traced(Room())
+    for _ in range(3):
+        episode(env, at_reset=lambda model: np.add(model.geom_pos, 0.1, model.geom_pos))
+    assert saves.call_count == 1
+    assert np.array_equal(ours(traces[-1]), env.own_picture())
 
 
 def test_a_model_of_another_release_of_mujoco_is_named():

@@ -55,18 +55,17 @@ def is_inert(value: Any) -> bool:
     if kind is list or kind is tuple:
         return all(map(is_inert, value))
     if kind is dict:
-        names_a_file = any(
-            type(key) is str
-            and item is not None
-            and _OF_A_FILE.search(key)
-            and type(item) not in (bool, int, float)
-            for key, item in value.items()
-        )
-        return not names_a_file and is_inert(list(value.items()))
+        return all(is_inert(key) and is_inert_as(key, item) for key, item in value.items())
     if kind is np.ndarray or issubclass(kind, np.generic):
         is_text = value.dtype.kind in "SU"
         return value.dtype.kind in "biuf" or (is_text and is_inert(value.tolist()))
     return value is None or kind in (bool, int, float)
+
+
+def is_inert_as(name: Any, value: Any) -> bool:
+    """Under a name such as `rom_path`, even one word may name a file."""
+    is_of_a_file = type(value) is str and type(name) is str and _OF_A_FILE.search(name)
+    return not is_of_a_file and is_inert(value)
 
 
 def _encoded(value: Any, depth: int) -> Any:

@@ -27,7 +27,8 @@ class Api(generic.Api):
         self._turns: list[Any] = []  # the actions of the step that is under way
         self._reward = 0.0  # of those turns
         self._is_step_over = False
-        self._step: Step | None = None  # the latest, until a wrapper has passed it on
+        self._step: Step | None = None  # what the latest call of `step` came to
+        self._has_ended = False
         self._penalty = 0.0  # for an illegal move, which is no step of the env
 
     def role(self, cls: type) -> Role:
@@ -44,6 +45,7 @@ class Api(generic.Api):
         self._returns.clear(field(env, "agents", ()))
         self._is_step_over = True
         self._step = None
+        self._has_ended = False
         self._penalty = 0.0
         return observation
 
@@ -60,8 +62,10 @@ class Api(generic.Api):
         is_simultaneous = result is None and field(env, "metadata", {}).get("is_parallelizable")
         if is_simultaneous and living and field(env, "agent_selection", living[0]) != living[0]:
             self._is_step_over = False
+            self._step = None
             return None
         self._is_step_over = True
+        self._has_ended = not living
         is_limit = not living and any(cut.values())
         info = rest[0] if rest else None
         self._step = observation, self._reward, not (living or is_limit), is_limit, info
@@ -69,13 +73,12 @@ class Api(generic.Api):
 
     def read_wrapper_step(self, env: Any, result: Any) -> Step | None:
         """At an illegal move, the wrapper ends the game in the env's tables, without its step."""
-        step = self._step
-        self._step = None
         ended = field(env, "terminations")
-        if step or not ended or not all(ended.values()):
-            return step
-        self._penalty = self._returns.add(field(env, "rewards"))
-        return _seen(env), self._penalty, True, False, field(env, "infos")
+        if ended and all(ended.values()) and not self._has_ended:
+            self._has_ended = True
+            self._penalty = self._returns.add(field(env, "rewards"))
+            self._step = _seen(env), self._penalty, True, False, field(env, "infos")
+        return self._step
 
     def describe(self, trace: Trace) -> None:
         self._returns.describe(trace)

@@ -86,7 +86,7 @@ class Actions(Capture):
             is_at_last_state = self._steps >= max(1, trace.steps) and not self._is_in_step
             if is_at_last_state:
                 later = self._set_anew(env)  # by a script that prepares the next episode
-                names = [name for name in vars(env) if name not in later]
+                names = vars(env).keys() - later
                 self._setup.checks[self._steps] = self._attributes.digests(env, names)
         trace.versions = self._versions
         self.store_maker(trace)

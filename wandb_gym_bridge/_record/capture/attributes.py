@@ -6,7 +6,7 @@ It runs none of the env's code, and looks at no more than a few thousand values.
 import functools
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import msgspec
@@ -41,16 +41,15 @@ class Attributes:
     def __init__(self, cls: type, unchecked: Iterable[str]) -> None:
         self._packages = set(map(_package_of, cls.__mro__)) - {"builtins", "abc", "typing"}
         self._left_out = set(unchecked)  # and those that were once too large
+        self._count = 0  # of the env's attributes
         self._room = 0
         self._entered: set[int] = set()
 
     def values(self, env: Any) -> dict[str, Any]:
         """Copies of the plain ones."""
         values = {}
-        for name, value in vars(env).items():
-            if name in self._left_out or not _is_of_the_episode(name):
-                continue
-            if type(value) is float or type(value) is bool or value is None:
+        for name, value in self._followed(env):
+            if value is None or type(value) is float or type(value) is bool:
                 values[name] = value
                 continue
             self._room = MAX_ITEMS
@@ -61,7 +60,7 @@ class Attributes:
             except _NotFollowed:
                 pass
             else:
-                if type(copied) is int or plain.is_inert({name: copied}):
+                if plain.is_inert_as(name, copied):
                     values[name] = copied
         return values
 
@@ -79,15 +78,13 @@ class Attributes:
                 has_changed = True
         return has_changed
 
-    def digests(self, env: Any, names: Iterable[str] | None = None) -> dict[str, Any]:
+    def digests(self, env: Any, names: Container[str] | None = None) -> dict[str, Any]:
         """A number for each, which also covers the objects of the env's own packages in it."""
         digests = {}
-        own = vars(env)
-        for name in own if names is None else names:
-            if name in self._left_out or not _is_of_the_episode(name):
+        for name, value in self._followed(env):
+            if value is None or (names is not None and name not in names):
                 continue
-            value = own.get(name)
-            if type(value) is float and not math.isnan(value):
+            if type(value) is bool or (type(value) is float and not math.isnan(value)):
                 digests[name] = value
                 continue
             self._room = MAX_ITEMS
@@ -102,6 +99,14 @@ class Attributes:
                 if not _is_unset(summary):
                     digests[name] = xxhash.xxh32_intdigest(msgspec.msgpack.encode(summary))
         return digests
+
+    def _followed(self, env: Any) -> list[tuple[str, Any]]:
+        own = vars(env)
+        if len(own) != self._count:  # else they have the names that they had
+            self._count = len(own)
+            self._left_out.update(name for name in own if not _is_of_the_episode(name))
+        left_out = self._left_out
+        return [(name, value) for name, value in own.items() if name not in left_out]
 
     def _may_add(self, cls: type, name: str) -> bool:
         """It may hide a number of the class, but never a method, a property or an object."""
@@ -126,7 +131,7 @@ class Attributes:
 
     def _summary(self, value: Any, depth: int) -> Any:
         kind = type(value)
-        if kind is float or kind is bool or value is None:
+        if value is None or kind is float or kind is bool:
             return value
         if kind is list or kind is tuple:
             self._spend(len(value), depth)

@@ -156,8 +156,12 @@ class _Settings:
         places = models.settings_of(model)
         values = {path: getattr(owner, name) for path, (owner, name) in places.items()}
         arrays = {path: each for path, each in values.items() if type(each) is np.ndarray}
-        self._arrays = [array.data for array in arrays.values()]
-        self._numbers = [place for path, place in places.items() if path not in arrays]
+        # `stat` follows the size of every random object, and shows only by its extent.
+        of_vis = [path for path in places if path.startswith("vis.")]
+        self._arrays = [arrays[path].data for path in of_vis if path in arrays]
+        numbers = [places[path] for path in of_vis if path not in arrays]
+        self._owners = [owner for owner, _ in numbers]
+        self._names = [name for _, name in numbers]
         shown = [path for path in _SETTINGS if path not in arrays]
         self._shown_owners = [places[path][0] for path in shown]
         self._shown_names = [places[path][1] for path in shown]
@@ -170,7 +174,7 @@ class _Settings:
         self._shown_values[:] = list(map(getattr, self._shown_owners, self._shown_names))
 
     def values(self) -> list[Any]:
-        return [b"".join(self._arrays), *(getattr(owner, name) for owner, name in self._numbers)]
+        return [b"".join(self._arrays), *map(getattr, self._owners, self._names)]
 
 
 def _path_to_model(env: Any, data_path: Path) -> Path:

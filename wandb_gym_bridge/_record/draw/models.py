@@ -88,8 +88,9 @@ class Model:
         for name, array in arrays.items():
             self._write_foreign(model, name, array)
         for path, (owner, name) in models.settings_of(model).items():
-            if path in index.settings:
-                _set(owner, name, np.ravel(index.settings[path]))
+            values = np.ravel(index.settings.get(path, []))
+            if values.size == np.size(getattr(owner, name)):  # a release may lack one
+                _set(owner, name, values)
         return model
 
     def _write_foreign(self, model: Any, name: str, array: Any) -> None:
