@@ -33,3 +33,11 @@ def clock(monkeypatch):
     for module in (snapshots, budgets):
         monkeypatch.setattr(module, "time", clock)
     return clock
+
+
+@pytest.fixture
+def chosen(monkeypatch):
+    """The clips that a run would have rendered. It renders none."""
+    clips = []
+    monkeypatch.setattr(render_queue.RenderQueue, "add", lambda _, new: clips.append(new.clip))
+    return clips

@@ -1,0 +1,181 @@
+"""The curves under `episodes/`, as they reach the server."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from wandb_gym_bridge._record.choose import curves
+from wandb_gym_bridge._record.follow import slicing
+from wandb_gym_bridge._transport import routing
+
+from ..support.scripts import wait_until
+from .envs import Walk, walk
+
+
+class Market(gym.Env):
+    """A student's env: it draws nothing, and is not registered."""
+
+    observation_space = action_space = gym.spaces.Box(-9, 9, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        self.day = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.day += 1
+        gain = float(action[0])
+        info = {"reward_gain": gain, "reward_fee": -1.0, "day": self.day}
+        if gain < 0:
+            info["why"] = "bankrupt"
+        return np.zeros(1), gain - 1, gain < 0, self.day == 3, info
+
+
+def trade(env, *gains):
+    for gain in gains:
+        walk(env, gain, steps=1 if gain < 0 else 3)
+
+
+@pytest.fixture(autouse=True)
+def recording(said, chosen):
+    wandb_gym_bridge.configure(record=True, quiet=True)
+
+
+@pytest.fixture
+def due():
+    """Makes the next point due, with all the episodes so far."""
+
+    def make_due():
+        (target,) = routing.routes().targets
+        slicing.flush(target)
+        wait_until(lambda: target.curves._waiting)
+        target.curves._due_at = 0
+
+    return make_due
+
+
+def points(stored):
+    found = [{k: v for k, v in row.items() if "episodes/" in k} for row in stored.rows]
+    return {row["_step"]: values for row, values in zip(stored.rows, found, strict=True) if values}
+
+
+@pytest.mark.parametrize("steps", [(None, None, None), (10, 20, 30)], ids=["rows", "step="])
+def test_points_join_the_scripts_rows_and_cover_the_episodes_since_the_last(runs, run, due, steps):
+    env = Market()
+    trade(env, 2, 4, -5, 3)
+    run.log({"loss": 0}, step=steps[0])
+    due()
+    run.log({"loss": 1}, step=steps[1])
+    trade(env, 7)
+    due()
+    run.log({"loss": 2}, step=steps[2])
+    stored = runs.finish(run)
+    numbers = [0, 1, 2] if steps[0] is None else steps
+    assert stored.metrics == [(number, {"loss": loss}) for loss, number in enumerate(numbers)]
+    assert points(stored) == {
+        numbers[1]: {
+            "episodes/return": 3,
+            "episodes/length": 2.5,
+            "episodes/terms/reward_gain": 5.5,
+            "episodes/terms/reward_fee": -2.5,
+            "episodes/endings/time limit": 0.75,
+            "episodes/endings/bankrupt": 0.25,
+        },
+        numbers[2]: {
+            "episodes/return": 18,
+            "episodes/length": 3,
+            "episodes/terms/reward_gain": 21,
+            "episodes/terms/reward_fee": -3,
+            "episodes/endings/time limit": 1,
+            "episodes/endings/bankrupt": 0,
+        },
+    }
+
+
+def test_two_points_in_one_open_row_become_one(runs, run, due):
+    env = Market()
+    for gain in (2, 4):
+        trade(env, gain)
+        due()
+        run.log({"loss": gain}, step=7)
+    trade(env, 6)
+    stored = runs.finish(run)
+    assert (stored.metrics, stored.curve("episodes/return")) == ([(7, {"loss": 4})], [9])
+
+
+@pytest.mark.once
+def test_evaluation_success_failures_and_further_envs(runs, run):
+    env = Walk()
+    walk(env, info={"is_success": True})
+    walk(env, info={"is_success": False})
+    walk(env, fault="reward", at=2)
+    walk(env, info={"is_success": False})
+    with wandb_gym_bridge.evaluation():
+        walk(env, 5)
+    slicing.flush(routing.routes().targets[0])
+    trade(Market(), 2)
+    (point,) = points(runs.finish(run)).values()
+    assert point["episodes/success"] == pytest.approx(1 / 3)
+    assert [point[f"episodes/endings/{each}"] for each in ("success", "failure")] == [0.25, 0.25]
+    assert (point["eval/episodes/return"], point["episodes/Market/return"]) == (15, 3)
+    assert "eval/episodes/success" not in point
+
+
+@pytest.mark.once
+def test_a_key_that_the_script_logs_stays_its_own_and_the_hints_cure_works(runs, said, due):
+    wandb_gym_bridge.configure(quiet=False, record_envs="Walk")
+    run = runs.init()
+    walk(Walk())
+    due()
+    run.log({"episodes/return": -1})
+    walk(Walk())
+    stored = runs.finish(run)
+    assert (stored.curve("episodes/return"), stored.curve("episodes/length")) == ([-1], [3, 3])
+    assert stored.summary["episodes/return"] == -1
+    assert "--no-curves" in said.one_warning()
+    wandb_gym_bridge.configure(no_curves=True)
+    run = runs.init()
+    walk(Walk())
+    run.log({"loss": 0})
+    stored = runs.finish(run)
+    assert (stored.metrics, points(stored)) == ([(0, {"loss": 0})], {})
+
+
+def test_a_resumed_run_goes_on_with_its_curves_and_loses_no_step(runs, due):
+    for step, gain in ((0, 2), (1, 4)):
+        run = runs.init(id="curves-resumed", resume="allow")
+        trade(Market(), gain)
+        due()
+        run.log({"loss": step}, step=step, commit=True)
+        trade(Market(), 9)
+        stored = runs.finish(run)
+    assert stored.metrics == [(0, {"loss": 0}), (1, {"loss": 1})]
+    assert (stored.curve("episodes/return"), stored.summary["episodes/return"]) == ([3, 9], 24)
+
+
+@pytest.mark.once
+def test_a_script_that_logs_nothing_gets_its_points_at_the_end(runs, run, monkeypatch):
+    monkeypatch.setattr(curves, "POINT_SECONDS", 0)
+    (target,) = routing.routes().targets
+    for number, gain in enumerate((2, 4), 1):
+        wandb_gym_bridge.set_step(100 * number)
+        trade(Market(), gain)
+        slicing.flush(target)
+        wait_until(lambda number=number: len(target.curves._waiting) == number)
+    stored = runs.finish(run)
+    assert (stored.curve("global_step"), stored.curve("episodes/return")) == ([100, 200], [3, 9])
+
+
+@pytest.mark.needs("tensorboard", "torch")
+def test_under_tensorboard_sync_a_point_has_the_scripts_step(runs, due):
+    from torch.utils.tensorboard import SummaryWriter
+
+    run = runs.init(sync_tensorboard=True)
+    with SummaryWriter("logs") as writer:
+        for step, gain in ((100, 2), (200, 4)):
+            writer.add_scalar("loss", 0, step)
+            trade(Market(), gain)
+            due()
+            wait_until(lambda: not routing.routes().targets[0].curves.is_due())
+    rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
+    assert [(row["global_step"], row["episodes/return"]) for row in rows] == [(100, 3), (200, 9)]
