@@ -1,10 +1,12 @@
 """The points of a run's curves in W&B: means and shares over the episodes since the last point."""
 
+import math
 import threading
 import time
 from dataclasses import dataclass, field
 
 from ..._core import settings, training_step
+from ..._core.training_step import Step
 from ..._transport.routing import Point
 from ..episode import Series
 from ..slice import Slice, limit_of
@@ -14,17 +16,29 @@ from .env_keys import EnvKeys
 POINT_SECONDS = 10.0
 MAX_ENVS = 64
 MAX_WAITING = 1000  # points of a script that logs no rows. Past it, neighbours are merged
+_UNKNOWN = Step(is_final=False)
 
 
 @dataclass
 class _Interval:
     began: float
-    step: int | None = None
+    clock: int = 0  # of its last episode
+    step: Step = _UNKNOWN
     slices: dict[Series, Slice] = field(default_factory=dict)
 
     def add(self, slice_: Slice) -> None:
         earlier = self.slices.get(slice_.series)
         self.slices[slice_.series] = earlier.merged(slice_) if earlier else slice_
+
+    def move_to(self, clock: int) -> None:
+        """Its step is looked up at once, as old ones are forgotten."""
+        if clock > self.clock:
+            self.clock = clock
+            self.step = training_step.progress().step_at(clock)
+
+    def known_step(self) -> int | None:
+        step = self.step if self.step.is_final else training_step.progress().step_at(self.clock)
+        return step.after if step.number is None else step.number
 
 
 class Curves:
@@ -35,7 +49,7 @@ class Curves:
         self._run = _Interval(0.0)
         self._waiting: list[_Interval] = []
         self._taken: list[_Interval] = []  # of the last point
-        self._due_at = time.monotonic() + POINT_SECONDS
+        self._due_at = math.inf  # until the first episode
         self._env_keys = EnvKeys(MAX_ENVS)
         self._names: dict[str, set[str]] = {}  # of the terms or the endings, by their keys' start
 
@@ -48,8 +62,9 @@ class Curves:
                 return
             if not self._waiting or now - self._waiting[-1].began >= POINT_SECONDS:
                 self._waiting.append(_Interval(now))
+            self._due_at = min(self._due_at, now + POINT_SECONDS)
             self._waiting[-1].add(numbers)
-            self._waiting[-1].step = training_step.progress().current()
+            self._waiting[-1].move_to(max((each.clock for each in slice_.episodes), default=0))
             if len(self._waiting) > MAX_WAITING:
                 starts = range(0, len(self._waiting), 2)
                 self._waiting = [_joined(self._waiting[start : start + 2]) for start in starts]
@@ -91,7 +106,7 @@ class Curves:
             parts = ["eval" if slice_.is_evaluation else "", "episodes"]
             prefix = "/".join(filter(None, [*parts, self._env_keys.part(slice_.name)]))
             values.update(self._values(prefix, slice_.tally(self.limit(series))))
-        return Point(values, interval.step)
+        return Point(values, interval.known_step())
 
     def _values(self, prefix: str, tally: Tally) -> dict[str, float]:
         means = {
@@ -119,6 +134,7 @@ class Curves:
 def _joined(intervals: list[_Interval]) -> _Interval:
     joined = _Interval(intervals[0].began if intervals else 0.0)
     for interval in intervals:
+        joined.clock = interval.clock
         joined.step = interval.step
         for slice_ in interval.slices.values():
             joined.add(slice_)
