@@ -74,11 +74,13 @@ def test_the_megabytes_limit_all_but_the_model_and_spare_the_first_and_the_failu
     assert named == set(os.listdir(job.folder / "pieces"))
 
 
-def test_an_episode_that_passes_the_limit_alone_is_not_kept(said):
+def test_an_episode_that_passes_the_limit_alone_keeps_only_its_numbers(said):
     wandb_gym_bridge.configure(keep_megabytes=0.01)
     job = Job()
     job.play(1.0, states=[os.urandom(20_000)])
-    assert (job.poll(), job.files) == ([(None, 1)], [])
+    assert job.poll() == [(None, 1)]
+    assert [(each.score, each.has_picture) for each in job.kept()] == [(1, False)]
+    assert sum(sizes(job)) < 10_000
     assert "keep_megabytes=0.01" in said.one_warning()
 
 

@@ -289,6 +289,7 @@ def test_any_scripts_numbers_equal_its_own_log(
     runs, chosen, monkeypatch, seed, logging, has_workers, share, files
 ):
     monkeypatch.setattr(kept, "MAX_FILES", files)
+    wandb_gym_bridge.configure(quiet=True)  # of pictures that pass so few files
     chosen.clear()
     run = runs.init()
     with costly_state(share, seed):

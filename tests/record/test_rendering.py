@@ -3,6 +3,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import pytest
+from PIL import ImageDraw
 
 from tests.support.video import SHADES, decode, is_playable, shades
 from wandb_gym_bridge._core import phrases
@@ -100,6 +101,20 @@ def test_the_strip_names_the_env_the_step_the_return_and_the_outcome(mocker):
 
 
 @pytest.mark.once
+def test_the_strip_plots_and_names_the_largest_terms_and_the_sum_of_the_rest(mocker):
+    info = {f"reward_{letter}": float(size) for size, letter in enumerate("abcdefg", 1)}
+    trace = trace_of(28, info=info)
+    written = mocker.spy(ImageDraw.ImageDraw, "text")
+    image = strip.Strip(trace, [], 480).at(2)
+    texts = [call.args[2] for call in written.call_args_list]
+    assert texts[-5:] == ["reward_d 4", "reward_e 5", "reward_f 6", "reward_g 7", "3 more 6"]
+    heights = {colour: np.argwhere((image[-64:, 99] == colour).all(1)) for colour in COLOURS}
+    assert heights[COLOURS[3]].min() < heights[COLOURS[1]].min() < heights[COLOURS[0]].min()
+
+
+COLOURS = strip._TERM_COLOURS
+
+
 def test_huge_rewards_are_in_the_caption():
     """An env that diverges takes both the best place and the worst."""
     env, traces = traced()

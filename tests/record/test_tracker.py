@@ -106,6 +106,13 @@ def test_a_failure_gives_one_trace_until_an_episode_goes_well(fault, failure, st
     assert [(trace.cause, trace.steps) for trace in traces] == expected
 
 
+def test_a_reward_whose_sums_would_overflow_is_a_failure():
+    env, traces = traced()
+    env.reset()
+    env.step(np.array([1e308]))
+    assert [(trace.cause, trace.score) for trace in traces] == [("overflow in the reward", 0)]
+
+
 def test_a_failure_of_another_cause_in_the_next_episode_gives_a_trace_too():
     env, traces = traced()
     for fault in ("observation", "reward", "reward"):

@@ -1,6 +1,6 @@
 """The facts of an episode. `labels.py` derives from them all that is said about it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -102,6 +102,17 @@ class Episode:
         if self.success or self.success_step is None:
             return phrases.outcome(self.success)
         return f"succeeded at step {self.success_step}"
+
+    def without_data(self) -> "Episode":
+        return replace(self, data=b"", step_data=b"")
+
+    def with_data_of(self, stored: "Episode") -> "Episode":
+        return replace(self, data=stored.data, step_data=stored.step_data)
+
+    def without_picture(self, why: str) -> "Episode":
+        return replace(
+            self, capture="", no_picture=why, runs_code=False, sources=[], piece_names=[], data=b""
+        )
 
     def find_step(self) -> bool:
         """As far as this process knows it by now. Returns whether that is news."""

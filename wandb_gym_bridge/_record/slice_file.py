@@ -57,7 +57,7 @@ class NewerFormat(ValueError):
 
 def encode(slice_: Slice, replaces: Iterable[str] = ()) -> bytes:
     """Its episodes must be packed."""
-    listed = dataclasses.replace(slice_, episodes=list(map(without_data, slice_.episodes)))
+    listed = dataclasses.replace(slice_, episodes=[e.without_data() for e in slice_.episodes])
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_INDEX, _encoder.encode(_Index(VERSION, listed, list(replaces))))
@@ -99,10 +99,6 @@ def decode(file: Any, *, with_data: bool = True) -> SliceFile:
             elif with_data:
                 episode.data = archive.read(f"{number}.pickle.gz")
         return SliceFile(index.slice, index.replaces)
-
-
-def without_data(episode: Episode) -> Episode:
-    return dataclasses.replace(episode, data=b"", step_data=b"")
 
 
 def write_piece(folder: Path, name: str, piece: bytes | Piece) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -79,9 +78,7 @@ class KeptJob:
         if episode.id in self._homes:
             for stored in slice_file.read(self.folder / self._homes[episode.id]).slice.episodes:
                 if stored.id == episode.id:
-                    return dataclasses.replace(
-                        episode, data=stored.data, step_data=stored.step_data
-                    )
+                    return episode.with_data_of(stored)
         raise FileNotFoundError("that episode is no longer kept")
 
     def steps(self, episode: Episode) -> StepArrays | None:

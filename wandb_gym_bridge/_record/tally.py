@@ -10,6 +10,7 @@ from . import labels
 from .episode import Episode
 
 CONSTANT = "constant"  # the term for what each step pays beyond the numbers in `info`
+MAX_NUMBER = 1e250  # so that no sum overflows, which JSON could not hold
 MAX_NAMES = 128  # of the numbers in `info`
 MAX_ENDINGS = 32
 OTHER_ENDINGS = "other"

@@ -22,6 +22,7 @@ from . import about
 MAX_FILES = 900  # which leaves room for the slices that come between two thinnings
 PIECE_SECONDS = 20.0  # for which a piece outlives its last use, as its slice may be on its way
 _FACTS_BYTES = 1000  # of an episode
+_NO_ROOM = "Its picture would have passed keep_megabytes."
 
 
 @dataclass(eq=False)
@@ -65,7 +66,7 @@ class KeptEpisodes:
             self._sizes[episode.id] = len(episode.data) + len(episode.step_data) + _FACTS_BYTES
             if episode.has_picture:
                 self._models.setdefault(episode.name, episode.piece_names)
-        episodes = list(map(slice_file.without_data, slice_.episodes))
+        episodes = [each.without_data() for each in slice_.episodes]
         stretch = _Stretch(dataclasses.replace(slice_, episodes=episodes), [path])
         self._stretches.setdefault(slice_.series, []).append(stretch)
 
@@ -146,15 +147,22 @@ class KeptEpisodes:
         return True
 
     def _drop(self, stretch: _Stretch, limit: float) -> None:
-        self._stretches[stretch.slice.series].remove(stretch)
-        for path in stretch.paths:
-            path.unlink(missing_ok=True)
+        """Its pictures and steps if that frees any room, and only else its numbers too."""
         if limit:
             settings.hint(
                 f"Some episodes of {stretch.slice.name} are not kept, as even one stretch for "
                 f"each env would pass keep_megabytes={limit / 1e6:g} or {MAX_FILES} files.",
                 topic="keep_megabytes",
             )
+        episodes = stretch.slice.episodes
+        if limit and self._size_of(stretch) > _FACTS_BYTES * len(episodes):
+            stretch.slice.episodes = [each.without_picture(_NO_ROOM) for each in episodes]
+            stretch.is_saved = False
+            self._sizes.update({each.id: _FACTS_BYTES for each in episodes})
+            return
+        self._stretches[stretch.slice.series].remove(stretch)
+        for path in stretch.paths:
+            path.unlink(missing_ok=True)
 
     def _save(self, stretch: _Stretch) -> None:
         """As a new file, which names those that it replaces: a kill may leave them too."""
@@ -164,9 +172,7 @@ class KeptEpisodes:
                 stored.update({each.id: each for each in slice_file.read(path).slice.episodes})
         found = [each for each in stretch.slice.episodes if each.id in stored]
         episodes = [
-            dataclasses.replace(
-                each, data=stored[each.id].data, step_data=stored[each.id].step_data
-            )
+            each if self._sizes[each.id] == _FACTS_BYTES else each.with_data_of(stored[each.id])
             for each in found
         ]
         path = self.folder / f"{slicing.prefix_of(self._target)}-{new_id()}.zip"

@@ -131,12 +131,12 @@ class Strip:
         # Each column spans the least to the most of its steps, so no lone reward is lost.
         columns = self._width - 2 * _MARGIN
         firsts = np.arange(columns) * len(self._rewards) // columns
-        for curve in reversed(curves):
+        for curve in sorted(curves, key=lambda each: np.nan_to_num(np.abs(each.values)).sum()):
             lows = np.fmin.reduceat(curve.values, firsts)
             highs = np.fmax.reduceat(curve.values, firsts)
             known = np.flatnonzero(~np.isnan(lows)).tolist()
             points = [(_MARGIN + x, y(value)) for x in known for value in (lows[x], highs[x])]
-            draw.line(points, curve.colour, 2 if len(curves) == 1 else 1)
+            draw.line(points, curve.colour, 2)
         return image
 
 
@@ -147,11 +147,14 @@ def _term_curves(trace: Trace) -> list[_Curve]:
     arrays = StepArrays.unpacked(trace.step_data)
     rows = np.arange(len(trace.rewards)) + trace.first_step - arrays.first_step
     is_kept = (rows >= 0) & (rows < len(arrays.rewards))
-    names = [name for name in labels.by_size(trace.terms) if name in arrays.terms]
-    columns = [(labels.shortened(name), arrays.terms[name]) for name in names]
-    if len(columns) > len(_TERM_COLOURS):
-        rest = [values for _, values in columns[len(_TERM_COLOURS) - 1 :]]
-        columns[len(_TERM_COLOURS) - 1 :] = [(f"{len(rest)} more", np.sum(rest, axis=0))]
+    shown = labels.by_size(trace.terms)
+    if len(shown) > len(_TERM_COLOURS):
+        del shown[len(_TERM_COLOURS) - 1 :]
+    # In the env's own order, so that a term has one colour from video to video.
+    columns = [(labels.shortened(n), values) for n, values in arrays.terms.items() if n in shown]
+    rest = [values for name, values in arrays.terms.items() if name not in shown]
+    if rest:
+        columns.append((f"{len(rest)} more", np.sum(rest, axis=0)))
     return [
         _Curve(name, np.where(is_kept, values.take(rows, mode="clip"), np.nan), colour)
         for (name, values), colour in zip(columns, _TERM_COLOURS, strict=False)

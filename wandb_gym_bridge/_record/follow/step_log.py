@@ -1,13 +1,12 @@
 """Keeps one episode's reward, action and `info` at each step, within a bound."""
 
-import math
 from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..step_arrays import Column, StepArrays
-from ..tally import CONSTANT, InfoSums
+from ..tally import CONSTANT, MAX_NUMBER, InfoSums
 from .infos import InfoReader, Name, Reading
 from .terms import TermFinder, Terms
 
@@ -56,7 +55,7 @@ class StepLog:
         self._names = self._reader.names[: len(self._sums)]
         self._terms = self._finder.terms if self._names else None
         sums = zip(self._names, self._sums.tolist(), strict=True)
-        values = {str(name): total for name, total in sums if math.isfinite(total)}
+        values = {str(name): total for name, total in sums if abs(total) < MAX_NUMBER}
         if self._terms is None:
             return InfoSums(values)
         names = {str(self._names[c]): self._names[c].key for c in self._terms.columns}

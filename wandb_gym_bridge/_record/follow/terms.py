@@ -80,7 +80,7 @@ class TermFinder:
         """The columns that may be terms: those at the top of `info`, and each nested dict's."""
         groups = defaultdict(list)
         for column, name in enumerate(self._reader.names):
-            is_finite = np.isfinite(self._evidence.numbers[:, column]).all()
+            is_finite = np.isfinite(np.square(self._evidence.numbers[:, column]).sum())
             if is_finite and name not in self._reader.flags and name.key not in SUCCESS_KEYS:
                 groups[name.group].append(column)
         return list(groups.values())
@@ -88,7 +88,7 @@ class TermFinder:
 
 def _search(steps: _Steps, groups: list[list[int]], names: list[Name]) -> Terms | None:
     """Terms that leave nothing go before those that leave a constant."""
-    if not steps.rewards.any():
+    if not 0 < np.square(steps.rewards).sum() < np.inf:
         return None
     candidates: list[list[int]] = []
     for group in groups:

@@ -22,6 +22,7 @@ from ..capture.captures import Captures
 from ..episode import Ending
 from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total, values_of
 from ..slice import Slice
+from ..tally import MAX_NUMBER
 from ..trace import USE_A_RECORDER
 from . import endings, slicing
 from .endings import End, FollowedTrace
@@ -144,7 +145,7 @@ class EpisodeTracker:
             self._progress.env_steps += 1
         trace.env_steps = self._progress.env_steps
         trace.clock = clock()
-        if self._action_fault or not isfinite(reward + total(observation)):
+        if self._action_fault or not (abs(reward) < MAX_NUMBER and isfinite(total(observation))):
             failure = self._failure_in(env, observation, reward)
             if failure:
                 self.fail(failure)
@@ -280,7 +281,7 @@ class EpisodeTracker:
         faults = {
             "action": self._action_fault,
             "observation": in_observation,
-            "reward": fault_in(reward),
+            "reward": fault_in(reward) or ("overflow" if abs(reward) >= MAX_NUMBER else ""),
         }
         return next((f"{fault} in the {place}" for place, fault in faults.items() if fault), "")
 
