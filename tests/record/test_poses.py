@@ -62,7 +62,7 @@ def test_an_own_env_needs_no_flag_and_the_camera_follows_its_agent(runs, xml):
     run = runs.init()
     play(Ball())
     (upload,) = runs.finish(run).videos
-    assert upload.caption == "Ball, episode 0, env step 20, 20 steps, return 20"
+    assert upload.caption == "Ball, episode 0, env step 20, 20 steps, terminated, return 20"
     assert decode(upload.data)[0]["fps"] == 10
     found = places(upload.data, 0)
     assert found[0] + 0.1 < found[-1] < 0.95

@@ -84,6 +84,18 @@ def test_a_wall_that_the_script_builds_out_of_the_agents_sight_is_refused():
         replayed(traces[0])
 
 
+@pytest.mark.needs("ale-py>=0.9")
+def test_a_change_to_an_ataris_memory_is_refused():
+    env, traces = traced("ale_py:ALE/Breakout-v5")
+    env.reset(seed=0)
+    env.step(0)
+    env.unwrapped.ale.setRAM(57, 4)  # its lives, which are one small digit
+    env.step(0)
+    env.close()
+    with pytest.raises(Differed, match="at step 2"):
+        replayed(traces[0])
+
+
 class Haunted(Walk):
     """Its ghost is in no observation, and its memory is held by its address."""
 

@@ -36,12 +36,14 @@ class Api(gymnasium.Api):
 
     def after_step(self, env: Any, action: Any) -> Any:
         """A random frame skip comes from `np_random`, which wrappers draw from too."""
-        return action, env.ale.getEpisodeFrameNumber()
+        return action, env.ale.getEpisodeFrameNumber(), checksum(env.ale.getRAM())
 
     def repeat(self, env: Any, kept: Any) -> Step | None:
-        action, last_frame = kept
+        """The console's memory is checked too, as a sample of the screen can miss a sprite."""
+        action, last_frame, *memory = kept  # format 1 has no checksum of it
         env._frameskip = last_frame - env.ale.getEpisodeFrameNumber()
-        return super().repeat(env, action)
+        step = super().repeat(env, action)
+        return step if memory in ([], [checksum(env.ale.getRAM())]) else None
 
     def checksum(self, observation: Any) -> int:
         """The emulator's saved state leaves out its sound."""

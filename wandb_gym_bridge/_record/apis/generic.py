@@ -158,6 +158,7 @@ class Api:
         return action
 
     def repeat(self, env: Any, kept: Any) -> Step | None:
+        """None if the step is not as the real one was."""
         return self.read_step(env, kept, env.step(kept))
 
     def checksum(self, observation: Any) -> int:
