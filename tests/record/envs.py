@@ -134,7 +134,7 @@ def play(env, seed=None, most=10_000):
 
 
 def job_for(trace):
-    return RenderJob(trace.packed(), trace.pieces)
+    return RenderJob(trace.packed(), trace.pieces, is_trusted=True)
 
 
 def drawings(trace, **look):

@@ -1,8 +1,9 @@
 """Envs whose `render` gives no image."""
 
+import numpy as np
 import pytest
 
-from tests.support.video import decode
+from tests.support.video import decode, frame
 from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.job import Look
 
@@ -79,3 +80,28 @@ def test_text_is_drawn_in_a_grid_with_its_colours(way):
     env, video = video_of(type("Text", (Grid,), {"render": render}))
     reds = [each[..., 0].astype(int) - each[..., 1] > 100 for each in decode(video)[1][:6]]
     assert [round(red.nonzero()[1].mean() / 20 - 1.5) for red in reds] == env.path
+
+
+@pytest.mark.once
+def test_a_mode_that_the_env_has_made_up_is_tried():
+    def render(self, mode="live"):
+        if mode == "live":
+            return frame(self.path[-1] + 1)
+        print("unknown mode")
+
+    env, video = video_of(type("Live", (Grid,), {"render": render}))
+    assert shown(video) == [cell + 1 for cell in env.path]
+
+
+@pytest.mark.needs("opencv-python-headless")
+def test_what_opencv_shows_is_filmed_in_its_own_colours():
+    def render(self):
+        import cv2
+
+        cv2.namedWindow("env")
+        cv2.imshow("env", np.full((16, 16, 3), (0, 0, 10 * (self.path[-1] + 1)), np.uint8))
+        cv2.waitKey(0)
+
+    env, video = video_of(type("Shown", (Grid,), {"render": render}))
+    reds = [round(each[4, 4, 0] / 10) for each in decode(video)[1][:6]]
+    assert reds == [cell + 1 for cell in env.path]

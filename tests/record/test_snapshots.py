@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
-from tests.support.video import SHADE
+from tests.support.video import SHADE, frame
 from wandb_gym_bridge._record.capture import captures
 
 from .envs import Grid, Walk, attempt, drawings, play, replayed, traced, walk
@@ -68,7 +68,11 @@ def locked(cls):
         cls.__init__(self)
         self.lock = threading.Lock()
 
-    return type(cls.__name__, (cls,), {"__init__": init})
+    def render(self):
+        with self.lock:
+            return cls.render(self)
+
+    return type(cls.__name__, (cls,), {"__init__": init, "render": render})
 
 
 def test_where_an_attribute_does_not_pickle_the_actions_are_replayed():
@@ -106,8 +110,15 @@ def test_a_handle_to_another_simulator_is_not_copied():
         def __del__(self):
             pass
 
-    env, traces = traced()
-    env.unwrapped.client = Client()
+    class Simulated(Walk):
+        def __init__(self):
+            super().__init__()
+            self.client = Client()
+
+        def render(self):
+            return self.client and super().render()
+
+    env, traces = traced(EnvSpec("Walk-v1", Simulated, disable_env_checker=True))
     walk(env)
     assert replayed(traces[0]) == 3
 
@@ -146,7 +157,11 @@ def test_a_scripts_class_may_use_a_module_that_loads_lazily(capture, monkeypatch
 
 
 def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said, clock):
-    env, traces = traced()
+    class Trader(Walk):
+        def render(self):
+            return self.prices and super().render()
+
+    env, traces = traced(EnvSpec("Walk-v1", Trader, disable_env_checker=True))
     env.unwrapped.prices = list(range(1000))
     walk(env, fault=lambda: setattr(clock, "cost", 2), at=2)
     assert cells(traces[0]) == [0, 1]
@@ -154,7 +169,11 @@ def test_an_episode_that_is_too_slow_to_copy_names_the_largest_attribute(said, c
 
 
 def test_a_long_episode_keeps_its_end_in_bounded_memory():
-    env, traces = traced()
+    class Mapped(Walk):
+        def render(self):
+            return frame(int(self.map[0, 0, 0]) + 1)
+
+    env, traces = traced(EnvSpec("Walk-v1", Mapped, disable_env_checker=True))
     env.reset(options={"length": 200})
     env.unwrapped.map = world = np.zeros((512, 512, 3), np.uint8)
     tracemalloc.start()
@@ -163,10 +182,11 @@ def test_a_long_episode_keeps_its_end_in_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < captures.MAX_BYTES + 4 * world.nbytes
+    assert traces[0].first_step > 100
     assert cells(traces[0]) == [step % 25 for step in range(traces[0].first_step, 201)]
 
 
-def test_costly_snapshots_are_taken_for_a_share_of_the_episodes(clock):
+def test_costly_snapshots_are_taken_for_some_episodes_and_actions_for_the_others(clock):
     env, traces = traced()
     clock.cost = 0.05
     walk(env)
@@ -174,5 +194,6 @@ def test_costly_snapshots_are_taken_for_a_share_of_the_episodes(clock):
     walk(env)
     clock.now += 60
     walk(env)
-    assert [trace.episode for trace in traces] == [0, 3]
-    assert attempt(traces[1]).note == "3 steps, 50% of episodes recorded"
+    assert [trace.capture for trace in traces] == ["snapshots", "actions", "actions", "snapshots"]
+    assert [trace.is_in_doubt for trace in traces] == [False, True, True, False]
+    assert [cells(trace) for trace in traces] == [[0, 1, 2, 3]] * 4

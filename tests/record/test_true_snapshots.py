@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import json
+import pickle
 import re
 import sys
 import tracemalloc
@@ -12,10 +13,8 @@ import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
-from tests.support.video import frame, shades
+from tests.support.video import frame
 from wandb_gym_bridge._record import slice_file
-from wandb_gym_bridge._record.choose.render_process import render_now
-from wandb_gym_bridge._record.job import Look, RenderJob
 
 from .envs import Grid, Walk, attempt, play, shown, traced, walk
 from .test_snapshots import cells
@@ -43,10 +42,24 @@ PLACES = {
     "held_function": ("self.reader = helper\n        STATE['n'] = n", "self.reader()"),
     "decorated_function": ("STATE['n'] = n", "decorated()"),
     "cached_function": ("STATE['n'] = n", "cached()"),
+    "closure": ("move_enemy(n)", "where_enemy()"),
+    "rebound_closure": ("set_ghost(n)", "get_ghost()"),
+    "closure_in_attribute": ("self.get, put = cell()\n        put(n)", "self.get()"),
+    "default_argument": ("remember(n)", "remember()"),
+    "keyword_default": ("recall(n)", "recall()"),
+    "function_attribute": ("helper.place = n", "helper.place"),
+    "made_up_global": ("globals()['LEVEL_2'] = n", "globals()['LEVEL_' + str(self.two)]"),
+    "made_up_attribute": ("self.slot_2 = n", "getattr(self, f'slot_{self.two}')"),
+    "made_up_method": ("self.value = n", "getattr(self, f'_read_{self.two}')()"),
+    "slots": ("self.point = Point(n)", "self.point.x"),
+    "dataclass": ("self.box = Box(n)", "dataclasses.astuple(self.box)[0]"),
+    "global_that_ends_as_it_began": ("GRID[7] = n * (self.steps in (0, 1))", "GRID[7]"),
+    "list_that_ends_as_it_began": ("ROWS[70][7] = n * (self.steps in (0, 1))", "ROWS[70][7]"),
+    "object_in_a_long_list": ("self.chosen = CROWD[n]", "CROWD.index(self.chosen)"),
     "large_global": ("LARGE[5] = n if self.steps < 0 else LARGE[5]", "LARGE[5]"),
 }
 ENVS = """
-import enum, functools, random, gymnasium as gym, numpy as np, options, game.rules
+import dataclasses, enum, functools, random, gymnasium as gym, numpy as np, options, game.rules
 
 MAZE, CELLS, STATE, LARGE = random.randrange(25), np.zeros(3), {}, np.zeros(200_000)
 
@@ -66,7 +79,44 @@ class Part:
     def __init__(self):
         self.items = {}
 
+def cell():
+    value = 0
+    def put(n):
+        nonlocal value
+        value = n
+    return lambda: value, put
+
+def enemy():
+    place = [0]
+    return lambda: place[0], lambda n: place.__setitem__(0, n)
+
+(get_ghost, set_ghost), (where_enemy, move_enemy) = cell(), enemy()
+
+def remember(n=None, memory=[0]):
+    memory[0] = memory[0] if n is None else n
+    return memory[0]
+
+def recall(n=None, *, memory={}):
+    return memory["n"] if n is None else memory.update(n=n)
+
+class Point:
+    __slots__ = ("x",)
+    def __init__(self, x):
+        self.x = x
+
+@dataclasses.dataclass
+class Box:
+    side: int
+    part: Part | None = None
+
+GRID, ROWS, CROWD = np.zeros(2500), [[0] * 99 for _ in range(99)], [Part() for _ in range(500)]
+
 class Base(gym.Env):
+    two = 2
+
+    def _read_2(self):
+        return self.value
+
     maze, walls, door, metadata = 0, [0], 24, {}
     action_space = gym.spaces.Discrete(1)
 
@@ -116,6 +166,23 @@ if __name__ == "__main__":
     else:
         work()
 """
+# As a render process does, but without encoding so many videos.
+DRAW = """
+import json, pickle
+from wandb_gym_bridge._record import slice_file, trust
+from wandb_gym_bridge._record.draw import players, project
+from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.trace import Trace
+
+episodes, folder = pickle.load(open("episodes.pickle", "rb"))
+shown = {}
+for name, episode in episodes.items():
+    pieces = slice_file.read_pieces(folder, episode.piece_names)
+    with project.entered(episode, pieces):
+        trace = Trace.unpacked(episode, pieces, trust.is_signed(episode, pieces))
+        shown[name] = [int(draw()[0, 0]) // 10 for draw in players.play(trace, Look(), [])]
+print(json.dumps(shown))
+"""
 
 
 @pytest.mark.once
@@ -141,13 +208,8 @@ def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawne
         for f in folder.glob("*.zip")
         for e in slice_file.read(f).slice.episodes
     }
-    jobs = {name: RenderJob(episode, folder) for name, episode in episodes.items()}
-    for job in jobs.values():
-        job.episode.name = "one process"
-    assert not [
-        job.rendered.warning for job in render_now(list(jobs.values()), Look()) if not job.video
-    ]
-    assert {name: shades(job.video)[:4] for name, job in jobs.items()} == truth
+    Path("episodes.pickle").write_bytes(pickle.dumps((episodes, folder)))
+    assert json.loads(scripts.python("-c", DRAW).stdout) == truth
     pickles = [
         *(each.data for each in episodes.values()),
         *map(Path.read_bytes, folder.glob("pieces/*")),
@@ -169,7 +231,7 @@ def test_a_large_array_that_a_step_changes_is_never_shown_as_it_ended(clock):
     for _ in range(2):
         canvas[7] = 0
         walk(env)
-    assert [(trace.episode, cells(trace)) for trace in traces] == [(1, [0, 0, 9, 9])]
+    assert [(trace.capture, cells(trace)) for trace in traces] == [("snapshots", [0, 0, 9, 9])] * 2
 
 
 def test_a_large_array_that_each_step_makes_anew_takes_bounded_memory():
@@ -177,6 +239,9 @@ def test_a_large_array_that_each_step_makes_anew_takes_bounded_memory():
         def step(self, action):
             self.image = np.full(200_000, float(self.steps))
             return super().step(action)
+
+        def render(self):
+            return frame(int(self.image[0]))
 
     env, _ = traced(EnvSpec("Walk-v1", Camera, disable_env_checker=True))
     tracemalloc.start()
@@ -222,7 +287,7 @@ def test_with_many_envs_fewer_episodes_are_taken_and_each_to_its_end(clock):
         for _, (env, _) in itertools.product(range(200), followed):
             clock.now += 1e-3
             env.step(np.ones(1))
-    kept = [trace for _, traces in followed for trace in traces]
+    kept = [trace for _, traces in followed for trace in traces if not trace.is_in_doubt]
     assert 8 < len(kept) < 40
     assert {len(trace.states) for trace in kept} == {201}
     assert clock.spent < 0.03 * clock.now
@@ -249,7 +314,7 @@ def test_where_a_copy_cannot_draw_the_actions_are_replayed():
 
 def test_wandbs_config_is_named_and_the_cure_works(run, said):
     for config, episodes in ((run.config, 0), (dict(run.config), 1)):
-        env, traces = traced(Grid())
+        env, traces = traced(type("Grid", (Grid,), {"render": lambda self: self.config})())
         env.config = config
         play(env)
         assert len(traces) == episodes

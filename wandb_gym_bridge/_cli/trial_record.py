@@ -54,7 +54,7 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
     names = episode.cameras if with_sheet else []
     cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
     jobs = {
-        label: RenderJob(episode, trace.pieces, Look(camera, has_strip=False))
+        label: RenderJob(episode, trace.pieces, Look(camera, has_strip=False), is_trusted=True)
         for label, camera in cameras.items()
     }
     first, *_ = render_now(list(jobs.values()), Look())

@@ -74,7 +74,6 @@ class Trace(Episode):
     # Of the observations of the last states, where a replay's states do not have them.
     checksums: list[int] = field(default_factory=list, repr=False)
     moved: bool = False  # its last observation is not its first
-    share: float = 1.0  # of the env's episodes, that were captured
     note: str = ""  # more for the caption and the strip, such as each agent's return
     pieces: dict[str, Any] = field(default_factory=dict, repr=False)  # buffers, by name
     # A check that is too slow for the env's thread. It says why the picture is not true, if so.
@@ -166,7 +165,6 @@ class Trace(Episode):
             steps_per_second=float(self.steps_per_second),
             checksums=self.checksums[-len(self.states) :],
             moved=self.moved,
-            share=self.share,
             note=self.note.encode(errors="replace").decode(),
         )
 
@@ -184,7 +182,6 @@ class _Data:
     steps_per_second: Annotated[float, msgspec.Meta(gt=0, le=1e9)]
     checksums: list[int]
     moved: bool
-    share: float
     note: str
 
 

@@ -181,7 +181,7 @@ class RunnerRecorder:
 
     def _pack(self, score: Merit, episode: _Episode | Trace) -> tuple[Clip, bytes] | RenderJob:
         if isinstance(episode, Trace):
-            return RenderJob(episode.packed(), episode.pieces)
+            return RenderJob(episode.packed(), episode.pieces, is_trusted=True)
         clip = Clip(
             "",
             episode.frames,

@@ -14,7 +14,7 @@ from ..apis.generic import Api
 from ..observations import NUMBERS
 from ..picture import ActionSetup, ActionState, Start
 from ..trace import Trace
-from . import modules, pickling
+from . import modules
 from .attributes import Attributes
 from .base import Capture
 
@@ -33,7 +33,7 @@ class Actions(Capture):
     def __init__(self, api: Api, maker: functools.partial[Any]) -> None:
         super().__init__(api)
         self._maker = maker
-        self._entry_point = _entry_point_of(maker, api)
+        self._entry_point = entry_point_of(maker, api)
         # From the first episode on.
         self._class: type = object
         self._env: weakref.ref[Any] | None = None
@@ -94,20 +94,16 @@ class Actions(Capture):
 
     def store_maker(self, trace: Trace) -> None:
         """Add to `trace.setup` what makes the second env."""
-        if self._entry_point:
-            trace.setup.entry_point = self._entry_point
-            trace.setup.args = self._maker.args
-            trace.setup.kwargs = self._maker.keywords
-        else:
-            trace.setup.stored_maker = pickling.store(trace, self._maker)
-            modules.store(trace, self._class)
+        trace.setup.entry_point = self._entry_point
+        trace.setup.args = self._maker.args
+        trace.setup.kwargs = self._maker.keywords
+
+    def attributes_for(self, env: Any) -> Attributes:
+        return Attributes(type(env), self.api.unchecked)
 
     def _meet(self, env: Any) -> None:
-        if not self._entry_point:
-            pickling.dump(self._maker)  # so that one which does not pickle is known at once
-            modules.source_for(type(env))  # before its files can be edited
         self._class = type(env)
-        self._attributes = Attributes(type(env), self.api.unchecked)
+        self._attributes = self.attributes_for(env)
         self._versions = modules.versions(base.__module__ for base in type(env).__mro__)
         self._rate = self.api.steps_per_second(env)
         self._env = weakref.ref(env)
@@ -121,7 +117,7 @@ class Actions(Capture):
         return names
 
 
-def _entry_point_of(maker: functools.partial[Any], api: Api) -> str:
+def entry_point_of(maker: functools.partial[Any], api: Api) -> str:
     """Of a known simulator that is made from plain arguments. Else nothing."""
     cls = maker.func
     if not (isinstance(cls, type) and api.is_replayable(f"{cls.__module__}.")):

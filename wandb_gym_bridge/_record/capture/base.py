@@ -7,6 +7,8 @@ from ..._transport import status
 from ..apis.generic import Api
 from ..trace import Trace
 
+STEP_BYTES = 160  # a reward, and a state without its data
+
 
 class NoCapture(Exception):
     """Its text is the cause and the cure."""
@@ -23,7 +25,7 @@ class Capture(abc.ABC):
     """
 
     name: ClassVar[str]
-    replays: ClassVar[bool] = False  # whether a state is of use only with all those before it
+    replays = False  # whether a state is of use only with all those before it
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -45,7 +47,10 @@ class Capture(abc.ABC):
 
     @abc.abstractmethod
     def seal(self, trace: Trace) -> bool:
-        """Add the large parts to an episode that is being kept. False if it would not be true."""
+        """Add the large parts as the episode ends. False if its picture would not be true.
+
+        Then `trace.no_picture` says why.
+        """
 
     def release(self) -> None:  # noqa: B027
         """The episode is over."""

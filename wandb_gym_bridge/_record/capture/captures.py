@@ -7,14 +7,14 @@ from typing import Any
 from ..._core import process_state, settings
 from ..._core.guard import is_ours, warn
 from ..apis.generic import Api
+from ..observations import checksum
 from ..trace import USE_A_RECORDER, Trace
 from . import choice
-from .base import Capture, NoCapture, Planned, explain
+from .base import STEP_BYTES, Capture, NoCapture, Planned, explain
 
 MAX_BYTES = 16 << 20  # of one trace
 PROCESS_BYTES = 128 << 20  # of all that are under way, if they can forget their older steps
-_STEP_BYTES = 160  # a reward, and a state without its data
-_LEFT_OUT = "Copying this env's state at each step is slow, so only some episodes are captured."
+_LEFT_OUT = "It ended before any of its states was kept."
 
 _all = process_state.part(weakref.WeakSet["Captures"])
 
@@ -95,7 +95,8 @@ class Captures:
         state, size = kept
         trace.states.append(state)
         trace.rewards.append(reward)
-        self._room -= size + _STEP_BYTES
+        _note_observation(self._capture, trace, observation)
+        self._room -= size + STEP_BYTES
         if self._room <= 0:
             self._make_room(trace)
 
@@ -123,13 +124,15 @@ class Captures:
         trace.capture = capture.name
         trace.setup = self._start
         trace.no_picture = ""
+        trace.is_in_doubt = False
         is_taken = capture.begin(env, trace)
         first = capture.keep(env, None, observation) if is_taken else None
         if first:
             state, _size = first
             trace.states.append(state)
+            _note_observation(capture, trace, observation)
         self._capture = capture
-        self.is_keeping = is_taken
+        self.is_keeping = first is not None
         self._half = min(MAX_BYTES, PROCESS_BYTES // max(1, len(_all()))) // 2
         self._room = MAX_BYTES if capture.replays else self._half
         self._older = 0
@@ -144,6 +147,7 @@ class Captures:
         trace.earlier_return += sum(trace.rewards[: self._older])
         del trace.states[: self._older]
         del trace.rewards[: self._older]
+        del trace.checksums[: self._older]
         self._older = len(trace.rewards)
         self._room = self._half
 
@@ -182,11 +186,18 @@ class Captures:
         return self._refusal
 
 
+def _note_observation(capture: Capture, trace: Trace, observation: Any) -> None:
+    if not capture.replays:  # whose states have a checksum already
+        trace.checksums.append(checksum(observation, sampled=True))
+
+
 def _show_the_end(capture: Capture, env: Any, trace: Trace) -> None:
     is_missing = trace.first_step + len(trace.states) <= trace.steps
-    state = capture.last_state(env, trace) if is_missing else None
+    is_wanted = is_missing or trace.is_in_doubt  # a failure is too rare to leave to a replay
+    state = capture.last_state(env, trace) if is_wanted else None
     if state:
         trace.states = [state]
         trace.rewards = []
+        trace.checksums = []
         trace.first_step = trace.steps
         trace.earlier_return = trace.episode_return or 0

@@ -8,12 +8,12 @@ from ..._core import following, settings
 from .. import apis
 from ..apis.generic import Api
 from . import poses
-from .actions import Actions
+from .actions import Actions, entry_point_of
 from .base import Capture, NoCapture
+from .own_actions import OwnActions
 from .snapshots import Snapshots
 from .with_actions import WithActions
 
-# `follow` sets it on an env's class, and so it reaches workers with the class.
 _ABSTRACT = ("Env", "AECEnv", "ParallelEnv")  # whose `render` only raises
 
 
@@ -37,14 +37,10 @@ def captures_for(
     # By what would run a second time, as anyone can register an id or write a subclass.
     module = f"{getattr(maker.func if maker else type(env), '__module__', '')}."
     if maker and api.is_replayable(module):
-        return [Actions(api, maker)]
+        is_plain = bool(entry_point_of(maker, api))
+        return [Actions(api, maker) if is_plain else OwnActions(api, maker, is_in_doubt=False)]
     if paths := poses.find(env):
         return [poses.Poses(api, paths)]
-    if isinstance(envs := getattr(env, "num_envs", 1), int) and envs > 1:
-        raise NotNamed(
-            f"{name} has no videos, as record cannot follow an env that steps {envs} at once. "
-            "If it writes videos itself, name their folder with --watch."
-        )
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
     if drawer is None or (drawer.__name__ in _ABSTRACT and apis.path_of(drawer) in apis.BASES):
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
@@ -58,4 +54,5 @@ def captures_for(
         )
     if maker is None:
         return [Snapshots(api)]
-    return [WithActions(Snapshots(api), actions := Actions(api, maker)), actions]
+    actions = OwnActions(api, maker, is_in_doubt=True)
+    return [WithActions(Snapshots(api), actions), actions]

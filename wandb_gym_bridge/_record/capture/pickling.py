@@ -5,10 +5,12 @@ import functools
 import importlib
 import io
 import operator
+import os
+import pathlib
 import pickle
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType, ModuleType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -17,64 +19,114 @@ from .. import apis
 from ..trace import Trace
 from .modules import SCRIPT
 
-Refer = Callable[[Any], Any]  # gives what stands for an object in a pickle, or None; or the reverse
-Stored = tuple[list[str], list[list[str]]]  # the pieces of a pickle, and those of each large array
-Swaps = dict[int, Any]  # what to pickle in place of the object with that id
-LARGE_BYTES = 1 << 20
+Resolve = Callable[[Any], Any]  # gives the object that a reference stands for
 
 _PACKAGE = __name__.partition(".")[0]
 _BY_ATTRIBUTES = ("gymnasium.utils.ezpickle.EzPickle", "gym.utils.ezpickle.EzPickle", *apis.BASES)
+_SET_ATTRIBUTES = "set attributes"
+_FONT_SIZE_BY_HEIGHT = 1.45  # of pygame's default font
 
 
-class Blank:
-    """Is loaded as an instance of `cls` that has no attributes."""
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """It knows the objects that pickle badly or not at all. Each is for one value."""
 
-    def __init__(self, cls: type) -> None:
-        self.cls = cls
+    def __init__(self) -> None:
+        self.file = io.BytesIO()
+        super().__init__(self.file, 5)
 
-
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(
-        self, file: io.BytesIO, refer: Refer, large: list[memoryview] | None, swaps: Swaps
-    ) -> None:
-        def is_small(buffer: pickle.PickleBuffer) -> bool:
-            if large is None or buffer.raw().nbytes < LARGE_BYTES:
-                return True
-            large.append(buffer.raw())  # so that it is not copied
-            return False
-
-        self._refer, self._swaps = refer, swaps
-        super().__init__(file, 5, is_small)
+    def dumps(self, value: Any) -> bytes:
+        with _script_by_value():
+            self.dump(value)
+        return self.file.getvalue()
 
     def persistent_id(self, value: Any) -> Any:
-        return "set attributes" if value is _set_attributes else self._refer(value)
+        return _SET_ATTRIBUTES if value is _set_attributes else None
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
-        library = kind.__module__.partition(".")[0]
-        if id(value) in self._swaps:
-            return operator.getitem, ((self._swaps[id(value)],), 0)
-        if kind is Blank:
-            return object.__new__, (value.cls,)
-        if kind is FunctionType:
-            is_ours = value.__globals__.get("__name__", "").startswith(_PACKAGE)
-            if is_ours and "__wrapped__" in vars(value):
-                return operator.getitem, ((value.__wrapped__,), 0)  # without our patch
-        elif hasattr(kind, "cache_info") and value.__module__ in SCRIPT:
-            return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
-        elif library == "numpy":
+        library = str(kind.__module__).partition(".")[0]
+        if library == "numpy":
             return NotImplemented
-        elif kind is not ModuleType and issubclass(kind, ModuleType):  # as pygame's lazy ones
-            return importlib.import_module, (value.__name__,)
-        elif library == "wandb":
+        if library == "wandb":
             raise TypeError("it is tied to the run; of a config, keep dict(wandb.config)")
-        elif library == "pygame" and (reduced := _reduce_pygame(value)):
+        reduced = _reduce_pygame(value) if library == "pygame" else _reduce_known(value)
+        if reduced:
             return reduced
-        elif hasattr(kind, "__del__"):  # its copy would lack that thing, or might close it
+        if hasattr(kind, "__del__"):  # its copy would lack that thing, or might close it
             raise TypeError(f"a {kind.__name__} holds something outside Python")
-        elif not isinstance(value, type) and _loads_badly(kind):
-            return object.__new__, (kind,), vars(value), None, None, _set_attributes
-        return super().reducer_override(value)
+        reduced = self.reduce_instance(value)
+        return reduced or super().reducer_override(value)
+
+    def reduce_instance(self, value: Any) -> Any:
+        """None to leave it to its class."""
+        if not issubclass(type(value), type) and _loads_badly(type(value)):
+            return by_attributes(value, attributes_of(value))
+        return None
+
+
+def dump(value: Any) -> bytes:
+    return Pickler().dumps(value)
+
+
+def load(data: bytes | bytearray, resolve: Resolve, buffers: Iterable[bytearray] = ()) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, reference: Any) -> Any:
+            return _set_attributes if reference == _SET_ATTRIBUTES else resolve(reference)
+
+    return Unpickler(io.BytesIO(data), buffers=buffers).load()
+
+
+def fetch(trace: Trace, stored: tuple[list[str], list[list[str]]]) -> Any:
+    """Format 1 kept a value as the pieces of its pickle, and those of each large array."""
+    pickled, buffers = stored
+    return load(trace.load(pickled), lambda _: None, map(trace.load, buffers))
+
+
+def attributes_of(value: Any) -> dict[str, Any]:
+    """With its slots. It runs none of the value's code."""
+    kind: Any = type(value)
+    attributes = dict(object.__getattribute__(value, "__dict__")) if kind.__dictoffset__ else {}
+    for name, slot in _slots_of(kind).items():
+        with contextlib.suppress(AttributeError):  # it is not set
+            attributes[name] = slot.__get__(value)
+    return attributes
+
+
+def by_attributes(value: Any, attributes: dict[str, Any]) -> Any:
+    """What `__reduce__` would give, for a copy that is made without any of its class's code."""
+    kind = type(value)
+    if issubclass(kind, dict):
+        return dict.__new__, (kind,), attributes, None, iter(dict.items(value)), _set_attributes
+    return object.__new__, (kind,), attributes, None, None, _set_attributes
+
+
+def is_surface(kind: type) -> bool:
+    return kind.__name__ == "Surface" and kind.__module__.startswith("pygame")
+
+
+def is_our_patch(function: Any) -> bool:
+    is_ours = str(function.__globals__.get("__name__")).startswith(_PACKAGE)
+    return is_ours and "__wrapped__" in vars(function)
+
+
+def _set_attributes(value: Any, attributes: dict[str, Any]) -> None:
+    kind: Any = type(value)
+    slots = _slots_of(kind)
+    for name, attribute in attributes.items():
+        if name in slots:
+            slots[name].__set__(value, attribute)
+        else:
+            object.__getattribute__(value, "__dict__")[name] = attribute
+
+
+@functools.lru_cache(maxsize=512)
+def _slots_of(kind: type) -> dict[str, Any]:
+    slots = {}
+    for base in reversed(kind.__mro__):
+        if "__slots__" in vars(base):
+            members = vars(base).items()
+            slots.update({n: each for n, each in members if type(each) is MemberDescriptorType})
+    return slots
 
 
 def _loads_badly(kind: Any) -> bool:
@@ -84,12 +136,29 @@ def _loads_badly(kind: Any) -> bool:
     return (forwards and bool(kind.__dictoffset__)) or apis.inherits(kind, *_BY_ATTRIBUTES)
 
 
-def _set_attributes(value: Any, attributes: dict[str, Any]) -> None:
-    vars(value).update(attributes)
+def _reduce_known(value: Any) -> Any:
+    kind = type(value)
+    if kind is FunctionType:
+        return _as_it_is(value.__wrapped__) if is_our_patch(value) else None
+    if value is os.environ:  # the render process has its own
+        return getattr, (os, "environ")
+    if issubclass(kind, pathlib.Path):  # as one string, which can be found again if it has moved
+        return pathlib.Path, (os.fspath(value),)
+    if kind is functools.cached_property:  # which holds a lock
+        return kind, (value.func,), {"attrname": value.attrname}
+    if "cache_info" in vars(kind) and value.__module__ in SCRIPT:
+        return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
+    if kind is not ModuleType and issubclass(kind, ModuleType):  # as pygame's lazy ones
+        return importlib.import_module, (value.__name__,)
+    if apis.path_of(kind) == "torch.Tensor":  # whose own pickle is slow, and never the same twice
+        with contextlib.suppress(TypeError):  # numpy lacks its type
+            return sys.modules["torch"].from_numpy, (value.detach().cpu().numpy(),)
+    return None
 
 
 def _reduce_pygame(value: Any) -> Any:
-    pygame, kind = sys.modules["pygame"], type(value)
+    pygame = sys.modules["pygame"]
+    kind = type(value)
     if kind is pygame.Surface and value is pygame.display.get_surface():
         return pygame.display.set_mode, (value.get_size(),)
     if kind is pygame.Surface:
@@ -98,37 +167,12 @@ def _reduce_pygame(value: Any) -> Any:
     if kind.__name__ == "Clock":
         return operator.methodcaller("Clock"), (pygame.time,)
     if kind.__name__ == "Font" and hasattr(value, "get_height"):  # its file is not known
-        return kind, (None, round(value.get_height() * 1.45))
-    return None
+        return kind, (None, round(value.get_height() * _FONT_SIZE_BY_HEIGHT))
+    return _reduce_known(value)
 
 
-def dump(
-    value: Any,
-    refer: Refer = lambda _: None,
-    large: list[memoryview] | None = None,
-    swaps: Swaps | None = None,
-) -> bytes:
-    """With `large`, large arrays are put there and not in the pickle."""
-    with _script_by_value():
-        _Pickler(file := io.BytesIO(), refer, large, swaps or {}).dump(value)
-    return file.getvalue()
-
-
-def load(data: bytes | bytearray, resolve: Refer, large: Iterable[bytearray] = ()) -> Any:
-    class Unpickler(pickle.Unpickler):
-        def persistent_load(self, reference: Any) -> Any:
-            return _set_attributes if reference == "set attributes" else resolve(reference)
-
-    return Unpickler(io.BytesIO(data), buffers=large).load()
-
-
-def store(trace: Trace, value: Any, swaps: Swaps | None = None) -> Stored:
-    large: list[memoryview] = []
-    return trace.store(dump(value, large=large, swaps=swaps)), [trace.store(each) for each in large]
-
-
-def fetch(trace: Trace, stored: Stored) -> Any:
-    return load(trace.load(stored[0]), lambda _: None, map(trace.load, stored[1]))
+def _as_it_is(value: Any) -> Any:
+    return operator.getitem, ((value,), 0)
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """The render process's program: render each job, and write what came of it as JSON."""
 
 import contextlib
-import importlib
 import json
 import os
 import pickle
@@ -11,13 +10,18 @@ import traceback
 from pathlib import Path
 
 from ..._core import files
-from .. import slice_file
-from ..capture import modules
+from .. import slice_file, trust
 from ..episode import Episode
 from ..job import Look, Rendered, RenderJob
-from ..trace import USE_A_RECORDER, Differed, Trace, Undrawable
-from . import opengl, pictures
+from ..trace import USE_A_RECORDER, Differed, NeedsTrust, Trace, Undrawable
+from . import opengl, own_actions, pictures, project, versions
 from .video import render_side_by_side, render_trace
+
+_UNTRUSTED = (
+    "An episode of {name} has no video, as drawing it runs code that was kept with it, and no job "
+    "of this user's has signed that code. --trust lets it run, with all your rights. Add it only "
+    "if you would run a script from whoever made that folder."
+)
 
 
 def main(parent: str, folder: str) -> None:
@@ -40,66 +44,79 @@ def _leave_with(parent: int) -> None:
 def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
     if job.parts:
         return render_side_by_side(job.parts, video)
+    with contextlib.ExitStack() as stack:
+        return _attempt_episode(job, video, look, stack)
+
+
+def _attempt_episode(
+    job: RenderJob, video: Path, look: Look, stack: contextlib.ExitStack
+) -> Rendered:
+    """Nothing that its folder says is acted on until it is known to be trusted."""
     episode = job.episode
-    if episode.capture == "poses" and (problem := opengl.set_up()):
-        return Rendered(warning=f"Could not render {episode.name}. {problem}", topic="OpenGL")
-    sys.path += [folder for folder in episode.folders if folder not in sys.path]
-    with contextlib.suppress(OSError, IndexError):
-        os.chdir(episode.folders[0])
+    may_run_code = False
     try:
         pieces = job.pieces
         if isinstance(pieces, Path):
             pieces = slice_file.read_pieces(pieces, episode.piece_names)
-        if episode.sources:
-            modules.restore(b"".join(pieces[name] for name in episode.sources))
-        trace = Trace.unpacked(episode, pieces, may_run_code=True)
+        may_run_code = job.is_trusted or trust.is_signed(episode, pieces)
+        if may_run_code:
+            if refusal := versions.other_python(episode, pieces):
+                return Rendered(warning=refusal, topic="python")
+            stack.enter_context(project.entered(episode, pieces))
+        trace = Trace.unpacked(episode, pieces, may_run_code)
+    except NeedsTrust:
+        return Rendered(warning=_UNTRUSTED.format(name=episode.name), topic="untrusted")
     except Exception as error:
         cause = f"its files cannot be read ({type(error).__name__}: {error})"
-        warning = f"An episode of {episode.name} has no video, as {cause}. {_mismatch(episode)}"
+        cure = versions.mismatch(episode, may_run_code)
+        warning = f"An episode of {episode.name} has no video, as {cause}. {cure}"
         return Rendered(warning=warning.strip(), topic="unreadable")
+    if trace.capture == "poses" and (problem := opengl.set_up()):
+        return Rendered(warning=f"Could not render {trace.name}. {problem}", topic="OpenGL")
     if trace.ending == "failure" and trace.first_step + len(trace.rewards) < trace.steps:
         warning = (
             f"{trace.name} met {trace.cause} after {trace.steps} steps, but only its first "
             f"{len(trace.rewards)} were kept, so there is no video of that. Give it a TimeLimit."
         )
         return Rendered(warning=warning, topic="full")
-    try:
-        return render_trace(trace, video, look)
-    except Exception as error:
-        failed = Rendered(warning=_explain(trace, error), topic=type(error).__name__)
-    if trace.replay:  # a copy cannot draw if the env set that up in `__init__`, or outside Python
-        trace.capture, (trace.setup, trace.states) = "actions", trace.replay
-        with contextlib.suppress(Exception):
-            return render_trace(trace, video, look)
+    return _render(trace, video, look, may_run_code)
+
+
+def _render(trace: Trace, video: Path, look: Look, may_run_code: bool) -> Rendered:
+    """By its own capture, or by the actions that it has in reserve."""
+    ways = [trace]
+    if trace.replay:
+        # Snapshots are surer, but only the actions go back to a long episode's start.
+        ways.insert(0 if trace.first_step else 1, own_actions.reserve_of(trace))
+    failed = Rendered()
+    for way in ways:
+        try:
+            return render_trace(way, video, look)
+        except Exception as error:
+            if way is trace:
+                topic = Differed.__name__ if trace.is_in_doubt else type(error).__name__
+                failed = Rendered(warning=_explain(trace, error, may_run_code), topic=topic)
     return failed
 
 
-def _explain(episode: Episode, error: Exception) -> str:
-    name, mismatch = episode.name, _mismatch(episode)
-    if isinstance(error, Differed):
-        return f"A replay of {name} differed from the real episode {error}, so has no video. " + (
-            mismatch
-            or "The script or a wrapper changes the env's state, physics or generator, or the env "
-            f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
-        )
+def _explain(episode: Episode, error: Exception, may_run_code: bool) -> str:
+    name = episode.name
     if isinstance(error, Undrawable):
         return str(error)
+    if isinstance(error, FileNotFoundError):
+        return (
+            f"Could not render {name}, as a file that it needs is missing ({str(error)[:300]}). "
+            "Put it back, or if the project has moved, render from the project's folder."
+        )
+    mismatch = versions.mismatch(episode, may_run_code)
+    if isinstance(error, Differed):
+        cure = mismatch or (
+            "The script or a wrapper changes the env's state, physics or generator, or the env "
+            f"depends on its earlier episodes or on more than its np_random. {USE_A_RECORDER}"
+        )
+        return f"A replay of {name} differed from the real episode {error}, so has no video. {cure}"
     place = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"Could not render {name} in a second process ({type(error).__name__}: "
         f"{str(error)[:300]}, at {place.filename}:{place.lineno}). {mismatch or USE_A_RECORDER}"
     )
-
-
-def _mismatch(episode: Episode) -> str:
-    """A sentence on the libraries that are not as they were when the episode ran."""
-    for module in episode.versions.keys() - {"python"}:
-        with contextlib.suppress(Exception):
-            importlib.import_module(module)
-    here = modules.versions(episode.versions)
-    changed = [
-        f"{module} {then} (here: {now})"
-        for module, then in episode.versions.items()
-        if (now := here.get(module, "none")) != then
-    ]
-    return f"It ran with {', '.join(changed)}. Render it with those versions." if changed else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..job import Look
 from ..trace import Draw, Trace
-from . import actions, snapshots
+from . import actions, own_actions, snapshots
 
 
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
@@ -13,4 +13,7 @@ def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
         from . import poses
 
         return poses.play(trace, look, warnings)
-    return actions.play(trace) if trace.capture == "actions" else snapshots.play(trace)
+    if trace.capture == "snapshots":
+        return snapshots.play(trace)
+    is_own = isinstance(trace.setup.stored_maker, dict)  # format 1's is a tuple
+    return own_actions.play(trace) if is_own else actions.play(trace)

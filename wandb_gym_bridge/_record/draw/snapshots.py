@@ -1,56 +1,141 @@
 """Gives a copy of the env each of its snapshots, and has it draw."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from .. import apis
-from ..capture import pickling, places
-from ..trace import Draw, Trace
+from ..capture import pickling
+from ..capture.state import places
+from ..capture.state.copier import State, label
+from ..capture.state.places import GONE, Key, Kind
+from ..capture.state.summary import summary
+from ..trace import USE_A_RECORDER, Draw, Trace, Undrawable
 from .pictures import Pictures
+from .references import References
+from .scenery import Scenery
 
-_GONE = object()
+
+@dataclass
+class _Stage:
+    """The copy of the env, with no attributes yet, and what its states refer to."""
+
+    env: Any
+    places: dict[int, tuple[Kind, list[Any]]]  # the owners of each, by number
+    keys: set[Key]  # beside the env's attributes, those that are deleted where a state lacks them
+    resolve: Callable[[Any], Any]
 
 
 def play(trace: Trace) -> Iterator[Draw]:
-    held = pickling.fetch(trace, trace.setup["held"])
-    env = held[-1]
-    pictures = Pictures(apis.named(trace.api), env)
-    # Class attributes that importing has made, and that the episode may have been without.
-    made = [(n, name) for n in trace.setup["classes"] for name in places.attributes_of(held[n])]
-    keys = {*made, *trace.setup["shared"]} - {*trace.setup["left"]}
-    before: dict[Any, Any] = dict.fromkeys(keys, _GONE)
+    references = References(trace, trace.setup.get("large", {}))
+    stage = _stage(trace, references) if "code" in trace.setup else _stage_of_format_1(trace)
+    scenery = Scenery(trace, references)
+    player = _Player(trace, stage, references, scenery)
+    try:
+        for state in trace.states:
+            yield functools.partial(player.draw, State(*state))
+        scenery.check_figures()
+    finally:
+        player.put_back()
 
-    def resolve(reference: Any) -> Any:
-        return env if reference == "env" else held[reference]
 
-    def assign(key: Any, value: Any) -> None:
-        place, name = (env, key) if isinstance(key, str) else (held[key[0]], key[1])
-        with contextlib.suppress(AttributeError, TypeError):  # as an enum's members refuse
-            if isinstance(place, type):
-                delattr(place, name) if value is _GONE else setattr(place, name, value)
-            elif value is _GONE:
-                places.contents(place).pop(name, None)
-            else:
-                places.contents(place)[name] = value
+class _Player:
+    def __init__(
+        self, trace: Trace, stage: _Stage, references: References, scenery: Scenery
+    ) -> None:
+        self._trace = trace
+        self._stage = stage
+        self._references = references
+        self._scenery = scenery
+        self._pictures = Pictures(apis.named(trace.api), stage.env)
+        self._marks: dict[Key, Any] = dict.fromkeys(stage.keys, GONE)  # tell values apart
+        self._originals: dict[Key, Any] = {}
 
-    def draw(scalars: Any, arrays: Any, references: Any, rest: bytes) -> Any:
+    def draw(self, state: State) -> Any:
         """Only what the episode changed is set, so what `render` itself keeps, stays."""
-        nonlocal before
-        values = {key: resolve(each) for key, each in references.items()} | scalars
-        marks: dict[Any, Any] = {key: (id(value),) for key, value in values.items()}
-        marks |= {key: (type(value), value) for key, value in scalars.items()} | arrays
-        for key, (content, shape, dtype) in arrays.items():
-            values[key] = np.frombuffer(content, dtype).reshape(shape).copy()
-        for key, value in (pickling.load(rest, resolve) if rest else {}).items():
-            values[key], marks[key] = value, rest
-        for key in before.keys() | marks.keys():
-            if key not in marks or marks[key] != before.get(key):
-                assign(key, values.get(key, _GONE))
-        before = marks
-        return pictures()
+        rest = pickling.load(state.rest, self._stage.resolve) if state.rest else {}
+        marks: dict[Key, Any] = dict.fromkeys(rest, state.rest)
+        marks |= {key: (type(value), value) for key, value in state.scalars.items()}
+        marks |= {key: [reference] for key, reference in state.references.items()}
+        marks |= state.arrays
+        for key in self._marks.keys() | marks.keys():
+            if key not in marks or marks[key] != self._marks.get(key):
+                self._set(key, state, rest)
+        self._marks = marks
+        picture = self._scenery.checked(self._pictures)
+        if self._references.refusal:
+            raise self._references.refusal
+        return picture
 
-    return (functools.partial(draw, *state) for state in trace.states)
+    def put_back(self) -> None:
+        """The next episode that this process draws has the same modules."""
+        for key, value in self._originals.items():
+            kind, owners = self._place_of(key)
+            for owner in owners:
+                places.assign(kind, owner, label(key), value)
+
+    def _place_of(self, key: Key) -> tuple[Kind, list[Any]]:
+        return ("module", [self._stage.env]) if isinstance(key, str) else self._stage.places[key[0]]
+
+    def _set(self, key: Key, state: State, rest: dict[Key, Any]) -> None:
+        value = state.scalars.get(key, rest.get(key, GONE))
+        if key in state.arrays:
+            content, shape, dtype = state.arrays[key]
+            value = np.frombuffer(content, dtype).reshape(shape).copy()
+        kind, owners = self._place_of(key)
+        contents = places.contents(kind, owners[0])
+        if not isinstance(key, str):
+            self._originals.setdefault(key, contents.get(label(key), GONE))
+        match state.references.get(key):
+            case None:
+                pass
+            case ("omitted",):
+                value = self._references.omitted(f"a value, `{label(key)}`,")
+            case ("imported", expected):
+                self._check_imported(key, contents, expected)
+                return
+            case reference:
+                value = self._stage.resolve(reference)
+        for owner in owners:
+            places.assign(kind, owner, label(key), value)
+
+    def _check_imported(self, key: Key, contents: Any, expected: int) -> None:
+        found = summary(contents.get(label(key)), self._trace.setup["attributes"])
+        if found != expected:
+            raise Undrawable(
+                f"{self._trace.name} has no video, as its render() reads `{label(key)}`, which "
+                f"does not pickle and is not as importing its module makes it. {USE_A_RECORDER}"
+            )
+
+
+def _stage(trace: Trace, references: References) -> _Stage:
+    references.code = references.load(trace.setup["code"])
+    references.env = object.__new__(references.code[0])
+    found = {}
+    for number, (kind, routes) in enumerate(trace.setup["places"]):
+        owners = [places.follow(references.code[root], steps) for root, steps in routes]
+        found[number] = kind, owners
+    classes = {n: owners[0] for n, (kind, owners) in found.items() if n in trace.setup["classes"]}
+    keys = {*_class_attributes(classes), *trace.setup["shared"]}
+    return _Stage(references.env, found, keys, references)
+
+
+def _stage_of_format_1(trace: Trace) -> _Stage:
+    """One pickle held all that the states refer to by number, and last of all the env."""
+    held = pickling.fetch(trace, trace.setup["held"])
+    found: dict[int, tuple[Kind, list[Any]]] = {}
+    for number, owner in enumerate(held):
+        kind: Kind = "class" if isinstance(owner, type) else "module"
+        found[number] = "globals" if isinstance(owner, FunctionType) else kind, [owner]
+    classes = {number: held[number] for number in trace.setup["classes"]}
+    keys = {*_class_attributes(classes), *trace.setup["shared"]} - {*trace.setup["left"]}
+    return _Stage(held[-1], found, keys, lambda number: held[-1 if number == "env" else number])
+
+
+def _class_attributes(classes: dict[int, type]) -> list[Key]:
+    """Importing has made them, and the episode may have been without them."""
+    return [(n, name) for n, cls in classes.items() for name in places.attributes_of(cls)]

@@ -1,0 +1,152 @@
+"""Keeps the actions of an env that is no known simulator, with the code that makes a second one."""
+
+import functools
+import time
+import weakref
+from typing import Any
+
+from ..._core import process_state
+from ..._core.budgets import TimeShare
+from ..apis.generic import Api
+from ..trace import Trace, store_pieces
+from . import modules
+from .actions import Actions
+from .attributes import Attributes
+from .sources import Needs, Sources
+from .state.code_picklers import MakerPickler
+from .state.copier import confirm
+from .state.large import TooCostly
+from .state.large_values import LargeValues
+from .state.picklers import OMITTED
+from .state.summary import summary
+from .state.survey import CodeReplaced, Survey, survey_of
+
+# For pickling makers again, as the script may change the globals that they hold.
+_renewals = process_state.part(lambda: TimeShare(0.003, 0.05), per_run=True)
+
+
+class _KeptMaker:
+    def __init__(self, maker: functools.partial[Any], survey: Survey) -> None:
+        self.needs = Needs({base.__module__ for base in survey.reach.env_class.__mro__})
+        self.large = LargeValues(survey.large_in_makers)
+        self.pieces: dict[str, Any] = {}
+        self._survey = survey
+        # The arguments come first, as their names tell which strings are credentials.
+        self.arguments = self._store((maker.args, dict(maker.keywords)), empties_logs=False)
+        self.creator = self._store([maker.func], empties_logs=True)
+        self.read()
+
+    def read(self) -> None:
+        """For as long as one step may."""
+        self.large.read()
+        if self.large.is_read and self.large.check():
+            raise TooCostly("what makes it holds a large value that changes, or does not pickle")
+
+    def _store(self, value: Any, empties_logs: bool) -> list[str]:
+        pickler = MakerPickler(self._survey, self.needs, empties_logs=empties_logs)
+        names = store_pieces(self.pieces, pickler.dumps(value))
+        self.large.use(pickler.copy.large)
+        return names
+
+
+class OwnActions(Actions):
+    """Its replay must also end with the globals and closures that the real `render` would read."""
+
+    def __init__(self, api: Api, maker: functools.partial[Any], *, is_in_doubt: bool) -> None:
+        """A known simulator is not in doubt. It comes here if its arguments are not plain data."""
+        super().__init__(api, maker)
+        self._is_in_doubt = is_in_doubt
+        self._kept: _KeptMaker | None = None
+        self._sources: Sources | None = None
+        self._survey: weakref.ref[Survey] | None = None
+
+    def begin(self, env: Any, trace: Trace) -> bool:
+        survey = survey_of(type(env))
+        is_new_run = self._survey is None or self._survey() is not survey
+        if is_new_run:
+            self._survey = weakref.ref(survey)
+            self._sources = None
+            survey.note_names(vars(env))
+            _private_attributes(env)  # which notes their credentials, before any is pickled
+        is_due = self._kept is not None and self._kept.large.is_read and _renewals().is_due()
+        if is_new_run or is_due:
+            self._renew(survey, must=is_new_run)
+        return super().begin(env, trace)
+
+    def attributes_for(self, env: Any) -> Attributes:
+        """A credential is masked in the replay, so what holds one is neither given nor compared."""
+        return Attributes(type(env), {*self.api.unchecked, *_private_attributes(env)})
+
+    def start_attributes(self, env: Any) -> dict[str, Any]:
+        survey = survey_of(type(env))
+        values = super().start_attributes(env).items()
+        return {n: v for n, v in values if not survey.credentials.is_in(n, v, survey.drawn)}
+
+    def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
+        if self._kept and not self._kept.large.is_read:
+            self._kept.read()
+        return super().keep(env, action, observation)
+
+    def seal(self, trace: Trace) -> bool:
+        if not (self._kept and self._kept.large.is_read):
+            trace.no_picture = "The large values that make this env were still being read."
+            return False
+        trace.is_in_doubt = self._is_in_doubt
+        return super().seal(trace)
+
+    def store_maker(self, trace: Trace) -> None:
+        kept = self._kept
+        assert kept
+        survey = survey_of(self._class)
+        if self._sources is None or self._sources.needs != kept.needs:
+            self._sources = Sources(kept.needs, self._class, survey.credentials, survey.drawn)
+        trace.pieces.update(kept.pieces)
+        trace.setup.stored_maker = {
+            "creator": kept.creator,
+            "arguments": kept.arguments,
+            "large": kept.large.store(trace.pieces),
+            "ending": _ending(survey) if self._is_in_doubt else [],
+            "attributes": list(survey.reach.attributes),
+        }
+        trace.confirm = functools.partial(confirm, trace, self._sources.store, kept.large.views())
+
+    def _renew(self, survey: Survey, must: bool) -> None:
+        began = time.thread_time()
+        try:
+            self._kept = _KeptMaker(self._maker, survey)
+        except TooCostly:
+            if must:
+                raise
+        _renewals().spend(time.thread_time() - began)
+
+
+def _private_attributes(env: Any) -> list[str]:
+    survey = survey_of(type(env))
+    return [n for n, v in vars(env).items() if survey.credentials.is_in(n, v, survey.drawn)]
+
+
+def _ending(survey: Survey) -> list[Any]:
+    """What `render` reads beside the env's attributes, and how a replay finds each such place."""
+    try:
+        values = survey.shared_values()
+    except CodeReplaced:
+        values = survey.shared_values()
+    reach = survey.reach
+    ending = []
+    for (number, name), value in values.items():
+        place = reach.places[number]
+        route = place.routes[0]
+        root = _name_of(reach.code[route.root], reach.env_class)
+        if root is not None and value is not OMITTED and name in survey.drawn:
+            ending.append((root, route.steps, place.kind, name, summary(value, reach.attributes)))
+    return ending
+
+
+def _name_of(code: Any, env_class: type) -> int | str | None:
+    """Its place among the env's bases, or what `pkgutil.resolve_name` takes."""
+    if code in env_class.__mro__:
+        return env_class.__mro__.index(code)
+    if not modules.is_importable(code):
+        return None
+    qualified_name = getattr(code, "__qualname__", "")
+    return f"{code.__module__}:{qualified_name}" if qualified_name else code.__name__
