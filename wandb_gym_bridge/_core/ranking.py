@@ -34,8 +34,10 @@ def best_and_worst(items: Sequence[T], merit: Callable[[T], Merit]) -> dict[str,
     """Of items, oldest first. Among equals the newer wins, and if all tie none is the worst."""
     if not items:
         return {}
-    best = max(reversed(items), key=merit)
-    worst = min(reversed(items), key=merit)
+    newest_first = items[::-1]
+    merits = list(map(merit, newest_first))
+    best = newest_first[merits.index(max(merits))]
+    worst = newest_first[merits.index(min(merits))]
     return {"best": best} if worst is best else {"best": best, "worst": worst}
 
 

@@ -31,6 +31,7 @@ class End(NamedTuple):
     terminated: bool = False
     truncated: bool = False
     info: Any = None
+    reason: str = ""
 
 
 def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
@@ -40,8 +41,7 @@ def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
     if ending != "failure" and (end.terminated or end.truncated):
         trace.ending = "whole"
         trace.cause = "terminated" if end.terminated else "truncated"
-    if trace.ending != "whole":
-        trace.reason = ""
+        trace.reason = end.reason
 
 
 def add_up(trace: FollowedTrace, log: StepLog, seen_return: float | None) -> None:

@@ -5,14 +5,16 @@ attribute: it pickles and prints as before. cloudpickle copies a script's class 
 it, so each patch only calls a function of this module, which is pickled by name.
 """
 
+import contextlib
 import inspect
 import sys
 import threading
 import traceback
 import weakref
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
-from ..._core import following, patching, settings
+from ..._core import following, patching, process_state, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
@@ -20,8 +22,15 @@ from ..capture.base import explain
 from .slicing import RunSink, Sink
 from .tracker import EpisodeTracker, guard, trackers
 
-_MOST_WRAPPERS = range(100)
-_NOTHING: dict[str, Any] = {}
+_MOST_WRAPPERS = 100
+
+
+class _Wrapper(NamedTuple):
+    ref: weakref.ref[Any]
+    tracker: EpisodeTracker | None  # of the env inside
+
+
+_wrappers = process_state.part(dict[int, _Wrapper])  # by id, until an env comes or goes
 
 
 class _ThisThread(threading.local):
@@ -69,16 +78,20 @@ def _enter(env: Any, tracker: EpisodeTracker) -> EpisodeTracker:
     weakref.finalize(env, _forget, id(env)).atexit = False
     _forget(id(env))
     trackers()[id(env)] = tracker
+    _wrappers().clear()
     return tracker
 
 
 def _forget(key: int) -> None:
-    if tracker := trackers().pop(key, None):
+    tracker = trackers().pop(key, None)
+    if tracker:
+        _wrappers().clear()
         tracker.close()
 
 
 def _closing(env: Any, *_args: Any, **_kwargs: Any) -> None:
-    if tracker := trackers().get(id(env)):
+    tracker = trackers().get(id(env))
+    if tracker:
         tracker.close()
 
 
@@ -174,7 +187,8 @@ def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
         _thread.inside = None
     if tracker.trace is trace:  # else a signal's handler has ended the run meanwhile
         try:
-            tracker.stepped(env, trace, result)
+            if tracker.stepped(env, trace, result):
+                _end_if_outermost(tracker, sys._getframe())
         except Exception:
             tracker.give_up()
     return result
@@ -188,30 +202,47 @@ def _wrap_wrapper_step(original: Function) -> Function:
 
 
 def _wrapper_step(original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
-    tracker = _tracker_under(wrapper)
+    """Each wrapper's reward replaces those of the steps inside it, so the outermost's stays."""
+    known = _wrappers().get(id(wrapper))
+    tracker = known.tracker if known and known.ref() is wrapper else _find_tracker_under(wrapper)
     trace = tracker.trace if tracker else None
-    if tracker is None or trace is None or _thread.inside is not None:
+    if tracker is None or trace is None:
         return original(wrapper, *args, **kwargs)
-    is_outermost = not tracker.is_in_wrapper
+    earlier_return = tracker.seen_return
+    is_first = not trace.steps
+    result = original(wrapper, *args, **kwargs)
+    if tracker.trace is not trace or _thread.inside is not None:
+        return result
+    is_plain = type(result) is tuple and len(result) == 5 and isinstance(result[1], float)
+    if is_plain and result[2] is result[3] is False and not is_first:  # as nearly every step is
+        tracker.seen_return = earlier_return + float(result[1])
+        return result
     try:
-        tracker.is_in_wrapper = True
-        result = original(wrapper, *args, **kwargs)
-    finally:
-        tracker.is_in_wrapper = not is_outermost
-    if tracker.trace is trace:
-        try:
-            tracker.wrapper_stepped(trace, result, is_outermost)
-        except Exception:
-            tracker.give_up()
+        if tracker.wrapper_stepped(trace, result, earlier_return, is_first):
+            _end_if_outermost(tracker, sys._getframe())
+    except Exception:
+        tracker.give_up()
     return result
 
 
-def _tracker_under(wrapper: Any) -> EpisodeTracker | None:
+def _end_if_outermost(tracker: EpisodeTracker, frame: FrameType) -> None:
+    """A wrapper further out has yet to see the last step, and may add the success."""
+    caller = frame.f_back
+    while caller:
+        if caller.f_code is _wrapper_step.__code__ and caller.f_locals["tracker"] is tracker:
+            return
+        caller = caller.f_back
+    tracker.end_unless_it_goes_on()
+
+
+def _find_tracker_under(wrapper: Any) -> EpisodeTracker | None:
     """Not by `unwrapped`, which is the env's own code."""
-    known = trackers()
     env = wrapper
-    for _ in _MOST_WRAPPERS:
-        env = getattr(env, "__dict__", _NOTHING).get("env")
-        if env is None or id(env) in known:
+    for _ in range(_MOST_WRAPPERS):
+        env = getattr(env, "__dict__", {}).get("env")
+        if env is None or id(env) in trackers():
             break
-    return known.get(id(env))
+    tracker = trackers().get(id(env))
+    with contextlib.suppress(TypeError):  # it has slots, and is looked up at each step
+        _wrappers()[id(wrapper)] = _Wrapper(weakref.ref(wrapper), tracker)
+    return tracker

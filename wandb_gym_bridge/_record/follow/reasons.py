@@ -34,7 +34,7 @@ class Reasons:
 
     def reason_in(self, reading: Reading | None) -> str:
         """At an episode's last step. A text says more than a flag."""
-        if reading is None:
+        if reading is None or not reading.marks:
             return ""
         new = [(name, said) for name, said in _said(reading) if self._is_new(name, said)]
         texts = [said for name, said in new if said != name.key]

@@ -1,6 +1,7 @@
 """Keeps one episode's reward, action and `info` at each step, within a bound."""
 
-from collections import defaultdict, deque
+import itertools
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,14 +120,13 @@ def _action_table(actions: list[Any]) -> Column:
 
 def _number_table(readings: list[Reading | None], names: int) -> Column:
     table = np.full((len(readings), names), np.nan)
-    by_layout: defaultdict[int, dict[int, Reading]] = defaultdict(dict)
-    for row, reading in enumerate(readings):
-        if reading and reading.numbers:
-            by_layout[id(reading.layout)][row] = reading
-    for rows in by_layout.values():
-        columns = next(iter(rows.values())).layout.columns
-        numbers = np.frombuffer(b"".join(reading.numbers for reading in rows.values()))
-        table[np.ix_(list(rows), columns)] = numbers.reshape(len(rows), len(columns))
+    row = 0
+    for layout, run in itertools.groupby(readings, key=lambda each: each.layout if each else None):
+        packed = [reading.numbers if reading else b"" for reading in run]
+        if layout and layout.columns:
+            numbers = np.frombuffer(b"".join(packed)).reshape(len(packed), -1)
+            table[row : row + len(packed), layout.columns] = numbers
+        row += len(packed)
     return table
 
 

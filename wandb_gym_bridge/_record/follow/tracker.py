@@ -53,7 +53,6 @@ class EpisodeTracker:
         self.api = apis.named(self._file)
         self.name = choice.name_of(env, self.api, spec)
         self.captures = Captures(env, self.api, self.name, spec)
-        self.is_in_wrapper = False  # the `step` of one of the env's wrappers is running
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._infos = InfoReader()
@@ -73,8 +72,7 @@ class EpisodeTracker:
         self.resetting_step = -1  # the latest in which the env has called its own `reset`
         self._log: StepLog | None = None  # from its first step
         self._first_check = 0
-        self._seen_return = 0.0
-        self._seen_steps = 0  # of the env's, when its outermost wrapper last returned
+        self.seen_return = 0.0  # after the wrappers that have returned so far
         # Of the latest step.
         self._action: Any = None  # for a replay
         self._action_values: Any = ()
@@ -111,8 +109,7 @@ class EpisodeTracker:
         self._reading = None
         self._end = None
         self._log = None
-        self._seen_return = 0.0
-        self._seen_steps = 0
+        self.seen_return = 0.0
         self.resetting_step = -1
         self.trace = FollowedTrace(self.name, self._episodes, api=self._file)
 
@@ -132,12 +129,13 @@ class EpisodeTracker:
         if not isfinite(sum(self._action_values) if self._action_values else total(action)):
             self._action_fault = fault_in(action)
 
-    def stepped(self, env: Any, trace: FollowedTrace, result: Any) -> None:
+    def stepped(self, env: Any, trace: FollowedTrace, result: Any) -> bool:
+        """Returns whether the env says that the episode is over."""
         step = self.api.read_step(env, self._action, result)
         if step is None:
             if self._action_fault:
                 self.fail(f"{self._action_fault} in the action")
-            return
+            return False
         observation, reward, terminated, truncated, info = step
         if type(reward) is not float:
             reward = float(reward) if type(reward) is np.float64 else as_float(reward)
@@ -149,40 +147,53 @@ class EpisodeTracker:
             failure = self._failure_in(env, observation, reward)
             if failure:
                 self.fail(failure)
-                return
-        self._count(trace, observation, reward, info)
-        is_over = terminated or truncated
+                return False
+        trace.steps += 1
+        trace.episode_return = (trace.episode_return or 0.0) + reward
+        self.seen_return += reward
+        self._observation = observation
+        self._info = info
+        self._end = None
+        if info or self._reading:
+            self._read_info(trace, info)
+        assert self._log
+        self._log.add(self._action_values, reward, self._reading)
+        is_over = bool(terminated or truncated)
         if is_over:
-            self._note_end(trace, step, may_have_reason=True)
+            self._note_end(step, self._reading)
         if is_over and self.resetting_step == trace.steps:  # the state is the next episode's
             if self.before_reset(env, (), {}):
                 self.was_reset(env, (observation, {}))
-            return
+            return False
         if self.captures.is_keeping:
             self.captures.keep(env, trace, self._action, observation, reward)
-        if is_over and not self.is_in_wrapper:  # else that may still add the success
-            self._end_unless_it_goes_on(env, truncated)
+        return is_over
 
-    def wrapper_stepped(self, trace: FollowedTrace, result: Any, is_outermost: bool) -> None:
+    def wrapper_stepped(
+        self, trace: FollowedTrace, result: Any, earlier_return: float, is_first: bool
+    ) -> bool:
+        """Returns whether the wrapper says that the episode is over."""
         env = self._env()
         step = self.api.read_wrapper_step(env, result)
         if step is None:
-            return
+            return False
         _, reward, terminated, truncated, info = step
-        is_over = terminated or truncated
-        if is_over:
-            if self._log is None:  # the wrapper has refused the first action
-                self._begin(env, trace)
-            # A wrapper's time limit may fall on any step, so what is new there is no reason.
-            self._note_end(trace, step, may_have_reason=terminated)
-        if not is_outermost:
-            return
-        if not (self._seen_steps or is_over) and info:  # what wrappers say at every step
-            self._reasons.note_ordinary(self._wrapper_infos.read(info))
-        self._seen_return += reward if type(reward) is float else as_float(reward)
-        self._seen_steps = trace.steps
-        if is_over:
-            self._end_unless_it_goes_on(env, truncated)
+        self.seen_return = earlier_return + as_float(reward)
+        if not (terminated or truncated):
+            if is_first and info:  # what the wrappers say at every step
+                self._reasons.note_ordinary(self._wrapper_infos.read(info))
+            return False
+        if self._log is None:  # the wrapper has refused the first action
+            self._begin(env, trace)
+        # A wrapper's time limit may fall on any step, so what is new there is no reason.
+        may_have_reason = terminated and info and not (self._end and self._end.reason)
+        self._note_end(step, self._wrapper_infos.read(info) if may_have_reason else None)
+        return True
+
+    def end_unless_it_goes_on(self) -> None:
+        """Once the env and all of its wrappers have seen the step that ended it."""
+        if self._end and (self._end.truncated or not self.api.goes_on(self._env())):
+            self.end("whole")
 
     def fail(self, cause: str) -> None:
         if self.trace:
@@ -226,8 +237,9 @@ class EpisodeTracker:
         if self._env_counts and self._env_counts[self.name] > 1:
             trace.env_index = self._index
         self.api.describe(trace)
-        was_seen = 0 < self._seen_steps == trace.steps
-        endings.add_up(trace, self._log, self._seen_return if was_seen else None)
+        # A reset inside its last step comes before the wrappers have seen that step.
+        was_seen = ending == "whole" or self._end is None
+        endings.add_up(trace, self._log, self.seen_return if was_seen else None)
         self._end_picture(trace)
         self._episodes += 1
         has_happened = trace.steps or trace.ending in ("whole", "failure")
@@ -247,31 +259,18 @@ class EpisodeTracker:
         self._log = StepLog(self._infos, self._terms, room)
         self.captures.begin(env, trace, self._observation)
 
-    def _count(self, trace: FollowedTrace, observation: Any, reward: float, info: Any) -> None:
-        assert self._log
-        trace.steps += 1
-        trace.episode_return = (trace.episode_return or 0.0) + reward
-        self._observation = observation
-        self._info = info
-        self._end = None
-        trace.reason = ""
-        if self._reading:
+    def _read_info(self, trace: FollowedTrace, info: Any) -> None:
+        if self._reading and self._reading.marks:  # of the step before, which was not the last
             self._reasons.note_ordinary(self._reading)
-        self._reading = self._infos.read(info) if info else None
-        self._log.add(self._action_values, reward, self._reading)
-        if info and trace.success_step is None and success_of(info):
+        self._reading = self._infos.read(info)
+        if trace.success_step is None and success_of(info):
             trace.success_step = trace.steps
 
-    def _note_end(self, trace: FollowedTrace, step: Step, may_have_reason: bool) -> None:
+    def _note_end(self, step: Step, reading: Reading | None) -> None:
         """The env, or a wrapper of it, says that the episode is over."""
         _, _, terminated, truncated, info = step
-        if info and may_have_reason and not trace.reason:
-            trace.reason = self._reasons.reason_in(self._wrapper_infos.read(info))
-        self._end = End(bool(terminated), bool(truncated), info)
-
-    def _end_unless_it_goes_on(self, env: Any, truncated: Any) -> None:
-        if truncated or not self.api.goes_on(env):
-            self.end("whole")
+        reason = (self._end.reason if self._end else "") or self._reasons.reason_in(reading)
+        self._end = End(bool(terminated), bool(truncated), info, reason)
 
     def _failure_in(self, env: Any, observation: Any, reward: float) -> str:
         space = inspect.getattr_static(env, "observation_space", None)
