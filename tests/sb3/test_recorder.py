@@ -99,20 +99,23 @@ def test_a_clip_carries_the_true_training_step(runs, run, algorithm):
     record("eval", Tiny(length=7))
     envs.close()
     steps = {upload.key: upload.row["global_step"] for upload in runs.finish(run).videos}
-    assert steps == {"videos": 8, "eval/videos": model.num_timesteps}
+    assert steps == {"videos": 10, "eval/videos": model.num_timesteps}
 
     later = runs.init()
     record()
     assert "global_step" not in runs.finish(later).videos[0].row
 
 
-def test_without_a_model_the_step_is_tensorboards_last(runs, run):
+def test_without_a_model_the_step_is_that_of_tensorboards_next_event(runs, run):
     record(name_prefix="before")
     with SummaryWriter("runs") as writer:
         writer.add_scalar("loss", 1, 640)
         writer.add_text("note", "has no step")
     record(name_prefix="after")
-    assert [upload.row.get("global_step") for upload in runs.finish(run).videos] == [None, 640]
+    uploads = runs.finish(run).videos
+    assert [upload.row.get("global_step") for upload in uploads] == [640, 640]
+    steps = [upload.caption.split(", ")[2] for upload in uploads]
+    assert steps == ["training step 640", "after step 640"]
 
 
 ORIGINAL_REPORT = """
@@ -139,7 +142,7 @@ def test_the_original_report(scripts, ending):
     scripts.run(ORIGINAL_REPORT + ending, header="import wandb_gym_bridge\n")
     uploads = scripts.stored.videos
     assert [upload.shades for upload in uploads] == [[0, 1, 2, 3], [7, 8, 9, 10], [14, 15, 16]]
-    assert [upload.row["global_step"] for upload in uploads] == [2, 9, 16]
+    assert [upload.row["global_step"] for upload in uploads] == [3, 10, 16]  # their last frames'
     assert [upload.key for upload in uploads] == ["videos"] * 3
     assert any("train/loss" in row for row in scripts.stored.rows)
 
