@@ -7,7 +7,7 @@ import re
 import pytest
 from PIL import Image
 
-from ..support.kept import ODD, backdate, own_env
+from ..support.kept import NAN, ODD, backdate, own_env
 from .weeks import write_week
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -62,7 +62,7 @@ def test_terms_and_endings_have_curves_and_a_failure_stands_out(train, serve, vi
     def episode(forward, **more):
         return {"pay": forward - 1, "info": {"forward": forward, "effort": -1.0, **more}}
 
-    train([episode(3.0, is_success=False), None, episode(5.0, is_success=True)])
+    train([episode(3.0, is_success=False), {**episode(2.0), **NAN}, episode(5.0, is_success=True)])
     viewer = visit(serve())
     assert viewer.lines() == {"abc": [(100, 6), (300, 12)]}  # the failure's part is in no mean
     assert viewer["#metrics button"].all_text_contents() == [

@@ -92,9 +92,10 @@ def test_two_commands_at_once_and_one_that_is_interrupted_lose_nothing(train, vi
     assert playable(visit("episodes")) == [("one", "100"), ("two", "100"), ("two", "200")]
 
 
-def test_an_env_with_no_picture_gets_its_curves_and_plots(train, visit):
+def test_an_env_with_no_picture_gets_its_curves_and_plots(train, visit, said):
     wandb_gym_bridge.configure(record_envs="Other")
     train([2], env=own_env("Unnamed"))
+    said.one_warning()
     assert "An episode of Unnamed has no picture" in render()
     viewer = visit("episodes")
     expect(viewer[".problem"]).to_contain_text("has no picture")

@@ -29,8 +29,8 @@ class Runner(Walk):
 
     def step(self, action):
         observation, _, is_over, _, _ = super().step(action)
-        info = {"forward": 2.0 * self.steps, "effort": -0.5 * self.steps, "x": self.steps + 0.25}
-        return observation, 1.5 * self.steps, is_over, False, info
+        info = {"forward": 2.0 * self.steps, "effort": -0.5 * (self.steps % 4), "x": self.steps % 5}
+        return observation, info["forward"] + info["effort"], is_over, False, info
 
 
 def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, visit):
@@ -46,7 +46,7 @@ def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, vis
         viewer.page.keyboard.press(key)
         viewer.wait_at(step)
         assert viewer.frames() == [step]
-    numbers = {"reward": "31.5", "forward": "42", "effort": "-10.5", "action 0": "7", "x": "21.25"}
+    numbers = {"reward": "41.5", "forward": "42", "effort": "-0.5", "action 0": "7", "x": "1"}
     assert {name: viewer.readouts(name)[0] for name in numbers} == numbers
     viewer.page.mouse.wheel(0, 2000)
     viewer.page.mouse.wheel(0, -2000)
@@ -122,9 +122,10 @@ def test_new_episodes_come_in_and_the_address_keeps_what_is_chosen(begin, serve,
     training.finish()
 
 
-def test_an_episode_with_no_picture_has_its_plots_and_says_why(train, serve, visit):
+def test_an_episode_with_no_picture_has_its_plots_and_says_why(train, serve, visit, said):
     wandb_gym_bridge.configure(record_envs="Other")
     train([{"length": 6, "pay": 2}], env=own_env("Unnamed"))
+    said.one_warning()
     viewer = visit(serve())
     expect(viewer[".problem"]).to_contain_text(re.compile("has no picture.*record.envs"))
     viewer.hold(3)

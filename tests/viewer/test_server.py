@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -16,6 +17,7 @@ from click.testing import CliRunner
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._viewer import on_demand
 
+from ..record.envs import frame
 from ..support.kept import own_env
 from ..support.scripts import wait_until
 
@@ -36,9 +38,29 @@ def ask(address, path):
     return json.loads(get(address, path)[1])
 
 
+def wait_for(field, address, key):
+    """Asks for the episode's video until the answer has that field."""
+    status = {}
+
+    def has_come():
+        status.update(ask(address, f"render?episode={key}"))
+        assert "problem" not in status
+        return status.get(field)
+
+    wait_until(has_come)
+    return status[field]
+
+
 def rendered(address, key):
-    wait_until(lambda: "video" in ask(address, f"render?episode={key}"))
-    return ask(address, f"render?episode={key}")["video"]
+    return wait_for("video", address, key)
+
+
+def stuck_env():
+    def render(self):
+        time.sleep(600 if self.steps == 2 else 0)
+        return frame(self.steps)
+
+    return own_env("Stuck", render=render)
 
 
 def keys(address):
@@ -46,7 +68,10 @@ def keys(address):
 
 
 def renders_of(pid):
-    return [each for each in psutil.Process(pid).children() if "draw.main" in str(each.cmdline())]
+    processes = psutil.process_iter(["ppid", "cmdline"])
+    return [
+        each for each in processes if each.info["ppid"] == pid and "draw.main" in str(each.info)
+    ]
 
 
 def test_only_a_request_with_the_token_and_its_own_host_is_answered(train, serve):
@@ -72,14 +97,13 @@ def test_it_serves_its_own_files_and_nothing_else(train, serve):
     assert "no longer kept" in ask(address, "steps?episode=../../x")["problem"]
 
 
-def test_a_render_that_no_page_asks_for_any_more_is_ended(train, serve, monkeypatch):
-    train([1], env=own_env("Stuck", render=lambda self: __import__("time").sleep(600)))
+def test_a_render_tells_its_progress_and_ends_when_no_page_asks(train, serve, monkeypatch):
+    train([1], env=stuck_env())
     address = serve()
-    request = f"render?episode={keys(address)[0]}"
-    wait_until(lambda: ask(address, request).get("share"))
+    wait_until(lambda: wait_for("share", address, keys(address)[0]) == 3 / 4)
     assert renders_of(os.getpid())
     monkeypatch.setattr(on_demand, "FORGET_SECONDS", 0)
-    wait_until(lambda: not psutil.Process().children() or not renders_of(os.getpid()))
+    wait_until(lambda: not renders_of(os.getpid()))
 
 
 def test_the_videos_that_were_played_longest_ago_leave_the_cache(train, serve, monkeypatch):
@@ -102,7 +126,7 @@ def test_a_cache_that_cannot_be_written_costs_no_video(train, serve):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's priorities")
 def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, scripts):
-    train([1], env=own_env("Stuck", render=lambda self: __import__("time").sleep(600)))
+    train([1], env=stuck_env())
     Path("tmp").mkdir()
     env = {"SSH_CONNECTION": "x", "XDG_CACHE_HOME": "cache", "TMPDIR": os.path.abspath("tmp")}
     view = scripts.start(*VIEW, env=env)
@@ -110,8 +134,7 @@ def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, 
     port = urlsplit(address).port
     listening = [each for each in psutil.Process(view.pid).net_connections() if not each.raddr]
     assert [tuple(each.laddr) for each in listening] == [("127.0.0.1", port)]
-    request = f"render?episode={keys(address)[0]}"
-    wait_until(lambda: ask(address, request).get("has_begun"))
+    wait_for("has_begun", address, keys(address)[0])
     (process,) = renders_of(view.pid)
     assert process.nice() == 19
     view.send_signal(signal.SIGINT)
