@@ -373,3 +373,34 @@ def test_no_secret_is_kept(scripts, monkeypatch, is_imported, is_made):
     captures = ["snapshots", "actions"] if is_made else ["snapshots"]
     assert [each.capture for each in episodes] == captures
     assert videos_of(episodes, folder) == [[4, 5, 6, 7]] * len(captures)
+
+
+@pytest.mark.parametrize("rows", [50_000, 5_000_000], ids=["small", "huge"])
+def test_a_replay_buffer_that_step_fills_is_not_kept(clock, rows):
+    buffer = np.ones(rows)
+
+    class Learning(Walk):
+        def step(self, action):
+            buffer[self.steps] += 1
+            return super().step(action)
+
+    env, traces = made(Learning)
+    clock.cost = 0.05
+    for _ in range(4):
+        walk(env)
+    assert [trace.capture for trace in traces[::3]] == ["snapshots", "actions"]
+    assert max(len(kept_bytes(trace)) for trace in traces) < 100_000
+    assert cells(traces[-1]) == [0, 1, 2, 3]
+
+
+def test_snapshots_go_on_where_actions_cannot_be_kept():
+    lock = threading.Lock()
+
+    class Locking(Walk):
+        def step(self, action):
+            with lock:
+                return super().step(action)
+
+    env, traces = made(Locking)
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]

@@ -77,7 +77,7 @@ class Trace(Episode):
     note: str = ""  # more for the caption and the strip, such as each agent's return
     pieces: dict[str, Any] = field(default_factory=dict, repr=False)  # buffers, by name
     # A check that is too slow for the env's thread. It says why the picture is not true, if so.
-    confirm: Callable[[], str] | None = field(default=None, repr=False)
+    confirm: Callable[[Trace], str] | None = field(default=None, repr=False)
 
     def drop_picture(self, why: str) -> None:
         self.capture = ""
@@ -108,7 +108,7 @@ class Trace(Episode):
 
     def packed(self) -> Episode:
         """For another process, which needs its pieces too. It runs on a thread of ours."""
-        why = self.confirm() if self.confirm else ""
+        why = self.confirm(self) if self.confirm else ""
         if why:
             self.drop_picture(why)
         episode = Episode(**_facts_of(self))

@@ -12,12 +12,12 @@ from ..trace import Trace, store_pieces
 from . import modules
 from .actions import Actions
 from .attributes import Attributes
-from .sources import Needs, Sources
 from .state.code_picklers import MakerPickler
 from .state.copier import confirm
 from .state.large import TooCostly
 from .state.large_values import LargeValues
 from .state.picklers import OMITTED
+from .state.sources import Needs, Sources
 from .state.summary import summary
 from .state.survey import CodeReplaced, Survey, survey_of
 
@@ -34,13 +34,14 @@ class _KeptMaker:
         # The arguments come first, as their names tell which strings are credentials.
         self.arguments = self._store((maker.args, dict(maker.keywords)), empties_logs=False)
         self.creator = self._store([maker.func], empties_logs=True)
-        self.read()
-
-    def read(self) -> None:
-        """For as long as one step may."""
         self.large.read()
-        if self.large.is_read and self.large.check():
-            raise TooCostly("what makes it holds a large value that changes, or does not pickle")
+
+    def is_outdated(self) -> bool:
+        """Whether one of its large values turns out to change, so is to be kept in another way."""
+        changed = self.large.check()
+        for large in changed:
+            self.large.known.note_change(large)
+        return bool(changed)
 
     def _store(self, value: Any, empties_logs: bool) -> list[str]:
         pickler = MakerPickler(self._survey, self.needs, empties_logs=empties_logs)
@@ -83,11 +84,13 @@ class OwnActions(Actions):
         return {n: v for n, v in values if not survey.credentials.is_in(n, v, survey.drawn)}
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
-        if self._kept and not self._kept.large.is_read:
-            self._kept.read()
+        if self._kept:
+            self._kept.large.read()
         return super().keep(env, action, observation)
 
     def seal(self, trace: Trace) -> bool:
+        if self._kept and self._kept.is_outdated():
+            self._renew(survey_of(self._class), must=True)
         if not (self._kept and self._kept.large.is_read):
             trace.no_picture = "The large values that make this env were still being read."
             return False
@@ -108,7 +111,7 @@ class OwnActions(Actions):
             "ending": _ending(survey) if self._is_in_doubt else [],
             "attributes": list(survey.reach.attributes),
         }
-        trace.confirm = functools.partial(confirm, trace, self._sources.store, kept.large.views())
+        trace.confirm = functools.partial(confirm, self._sources, kept.large.views())
 
     def _renew(self, survey: Survey, must: bool) -> None:
         began = time.thread_time()

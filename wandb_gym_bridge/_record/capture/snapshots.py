@@ -144,7 +144,7 @@ class Snapshots(Capture):
             budget = _budget()
             budget.spend(episode.seconds - episode.paid_seconds)
             budget.usual = episode.seconds or budget.usual
-            self._slow = episode.copier.large.slow_ones()
+            self._slow = episode.copier.large.close()
 
     def _start(self, env: Any, trace: Trace) -> None:
         budget = _budget()

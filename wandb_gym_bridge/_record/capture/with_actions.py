@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-from ..._core.guard import retried_later
+from ..._core.guard import is_ours
 from ..trace import Trace
-from . import sources
 from .base import STEP_BYTES, Capture
 from .own_actions import OwnActions
 from .snapshots import Snapshots
+from .state import sources
 
-_MAX_REPLAY_BYTES = 4 << 20  # in reserve, which is some 25,000 steps
+T = TypeVar("T")
+
+_MAX_RESERVE_BYTES = 4 << 20  # which is some 25,000 steps
 
 
 class WithActions(Capture):
@@ -25,106 +27,127 @@ class WithActions(Capture):
     def __init__(self, snapshots: Snapshots, actions: OwnActions) -> None:
         super().__init__(snapshots.api)
         self._snapshots = snapshots
-        self._actions: OwnActions | None = actions  # until they turn out not to work
+        self._actions = actions
+        self._has_actions = True  # until they turn out not to work
+        # Of the episode under way.
         self._trace = Trace("")
-        self._replay: Trace | None = None  # beside the snapshots of the episode under way
-        self._replay_bytes = 0
+        self._reserve: Trace | None = None
+        self._reserve_bytes = 0
 
     def begin(self, env: Any, trace: Trace) -> bool:
-        self._trace = trace
-        self._replay = None
-        self._replay_bytes = 0
         self.replays = False
-        replay = Trace(trace.name, setup=trace.setup)
-        if self._actions:
-            with retried_later():
-                self._actions.begin(env, replay)
-                self._replay = replay
-            if self._replay is None:
-                self._actions = None
-        if not self._snapshots.begin(env, trace) and self._replay:
-            self._turn_to_actions(self._replay)
+        self._trace = trace
+        self._reserve = None
+        self._reserve_bytes = 0
+        reserve = Trace(trace.name, setup=trace.setup)
+        if self._try(self._actions.begin, env, reserve):
+            self._reserve = reserve
+        if self._snapshots.begin(env, trace):
             return True
-        return not self._snapshots.why_not
+        self._turn_to_actions()
+        return self.replays
 
     def before_step(self, trace: Trace) -> None:
         self._snapshots.before_step(trace)
+        self._actions.before_step(trace)
         self._note_reward()
-        if self._actions and (self.replays or self._replay):
-            self._actions.before_step(trace)
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
-        kept = None if self.replays else self._snapshots.keep(env, action, observation)
-        if self._replay and self._snapshots.why_not:
-            self._turn_to_actions(self._replay)
-        if self._actions and self.replays:
-            return self._actions.keep(env, action, observation)
-        if kept and self._actions and self._replay:
-            action_state, action_size = self._actions.keep(env, action, observation)
-            self._replay.states.append(action_state)
-            self._replay_bytes += action_size + STEP_BYTES
-            if self._replay_bytes > _MAX_REPLAY_BYTES:
-                self._replay = None
+        kept = self._snapshots.keep(env, action, observation)
+        if self._snapshots.why_not:
+            self._turn_to_actions()
+        if self.replays:
+            return self._try(self._actions.keep, env, action, observation)
+        if kept and self._reserve:
+            self._keep_in_reserve(self._reserve, env, action, observation)
         return kept
 
     def last_state(self, env: Any, trace: Trace) -> Any:
         state = self._snapshots.last_state(env, trace)
         if state:
-            self._replay = None
             self.replays = False
+            self._reserve = None
             trace.capture = Snapshots.name
             trace.is_in_doubt = False
         return state
 
     def seal(self, trace: Trace) -> bool:
         self._note_reward()
-        replay = self._replay
         if not self.replays and self._snapshots.seal(trace):
-            if replay:
-                self._add_reserve(trace, replay)
+            self._seal_reserve(trace)
             return True
-        if replay:
-            self._turn_to_actions(replay)
-        return bool(self.replays and self._actions and self._actions.seal(trace))
+        self._turn_to_actions()
+        if self.replays and self._try(self._actions.seal, trace):
+            return True
+        trace.no_picture = self._snapshots.why_not
+        return False
 
     def release(self) -> None:
         self._snapshots.release()
         self._trace = Trace("")
-        self._replay = None
+        self._reserve = None
+
+    def _try(self, method: Callable[..., T], *arguments: Any) -> T | None:
+        """Whatever befalls the actions, the snapshots go on."""
+        if not self._has_actions:
+            return None
+        try:
+            return method(*arguments)
+        except Exception as error:
+            if not is_ours(error):
+                raise
+            self._has_actions = False
+            self._reserve = None
+            return None
+
+    def _keep_in_reserve(self, reserve: Trace, env: Any, action: Any, observation: Any) -> None:
+        kept = self._try(self._actions.keep, env, action, observation)
+        if kept:
+            state, size = kept
+            reserve.states.append(state)
+            self._reserve_bytes += size + STEP_BYTES
+        if self._reserve_bytes > _MAX_RESERVE_BYTES:
+            self._reserve = None
 
     def _note_reward(self) -> None:
         """Of the step that was last kept. The trace itself may forget its older steps."""
-        replay = self._replay
-        if replay and len(replay.rewards) < len(replay.states) - 1:
-            replay.rewards.append(self._trace.rewards[-1])
+        reserve = self._reserve
+        if reserve and len(reserve.rewards) < len(reserve.states) - 1:
+            reserve.rewards.append(self._trace.rewards[-1])
 
-    def _turn_to_actions(self, replay: Trace) -> None:
+    def _turn_to_actions(self) -> None:
+        """If the episode has them."""
+        reserve = self._reserve
+        if reserve is None:
+            return
         trace = self._trace
+        trace.drop_picture("")
         trace.capture = OwnActions.name
         trace.is_in_doubt = True
-        trace.no_picture = ""
-        trace.setup = replay.setup
-        trace.states = replay.states
-        trace.rewards = replay.rewards
-        trace.checksums = []
+        trace.setup = reserve.setup
+        trace.states = reserve.states
+        trace.rewards = reserve.rewards
         trace.first_step = 0
         trace.earlier_return = 0.0
-        trace.steps_per_second = replay.steps_per_second
-        self._replay = None
+        trace.steps_per_second = reserve.steps_per_second
+        self._reserve = None
         self.replays = True
 
-    def _add_reserve(self, trace: Trace, replay: Trace) -> None:
-        replay.steps = trace.steps
-        if self._actions and self._actions.seal(replay):
-            replay.setup.stored_maker["rewards"] = replay.rewards if trace.first_step else []
-            trace.replay = replay.setup, replay.states
-            trace.confirm = functools.partial(_confirm_both, trace, trace.confirm, replay)
+    def _seal_reserve(self, trace: Trace) -> None:
+        reserve = self._reserve
+        if reserve is None:
+            return
+        reserve.steps = trace.steps
+        if self._try(self._actions.seal, reserve):
+            reserve.setup.stored_maker["rewards"] = reserve.rewards if trace.first_step else []
+            trace.replay = reserve.setup, reserve.states
+            trace.confirm = functools.partial(_confirm_both, trace.confirm, reserve)
 
 
-def _confirm_both(trace: Trace, confirm: Callable[[], str] | None, replay: Trace) -> str:
-    why = confirm() if confirm else ""
-    if why or (replay.confirm and replay.confirm()):
+def _confirm_both(confirm: Callable[[Trace], str] | None, reserve: Trace, trace: Trace) -> str:
+    why = confirm(trace) if confirm else ""
+    if why or (reserve.confirm and reserve.confirm(reserve)):
         trace.replay = None
     else:
-        sources.merge(trace, replay)
+        sources.merge(trace, reserve)
     return why

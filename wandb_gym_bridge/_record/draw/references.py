@@ -71,6 +71,8 @@ class References:
                 return self._large_value(number)
             case ("text", value) | ("empty", value):
                 return value
+            case ("zeros", shape, dtype):
+                return np.zeros(shape, dtype)
             case ("path", path):
                 return moved(path.decode(errors="surrogatepass"), self._trace.folders)
             case ("mapped", path, size, modified_ns, layout):

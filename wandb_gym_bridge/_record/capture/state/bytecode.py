@@ -1,6 +1,5 @@
 """Reads which globals, attributes and modules a function's code names."""
 
-import dis
 import functools
 import inspect
 import re
@@ -9,10 +8,11 @@ from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any, NamedTuple
 
+from .instructions import Instruction, instructions_of
+
 _GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME")
 _ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR")
 _ATTRIBUTE_USES = (*_ATTRIBUTE_LOADS, "STORE_ATTR", "DELETE_ATTR")
-_FILLERS = ("EXTENDED_ARG", "NOP", "PRECALL", "PUSH_NULL")
 _LOOK_UPS = ("getattr", "hasattr")
 _TOKEN = re.compile(r"(?=.*\d)[\w+/=.:@~-]{12,}")
 _STEPS_TO_A_NAME = 8
@@ -48,15 +48,13 @@ def names_in(code: CodeType) -> Names:
 def named_strings(code: CodeType) -> list[tuple[str, str]]:
     """Its literals that could be tokens, each with the names that it may be given there."""
     tokens = {each for each in code.co_consts if isinstance(each, str) and _TOKEN.fullmatch(each)}
-    steps = list(dis.get_instructions(code)) if tokens else []
+    steps = instructions_of(code) if tokens else []
     found = []
     for index, step in enumerate(steps):
         if step.opname == "LOAD_CONST" and isinstance(step.argval, str) and step.argval in tokens:
             for near in steps[max(0, index - 1) : index + _STEPS_TO_A_NAME]:
-                # Python 3.11 does not resolve the keywords of a call.
-                given = code.co_consts[near.arg or 0] if near.opname == "KW_NAMES" else near.argval
                 if near.opname.startswith(("STORE_", "KW_NAMES", "LOAD_CONST")):
-                    found += [(name, step.argval) for name in _words_in([given])]
+                    found += [(name, step.argval) for name in _words_in([near.argval])]
     return found
 
 
@@ -68,7 +66,7 @@ def _with_inner(code: CodeType) -> Iterator[CodeType]:
 
 
 def _read(code: CodeType, first_argument: str, names: Names) -> None:
-    steps = [each for each in dis.get_instructions(code) if each.opname not in _FILLERS]
+    steps = instructions_of(code)
     for index, step in enumerate(steps):
         if step.opname in _GLOBAL_LOADS:
             names.globals.add((step.argval, *_attributes_from(steps, index + 1)))
@@ -80,12 +78,12 @@ def _read(code: CodeType, first_argument: str, names: Names) -> None:
         elif step.opname == "IMPORT_NAME":
             dots = "." * steps[index - 2].argval
             names.imports.add(Import(dots + step.argval, steps[index - 1].argval or ()))
-        elif first_argument in _locals_loaded(step, code):
+        elif _loads(step, first_argument, code):
             names.passes_self |= _is_passed_on(steps, index, first_argument)
     names.attributes.update(_words_in(code.co_consts))
 
 
-def _attributes_from(steps: Sequence[dis.Instruction], index: int) -> list[str]:
+def _attributes_from(steps: Sequence[Instruction], index: int) -> list[str]:
     found = []
     while index < len(steps) and steps[index].opname in _ATTRIBUTE_LOADS:
         found.append(steps[index].argval)
@@ -93,7 +91,7 @@ def _attributes_from(steps: Sequence[dis.Instruction], index: int) -> list[str]:
     return found
 
 
-def _has_constant_name(steps: Sequence[dis.Instruction], index: int) -> bool:
+def _has_constant_name(steps: Sequence[Instruction], index: int) -> bool:
     """Whether the `getattr` at `index` is as plain as `getattr(self.part, "name", None)`."""
     name_index = index + 2 + len(_attributes_from(steps, index + 2))
     following = steps[name_index : name_index + 3]
@@ -102,17 +100,15 @@ def _has_constant_name(steps: Sequence[dis.Instruction], index: int) -> bool:
     return any(step.opname.startswith("CALL") for step in following)
 
 
-def _locals_loaded(step: dis.Instruction, code: CodeType) -> tuple[str, ...]:
-    if step.opname == "LOAD_DEREF":
-        return (step.argval,)
-    if "LOAD_FAST" not in step.opname:
-        return ()
-    # Python 3.13 joins two steps in one, and loads a closure's cells as if they were locals.
-    loaded = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-    return tuple(name for name in loaded if name not in (*code.co_cellvars, *code.co_freevars))
+def _loads(step: Instruction, name: str, code: CodeType) -> bool:
+    """Whether it loads that variable's value. Python 3.13 loads a cell as if it were a local."""
+    if step.argval != name and not (type(step.argval) is tuple and name in step.argval):
+        return False
+    is_cell = name in code.co_cellvars or name in code.co_freevars
+    return step.opname == "LOAD_DEREF" if is_cell else "LOAD_FAST" in step.opname
 
 
-def _is_passed_on(steps: Sequence[dis.Instruction], index: int, name: str) -> bool:
+def _is_passed_on(steps: Sequence[Instruction], index: int, name: str) -> bool:
     loaded = steps[index].argval
     if isinstance(loaded, tuple) and loaded[-1] != name:
         return True

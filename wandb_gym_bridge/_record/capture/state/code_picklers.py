@@ -7,10 +7,12 @@ from collections.abc import Callable
 from types import CodeType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from .. import modules, pickling
-from ..sources import Needs
 from . import bytecode, large, places
 from .picklers import COPY_SECONDS, NUMBERS, Reference, SafePickler
+from .sources import Needs
 
 if TYPE_CHECKING:
     from .large_values import Known
@@ -44,7 +46,7 @@ class _NotingPickler(SafePickler):
         elif (kind is FunctionType or issubclass(kind, type)) and modules.is_importable(value):
             self.needs.modules.add(value.__module__)
             self.needs.names.add(value.__qualname__.partition(".")[0])
-        elif kind is FunctionType and self.reach.is_own(value):
+        elif kind is FunctionType and self.reach.ownership.is_own(value):
             # Its code's constants are pickled before its globals are.
             self.survey.note_globals(value.__globals__)
             self.survey.credentials.note_all(places.contents("defaults", value), self.survey.drawn)
@@ -80,14 +82,15 @@ class CodePickler(_NotingPickler):
         if is_function and pickling.is_our_patch(value):
             return None
         is_code = is_function or issubclass(type(value), type)
-        if is_code and self.reach.is_own(value) and not self.reach.includes(value):
+        goes_by_value = is_code and not modules.is_importable(value)
+        if goes_by_value and self.reach.ownership.is_own(value) and not self.reach.includes(value):
             return ("omitted",) if is_function else ("unused class", value.__name__)
         return super().refer(value)
 
     def reducer_override(self, value: Any) -> Any:
         reduced = super().reducer_override(value)
-        is_class = issubclass(type(value), type) and self.reach.is_wholly_own(value)
-        if is_class and reduced is not NotImplemented and self.reach.is_own(value):
+        is_class = issubclass(type(value), type) and self.reach.ownership.is_wholly_own(value)
+        if is_class and reduced is not NotImplemented and self.reach.ownership.is_own(value):
             members, _slots = reduced[2]  # cloudpickle's own copy
             for name in places.attributes_of(value):
                 if type(members.get(name)) not in NUMBERS:
@@ -107,6 +110,9 @@ class MakerPickler(_NotingPickler):
     def refer_to_large(self, value: Any) -> Reference | None:
         if self._empties_logs and _is_a_log(value):
             return "empty", large.emptied(value)
+        is_buffer = type(value) is np.ndarray and value.nbytes >= _MAX_LOG_BYTES
+        if self._empties_logs and is_buffer and self.survey.large_in_makers.is_changing(value):
+            return "zeros", value.shape, value.dtype
         return super().refer_to_large(value)
 
     def maker_of_more(self) -> Callable[[], SafePickler]:

@@ -1,6 +1,8 @@
 """Copies one env's state, step after step of one episode."""
 
 import functools
+import math
+import time
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -11,13 +13,15 @@ from ...trace import Trace
 from . import scenery
 from .large import MAX_COPY_BYTES, Copy, Large, TooCostly, size_of
 from .large_values import LargeValues
-from .picklers import NUMBERS, Held, Reference, StatePickler
+from .picklers import COPY_SECONDS, NUMBERS, OMITTED, Held, Reference, StatePickler
 from .places import Key
+from .sources import Sources
 from .summary import summary
 from .survey import CodeReplaced, Survey
 
 _VALUE_BYTES = 64
 _MAX_TRIES = 20
+_REPLACED = "Some of the code that its render() uses was replaced in mid-episode."
 
 
 class State(NamedTuple):
@@ -58,6 +62,7 @@ class Copier:
 
     def copy(self, env: Any) -> tuple[State, int]:
         """The state, and the room that it takes. Raises `Untrue`, `TooCostly` or `Unpicklable`."""
+        deadline = math.inf
         for _ in range(_MAX_TRIES):
             size = self._reach.size
             state, copy = self._try_to_copy(env)
@@ -70,6 +75,10 @@ class Copier:
             elif state and self._are_large_values_current(copy):
                 self._held.look()
                 return self._without_repeats(state)
+            now = time.thread_time() - self._reach.seconds
+            deadline = min(deadline, now + COPY_SECONDS)
+            if now > deadline:
+                break
         raise TooCostly
 
     def peek(self, env: Any) -> State | None:
@@ -104,7 +113,7 @@ class Copier:
             "large": self.large.store(trace.pieces),
         }
         later = [*{*unchecked, *self.large.views()}]
-        trace.confirm = functools.partial(confirm, trace, code.sources.store, later)
+        trace.confirm = functools.partial(confirm, code.sources, later)
 
     def largest_key(self, env: Any) -> Key:
         values = self._survey.values_of(env)
@@ -148,7 +157,7 @@ class Copier:
             kind = type(value)
             if kind in NUMBERS:
                 state.scalars[key] = value
-            elif key in self._survey.omitted:
+            elif value is OMITTED or key in self._survey.omitted:
                 state.references[key] = ("omitted",)
             elif key in self._survey.imported:
                 state.references[key] = "imported", summary(value, self._reach.attributes)
@@ -189,6 +198,8 @@ class Copier:
 
     def _are_large_values_current(self, copy: Copy) -> bool:
         """One that has changed is copied from now on."""
+        if self.large.is_empty:
+            return True
         changed = self.large.check()
         entangled = self.large.entangled(copy)
         for large in (*changed, *entangled):
@@ -244,16 +255,13 @@ class Copier:
         return StatePickler(self._survey, self._env_id, None).dumps(values)
 
 
-_REPLACED = "Some of the code that its render() uses was replaced in mid-episode."
-
-
-def confirm(trace: Trace, store_sources: Any, unchecked: list[Large]) -> str:
+def confirm(sources: Sources, unchecked: list[Large], trace: Trace) -> str:
     """What was too slow for the env's thread. Returns why the picture is not true, if so."""
     for large in unchecked:
         if not large.is_unchanged():
             kind = type(large.value).__name__
             return f"A large {kind} that it needs had changed before it could be written."
-    store_sources(trace)
+    sources.store(trace)
     return ""
 
 

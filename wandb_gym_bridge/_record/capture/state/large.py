@@ -33,6 +33,9 @@ _numbers = itertools.count()
 class TooCostly(Exception):
     """A copy has passed its deadline or its size."""
 
+    def __str__(self) -> str:
+        return "it holds more than can be copied within a step"
+
 
 @dataclass
 class Copy:
@@ -62,8 +65,9 @@ def size_of(value: Any, depth: int = 3) -> int:
 
 
 def is_large(value: Any) -> bool:
-    is_short = type(value) in CONTAINERS and len(value) < _MIN_ITEMS
-    return not is_short and size_of(value) >= LARGE_BYTES
+    if type(value) in CONTAINERS and len(value) < _MIN_ITEMS:
+        return False
+    return size_of(value) >= LARGE_BYTES
 
 
 class Large(abc.ABC):
@@ -100,6 +104,10 @@ class Large(abc.ABC):
                 return False
         self._checking = None
         return True
+
+    def stop_checking(self) -> None:
+        """A check that has paused refers to this, which would keep the value in memory."""
+        self._checking = None
 
     @property
     def is_being_checked(self) -> bool:

@@ -82,14 +82,21 @@ class LargeValues:
     def is_read(self) -> bool:
         return not self._unread
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._all
+
     def take_free_seconds(self) -> float:
         """Those spent on a first reading, which no time budget has to pay for."""
         seconds = self._free_seconds
         self._free_seconds = 0.0
         return seconds
 
-    def slow_ones(self) -> list[Large]:
-        """Those that are worth keeping for the next episode, as no one step can read them."""
+    def close(self) -> list[Large]:
+        """Returns those that are worth keeping for the next episode, as no step can read them."""
+        for large in self._all.values():
+            if not is_slow(large):
+                large.stop_checking()
         return [each for each in self._all.values() if is_slow(each) and not each.has_changed]
 
     def use(self, found: list[Large]) -> None:

@@ -53,7 +53,8 @@ class SafePickler(pickling.Pickler):
         self._masks = survey.credentials.masks
         self._root: Any = None
         self._count = 0
-        self._deadline = time.thread_time() + seconds - self.reach.seconds
+        self._seconds = seconds
+        self._began: float | None = None  # most pickles are over before the clock is first read
 
     def dumps(self, value: Any) -> bytes:
         self._root = value
@@ -74,6 +75,8 @@ class SafePickler(pickling.Pickler):
             return ("path", value.encode(errors="surrogatepass")) if is_path else None
         if kind is dict and len(value) <= _MAX_SEARCHED_ITEMS:
             self.survey.credentials.note_all(value, self.survey.drawn)
+        if kind is np.ndarray and value.nbytes < LARGE_BYTES // 16:  # also if it holds objects
+            return None
         if kind in CONTAINERS or kind is np.ndarray or kind is np.memmap:
             is_large = value is not self._root and large.is_large(value)
             return self.refer_to_large(value) if is_large else None
@@ -107,14 +110,15 @@ class SafePickler(pickling.Pickler):
 
     def check_cost(self, more_bytes: int = 0) -> None:
         """The search for code has to be done only once, so its time does not count."""
-        is_late = time.thread_time() - self.reach.seconds > self._deadline
+        now = time.thread_time() - self.reach.seconds
+        self._began = now if self._began is None else self._began
         is_too_large = self.file.tell() + more_bytes > MAX_COPY_BYTES
-        if is_late or (is_too_large and self._deadline < math.inf):
+        if now - self._began > self._seconds or (is_too_large and self._seconds < math.inf):
             raise TooCostly
 
     def reduce_instance(self, value: Any) -> Any:
         kind: Any = type(value)
-        if kind in self.survey.hooked or not self.reach.is_plain(kind):
+        if kind in self.survey.hooked or not self.reach.ownership.is_plain(kind):
             return super().reduce_instance(value)
         self.copy.instances.add(id(value))
         if _has_hooks(kind):
@@ -175,7 +179,7 @@ class StatePickler(SafePickler):
             self.reach.note_env_reference()
             return ("env",)
         if kind is FunctionType and "<" in value.__qualname__:  # a step may have made it
-            if self.reach.is_own(value):
+            if self.reach.ownership.is_own(value):
                 self.reach.add_names(value.__code__)
             self.survey.has_lambdas |= not modules.is_importable(value)
             return None

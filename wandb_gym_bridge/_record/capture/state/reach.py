@@ -6,25 +6,21 @@ import importlib.util
 import sys
 import time
 from dataclasses import dataclass, field
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ... import apis
 from .. import pickling
-from ..modules import SCRIPT, is_importable, is_users, module_of
+from ..modules import SCRIPT, is_importable, module_of
 from . import places
 from .bytecode import Import, names_in
+from .ownership import Ownership, is_incurious, is_neutral
 from .places import Kind, Route
 
 NEVER_RUN_AGAIN = ("__init__", "__post_init__", "__del__", "reset", "step", "close")  # of the env
 _FIRST_NAMES = ("render", "render_mode", "metadata", "rect")  # pygame reads any object's `rect`
 _CONSTRUCTORS = ("__init__", "__post_init__")
 _GENERATED = ("__repr__", "__eq__", "__hash__")  # a dataclass's, which name all its fields
-_NEUTRAL_BASES = ("builtins.object", "abc.ABC", "typing.Generic", "typing.Protocol", *apis.BASES)
-_NEUTRAL_BASES += ("gymnasium.utils.ezpickle.EzPickle", "gym.utils.ezpickle.EzPickle")
-# These read nothing of an env that they are given.
-_INCURIOUS = {"PIL", "cv2", "gym", "gymnasium", "matplotlib", "numpy", "pandas", "pygame", "torch"}
-_INCURIOUS |= sys.stdlib_module_names
 
 
 @dataclass(eq=False)
@@ -50,6 +46,7 @@ class Reach:
 
     def __init__(self, env_class: type, replaced: set[tuple[int, str]]) -> None:
         self.env_class = env_class
+        self.ownership = Ownership(env_class)
         self.attributes: set[str] = set(_FIRST_NAMES)
         self.code: list[Any] = []  # classes, modules and functions, which states refer to by number
         self.places: list[Place] = []
@@ -60,11 +57,8 @@ class Reach:
         self._places: dict[tuple[Kind, int], Place] = {}
         self._seen: set[Any] = set()  # functions and code objects
         self._called: set[type] = set()  # which the code names, and so may make an instance of
-        self._plain: dict[type, bool] = {}
         self._is_env_passed_on = False
         self._has_foreign_code = False
-        own_bases = [base for base in env_class.__mro__ if not _is_neutral(base)]
-        self._libraries = {base.__module__.partition(".")[0] for base in own_bases}
         self.add(env_class)
 
     @property
@@ -76,23 +70,6 @@ class Reach:
     def size(self) -> tuple[int, ...]:
         """It differs whenever the reach has grown."""
         return len(self.attributes), len(self.code), len(self._seen), self.is_open
-
-    def is_own(self, code: Any) -> bool:
-        """Whether it is the user's, or of the library that defines the env."""
-        module = module_of(code)
-        return module.partition(".")[0] in self._libraries or is_users(module)
-
-    def is_wholly_own(self, cls: type) -> bool:
-        """Whether no other library's code runs on its instances."""
-        return all(_is_neutral(base) or self.is_own(base) for base in cls.__mro__)
-
-    def is_plain(self, cls: type) -> bool:
-        """Whether it is own, and its instances are no more than their attributes and items."""
-        if cls not in self._plain:
-            bases = [base for base in cls.__mro__ if base is not dict and not _is_neutral(base)]
-            is_own = all(self.is_own(base) and not _is_compiled(base) for base in bases)
-            self._plain[cls] = is_own and bool(bases)
-        return self._plain[cls]
 
     def add(self, code: Any) -> int:
         """A class, a module or a function that a state holds. Returns its number."""
@@ -135,7 +112,7 @@ class Reach:
     def _place(self, kind: Kind, owner: Any, route: Route) -> Place:
         key = kind, id(owner.__globals__ if kind == "globals" else owner)
         if key not in self._places:
-            self._places[key] = Place(kind, owner, self.is_own(owner))
+            self._places[key] = Place(kind, owner, self.ownership.is_own(owner))
             self.places.append(self._places[key])
         place = self._places[key]
         if route not in place.routes:
@@ -150,12 +127,12 @@ class Reach:
             self._visit_function(value, route)
         elif issubclass(type(value), type):
             self._visit_class(value)
-        elif type(value) is not ModuleType or not self.is_own(value):
+        elif type(value) is not ModuleType or not self.ownership.is_own(value):
             self._note_foreign(value)
 
     def _visit_class(self, cls: type) -> None:
         for base in (*cls.__mro__, *type(cls).__mro__):
-            if self.is_own(base) or apis.path_of(base) in apis.BASES:
+            if self.ownership.is_own(base) or apis.path_of(base) in apis.BASES:
                 self._place("class", base, Route(self._number(base)))
             else:
                 self._note_foreign(base)
@@ -170,7 +147,7 @@ class Reach:
         cells = places.contents("cells", function)
         if "__wrapped__" in vars(function):
             self._visit(vars(function)["__wrapped__"], route.then(("attribute", "__wrapped__")))
-        if not self.is_own(function):
+        if not self.ownership.is_own(function):
             self._note_foreign(function)
             if route.steps and route.steps[-1][0] != "globals":  # a method, or a decorator of one
                 self.attributes |= names_in(function.__code__).attributes
@@ -205,7 +182,7 @@ class Reach:
             self.attributes.add("__class__")
 
     def _note_foreign(self, code: Any) -> None:
-        self._has_foreign_code |= not _is_incurious(code)
+        self._has_foreign_code |= not is_incurious(module_of(code))
 
     def _follow(self, place: Place, route: Route, chain: tuple[str, ...]) -> None:
         """A name in that place, and the attributes that the code reads of it."""
@@ -216,7 +193,7 @@ class Reach:
                 place.names.add(name)
             return
         place.code[name] = value
-        if type(value) is ModuleType and self.is_own(value):
+        if type(value) is ModuleType and self.ownership.is_own(value):
             if attributes:
                 root = Route(self._number(value))
                 self._follow(self._place("module", value, root), root, tuple(attributes))
@@ -227,7 +204,7 @@ class Reach:
             self._called.update(value.__mro__)
         route = route.then((place.kind, name))
         self._visit(value, route)
-        if type(value) is FunctionType and attributes and self.is_own(value):
+        if type(value) is FunctionType and attributes and self.ownership.is_own(value):
             self._follow(self._place("module", value, route), route, tuple(attributes))
 
     def _is_state(self, place: Place, name: str, value: Any) -> bool:
@@ -242,8 +219,8 @@ class Reach:
             package = function.__globals__.get("__package__")
             name = importlib.util.resolve_name(wanted.module, package)
             module = sys.modules.get(name)
-            if type(module) is not ModuleType or not self.is_own(module):
-                self._has_foreign_code |= name.partition(".")[0] not in _INCURIOUS
+            if type(module) is not ModuleType or not self.ownership.is_own(module):
+                self._has_foreign_code |= not is_incurious(name)
             elif not wanted.names:
                 self._loosen(module)
             else:
@@ -253,10 +230,10 @@ class Reach:
 
     def _is_loose(self, module: ModuleType) -> bool:
         place = self._places.get(("module", id(module)))
-        return place.is_loose if place else not self.is_own(module)
+        return place.is_loose if place else not self.ownership.is_own(module)
 
     def _loosen(self, module: ModuleType) -> None:
-        if self.is_own(module):
+        if self.ownership.is_own(module):
             self._place("module", module, Route(self._number(module))).is_loose = True
 
     def _settle(self) -> None:
@@ -280,9 +257,9 @@ class Reach:
             return False
         if places.is_data(value):
             return False  # a class's data is looked up anew in each state
-        if _is_neutral(cls):
+        if is_neutral(cls):
             return name in self.attributes
-        if not self.is_wholly_own(cls):
+        if not self.ownership.is_wholly_own(cls):
             return True
         if name in _CONSTRUCTORS:
             is_remade = hasattr(cls, "__setstate__") or "__class__" in self.attributes
@@ -290,18 +267,6 @@ class Reach:
         if name.startswith("__") and name.endswith("__"):
             return not ("__dataclass_fields__" in vars(cls) and _is_generated(value))
         return name in self.attributes or self.is_open
-
-
-def _is_neutral(cls: type) -> bool:
-    return apis.path_of(cls) in _NEUTRAL_BASES
-
-
-def _is_compiled(cls: type) -> bool:
-    return type(vars(cls).get("__new__")) is BuiltinFunctionType
-
-
-def _is_incurious(code: Any) -> bool:
-    return module_of(code).partition(".")[0] in _INCURIOUS
 
 
 def _is_generated(member: Any) -> bool:

@@ -6,9 +6,8 @@ import numpy as np
 
 from ...._core import process_state
 from ...trace import store_pieces
-from .. import modules, sources
-from ..sources import Sources
-from . import places
+from .. import modules
+from . import places, sources
 from .code_picklers import CodePickler
 from .credentials import Credentials
 from .large import CONTAINERS, MAX_COPY_BYTES
@@ -16,6 +15,7 @@ from .large_values import Known
 from .picklers import OMITTED
 from .places import Key
 from .reach import Place, Reach
+from .sources import Sources
 
 _MAX_CLASSES = 256
 _MAX_UNNAMED_ITEMS = 100
@@ -97,7 +97,7 @@ class Survey:
                 if name in contents:
                     values[number, name] = contents[name]
             for name in self._unnamed_in(place, contents):
-                is_open = place.kind == "class" and not self.reach.is_plain(place.owner)
+                is_open = place.kind == "class" and not self.reach.ownership.is_plain(place.owner)
                 value = contents[name]
                 values[number, name] = value if self.keeps(name, value, is_open) else OMITTED
         return values

@@ -8,7 +8,7 @@ import tokenize
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .state.bytecode import NAMESPACES
+from .bytecode import NAMESPACES
 
 _MAIN_TESTS = ("__name__ == '__main__'", "'__main__' == __name__")
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import NamedTuple
 
-from ..._core import process_state
-from ..trace import Trace, store_pieces
-from . import modules
+from ...._core import process_state
+from ...trace import Trace, store_pieces
+from .. import modules
+from .credentials import Credentials
 from .pruning import Source
-from .state.credentials import Credentials
 
 
 class _File(NamedTuple):
