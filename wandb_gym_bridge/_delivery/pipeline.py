@@ -15,10 +15,12 @@ from .._transport.outbox import Entry
 from .._transport.routing import Target
 from .._transport.status import LOST
 from .._wandb import internals
+from .axes import Axes
+from .calls import Calls
 from .labels import Keys, Upload
 from .outbox_reader import OutboxReader, Resumed
 from .reports import Workers
-from .rows import Axes, Calls, Rows
+from .rows import Rows
 from .selection import Selection
 from .uploader import Uploader
 

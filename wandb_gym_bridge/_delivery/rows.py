@@ -1,4 +1,4 @@
-"""Puts videos into a run's history without moving the script's own rows.
+"""Puts videos and points of curves into a run's history without moving the script's own rows.
 
 A run has one step counter, and wandb discards a row whose step lies behind it. So a video
 waits, and is added to the next row that is logged.
@@ -7,121 +7,18 @@ waits, and is added to the next row that is logged.
 from __future__ import annotations
 
 import math
-import operator
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from .._core import settings, training_step
-from .._core.guard import is_ours
 from .._transport.routing import Point, Target
 from .._wandb import internals
+from .axes import Axes
+from .calls import Call
 from .labels import Keys, Upload
 
 _QUIET_SECONDS = 10.0  # with no `log` call, for a script that syncs TensorBoard
-
-
-@dataclass(eq=False, slots=True)
-class Call:
-    """One of the script's to `log`: noted on its own thread, and read on the delivery thread."""
-
-    keys: frozenset[str]
-    step: int | None  # None also where wandb ignores it
-    commit: bool
-    global_step: Any
-    timestamp: Any
-    video_digests: set[str]
-    is_tensorboards: bool  # wandb made it, for an event that it syncs
-    is_accepted: bool = False
-
-    @classmethod
-    def of(cls, run: Any, data: Any, step: Any, commit: Any) -> Call | None:
-        """None for one that `wandb.watch` makes, or so odd that wandb must be left to judge it."""
-        try:
-            if not isinstance(data, Mapping) or internals.is_from_watch(data, step, commit):
-                return None
-            ignores_steps = internals.ignores_steps(run)
-            step = None if step is None or ignores_steps else operator.index(step)
-            return cls(
-                frozenset(data),
-                step,
-                step is None if commit is None else bool(commit),
-                data.get("global_step"),
-                data["_timestamp"] if "_timestamp" in data else time.time(),
-                internals.digests_of_videos(data.values()),
-                ignores_steps and internals.is_from_tensorboard(),
-            )
-        except Exception as error:
-            if is_ours(error):
-                return None
-            raise
-
-
-class Calls:
-    """Takes no lock, as a signal's handler may log while the script does."""
-
-    def __init__(self) -> None:
-        self.under_way: set[Call] = set()
-        self._ended: deque[Call] = deque(maxlen=100_000)  # bounded, should delivery hang
-
-    def end(self, call: Call) -> None:
-        self._ended.append(call)
-        self.under_way.discard(call)
-
-    def take_ended(self) -> Iterator[Call]:
-        for _ in range(len(self._ended)):
-            yield self._ended.popleft()
-
-
-class Axes:
-    """Keeps the script's `global_step` and `_timestamp` as they are, in its rows and the summary.
-
-    wandb copies a row's values into the summary, and its `global_step` into later rows without one.
-    """
-
-    def __init__(self, run: Any, tensorboard: dict[str, str]) -> None:
-        self._run = run
-        self._tensorboard = tensorboard
-        self._scripts_step: Any = None
-        self._logged: dict[str, Any] = {}  # the latest, by the script or the SB3 callback
-        self._ours: dict[str, Any] = {}  # the clips' steps that stand in the summary
-
-    @property
-    def syncs_tensorboard(self) -> bool:
-        return bool(self._tensorboard)
-
-    def follow(self, call: Call) -> None:
-        if call.global_step is not None and not call.is_tensorboards:
-            self._scripts_step = call.global_step
-            self._logged["global_step"] = call.global_step
-        if "_timestamp" in call.keys:
-            self._logged["_timestamp"] = call.timestamp
-
-    @contextmanager
-    def around_metrics(self, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        """Gives the row for SB3's values, which have a `global_step` of their own."""
-        yield {**self._logged, **values}
-        if self._scripts_step is None:
-            self._logged["global_step"] = values["global_step"]
-        else:
-            self._run.summary["global_step"] = self._scripts_step
-
-    @contextmanager
-    def around_clips(self, step: int | None) -> Iterator[dict[str, Any]]:
-        """Gives the values for a row that holds only clips or curves."""
-        if step is None or "global_step" in self._logged or training_step.progress().is_wandbs_own:
-            yield self._logged.copy()
-            return
-        steps = dict.fromkeys(internals.step_keys(self._tensorboard.copy()), step)
-        summary = internals.read_summary(self._run)  # from TensorBoard, or from an earlier job
-        theirs = {k: summary[k] for k in steps if k in summary and summary[k] != self._ours.get(k)}
-        yield {**self._logged, **steps}
-        self._ours = dict.fromkeys(steps.keys() - theirs.keys(), step)
-        if theirs:
-            self._run.summary.update(theirs)
 
 
 class Rows:

@@ -19,8 +19,8 @@ from .._transport.routing import Target
 from .._transport.status import WorkerReport
 from .._wandb import internals
 from . import last_line
+from .calls import Call
 from .pipeline import POLL_SECONDS, Pipeline
-from .rows import Call
 from .thread import DeliveryThread
 
 # A `log` call waits this long for clips, and then at most twice this long for its turn.

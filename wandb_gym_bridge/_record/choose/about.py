@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def write(folder: Path, target: Target, earlier: bytes) -> bytes:
 
 
 def _plain_values(config: Mapping[Any, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    for key, value in list(config.items()):
+    for key, value in list(itertools.islice(config.items(), MAX_VALUES)):
         name = _valid(f"{prefix}{key}")
         if name.startswith("_") or len(name) > MAX_LETTERS or words_in(str(key)) & _SECRET_WORDS:
             continue
@@ -45,6 +45,8 @@ def _plain_values(config: Mapping[Any, Any], prefix: str, depth: int) -> Iterato
             yield name, value
         elif isinstance(value, float) and math.isfinite(value):
             yield name, float(value)
+        elif isinstance(value, Sized) and len(value) > MAX_LETTERS:
+            continue
         elif _may_be_shown(str(value)):
             yield name, _valid(str(value))
 

@@ -48,7 +48,7 @@ class Curves:
         self._lock = threading.RLock()
         self._run = _Interval(0.0)
         self._waiting: list[_Interval] = []
-        self._taken: list[_Interval] = []  # of the last point
+        self._taken = _Interval(0.0)  # of the last point
         self._due_at = math.inf  # until the first episode
         self._env_keys = EnvKeys(MAX_ENVS)
         self._names: dict[str, set[str]] = {}  # of the terms or the endings, by their keys' start
@@ -79,10 +79,10 @@ class Curves:
 
     def take(self, *, with_the_last: bool) -> Point:
         with self._lock:
-            self._taken = self._taken + self._waiting if with_the_last else self._waiting
+            self._taken = _joined([self._taken, *self._waiting] if with_the_last else self._waiting)
             self._waiting = []
             self._due_at = time.monotonic() + POINT_SECONDS
-            return self._point(_joined(self._taken))
+            return self._point(self._taken)
 
     def take_each(self) -> list[Point]:
         with self._lock:

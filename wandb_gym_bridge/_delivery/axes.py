@@ -1,0 +1,59 @@
+"""The values that place a row of ours on the script's x axes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._core import training_step
+from .._wandb import internals
+from .calls import Call
+
+
+class Axes:
+    """Keeps the script's `global_step` and `_timestamp` as they are, in its rows and the summary.
+
+    wandb copies a row's values into the summary, and its `global_step` into later rows without one.
+    """
+
+    def __init__(self, run: Any, tensorboard: dict[str, str]) -> None:
+        self._run = run
+        self._tensorboard = tensorboard
+        self._scripts_step: Any = None
+        self._logged: dict[str, Any] = {}  # the latest, by the script or the SB3 callback
+        self._ours: dict[str, Any] = {}  # the clips' steps that stand in the summary
+
+    @property
+    def syncs_tensorboard(self) -> bool:
+        return bool(self._tensorboard)
+
+    def follow(self, call: Call) -> None:
+        if call.global_step is not None and not call.is_tensorboards:
+            self._scripts_step = call.global_step
+            self._logged["global_step"] = call.global_step
+        if "_timestamp" in call.keys:
+            self._logged["_timestamp"] = call.timestamp
+
+    @contextmanager
+    def around_metrics(self, values: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Gives the row for SB3's values, which have a `global_step` of their own."""
+        yield {**self._logged, **values}
+        if self._scripts_step is None:
+            self._logged["global_step"] = values["global_step"]
+        else:
+            self._run.summary["global_step"] = self._scripts_step
+
+    @contextmanager
+    def around_clips(self, step: int | None) -> Iterator[dict[str, Any]]:
+        """Gives the values for a row that holds only clips or curves."""
+        if step is None or "global_step" in self._logged or training_step.progress().is_wandbs_own:
+            yield self._logged.copy()
+            return
+        steps = dict.fromkeys(internals.step_keys(self._tensorboard.copy()), step)
+        summary = internals.read_summary(self._run)  # from TensorBoard, or from an earlier job
+        theirs = {k: summary[k] for k in steps if k in summary and summary[k] != self._ours.get(k)}
+        yield {**self._logged, **steps}
+        self._ours = dict.fromkeys(steps.keys() - theirs.keys(), step)
+        if theirs:
+            self._run.summary.update(theirs)
