@@ -39,7 +39,8 @@ def test_clips_land_in_the_row_of_their_step_with_their_context(runs, run, kind)
     assert stored.metrics[:5] == [(number, {"n": number}) for number in range(5)]
     whole = [upload for upload in stored.videos if "episode 0" in upload.caption]
     assert sorted(upload.caption for upload in whole) == [
-        f"rl-video-episode-0.mp4, episode 0, 4 frames, worker {n}, return 7.5" for n in (0, 1)
+        f"rl-video-episode-0.mp4, episode 0, training step 2, 4 frames, worker {n}, return 7.5"
+        for n in (0, 1)
     ]
     assert {upload.row["_step"] for upload in whole} <= {2, 3}  # as the version ends a clip
     assert len(stored.videos) == 4
