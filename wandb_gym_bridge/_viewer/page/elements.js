@@ -76,11 +76,14 @@ function swatch(colour, letter = "") {
 }
 
 /**
- * For steps and means. An episode's own labels come ready from Python.
+ * For the numbers of steps and of means, in about seven letters. An episode's own labels come ready from Python.
  * @param {number} value
  */
 function brief(value) {
-  return String(Number(value.toPrecision(4)));
+  const size = Math.abs(value);
+  if (size >= 1e6 || (size > 0 && size < 0.01)) return value.toExponential(1).replace("+", "");
+  if (size >= 1000) return value.toFixed(0);
+  return String(Number(size < 0.1 ? value.toFixed(4) : value.toPrecision(4)));
 }
 
 /** @param {number} value */

@@ -58,9 +58,11 @@ function figure(width, height) {
     ...runs.map((run) => dotsLayer(run, steps, width / PIXELS_PER_DOT / runs.length)),
     ...lines.map((each) => meanLayer(each, steps, bins)),
     failuresLayer(failures),
-    chosenLayer(),
   ];
-  return { layers, layout: { ...axes(steps, failures.length > 0), ...theme(), width, height } };
+  const annotations = chosenMarks(steps);
+  /** @type {Partial<Plotly.Layout>} */
+  const layout = { ...axes(steps, failures.length > 0), ...theme(), annotations, width, height };
+  return { layers, layout };
 }
 
 /**
@@ -78,7 +80,7 @@ function bandLayer({ run, line }, steps, bins) {
       y: [...there.map((mean) => mean.returns.most), ...back.map((mean) => mean.returns.least)],
       mode: "none",
       fill: "toself",
-      fillcolor: `${runColour(run.id)}1a`,
+      fillcolor: `${runColour(run.id)}${shownRuns().length > 1 ? "12" : "24"}`,
       hoverinfo: "skip",
       showlegend: false,
     },
@@ -209,35 +211,32 @@ function failuresLayer(failures) {
 }
 
 /**
- * The episodes in the player, under their letters.
- * @returns {Layer}
+ * The letters of the episodes in the player. Each has its own offset, as they often lie together.
+ * @param {Extent} steps
+ * @returns {Partial<Plotly.Annotations>[]}
  */
-function chosenLayer() {
-  const panels = player.panels.filter(
-    ({ episode }) =>
-      isOfShownEnvAndPhase(episode) &&
-      isInZoom(episode) &&
-      !episode.failure &&
-      !state.hiddenRuns.includes(episode.run),
-  );
-  return {
-    trace: {
-      x: panels.map((panel) => panel.episode.step),
-      y: panels.map((panel) => episodeValue(panel.episode, state.metric)),
-      text: panels.map((panel) => panel.letter),
-      textfont: { color: "#fff", size: 11 },
-      hoverinfo: "skip",
-      mode: "text+markers",
-      cliponaxis: false,
-      showlegend: false,
-      marker: {
-        color: panels.map((panel) => panel.colour),
-        size: 19,
-        line: { color: themeColour("--card"), width: 1.5 },
-      },
-    },
-    episodeAt: () => undefined,
-  };
+function chosenMarks(steps) {
+  return player.panels.flatMap(({ episode, letter, colour }, index) => {
+    const value = episode.failure ? 0 : episodeValue(episode, state.metric);
+    const isShown =
+      isOfShownEnvAndPhase(episode) && isInZoom(episode) && !state.hiddenRuns.includes(episode.run);
+    if (!isShown || Number.isNaN(value)) return [];
+    const inward = share(episode.step, steps) > 0.5 ? -1 : 1;
+    return {
+      x: episode.step,
+      y: value,
+      yref: episode.failure ? "y2" : "y",
+      ax: inward * (12 + 20 * index),
+      ay: episode.failure ? 26 : -30,
+      text: letter,
+      font: { color: "#fff", size: 11 },
+      bgcolor: colour,
+      borderpad: 2,
+      arrowcolor: colour,
+      arrowwidth: 1.5,
+      arrowhead: 6,
+    };
+  });
 }
 
 /**
@@ -267,7 +266,12 @@ function theme() {
     showlegend: false,
     hovermode: "closest",
     hoverdistance: -1, // so that a click anywhere finds the nearest point
-    hoverlabel: { align: "left" },
+    hoverlabel: {
+      align: "left",
+      bgcolor: themeColour("--card"),
+      bordercolor: themeColour("--faint"),
+      font: { color: themeColour("--text"), size: 12 },
+    },
     font: { family: "system-ui, sans-serif", color: themeColour("--faint") },
     paper_bgcolor: themeColour("--card"),
     plot_bgcolor: themeColour("--card"),

@@ -62,7 +62,8 @@ async function refresh() {
   try {
     const newer = await source.catalogue(catalogue.version);
     status.textContent = "";
-    if (!newer) return;
+    // To redraw under a pressed button would lose that click, or the zoom that is being dragged.
+    if (!newer || (source.isLive && document.documentElement.matches(":active"))) return;
     const isFirst = !catalogue.runs.length;
     catalogue = newer;
     if (isFirst && !state.chosen.length) state.chosen = catalogue.opening.slice(0, MAX_CHOSEN);

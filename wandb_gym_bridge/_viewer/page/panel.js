@@ -33,7 +33,8 @@ class Panel {
     this.#onChange = onChange;
     const onclick = () => unchoose(episode.key);
     const close = element("button", { className: "close", ariaLabel: "Close", onclick }, "✕");
-    const where = `${episode.env}, ${PHASES[episode.phase]}, ${episode.step_label}`;
+    const phase = episode.phase === "eval" ? [PHASES.eval] : [];
+    const where = [episode.env, ...phase, episode.step_label].join(", ");
     const savers = [this.#saveVideo, this.#saveFrame, this.#saveSteps];
     this.element = element(
       "figure",
@@ -44,7 +45,7 @@ class Panel {
         "figcaption",
         {},
         element("p", { className: "faint" }, where),
-        element("p", { className: "description" }, episode.description),
+        element("p", { className: "description", title: episode.description }, episode.description),
         this.#warning,
         element("p", { className: "savers faint" }, "Save", ...savers),
       ),
