@@ -22,8 +22,8 @@ def test_runs_phases_and_jobs_each_have_their_line_and_name(train, serve, visit)
     train([2, 2], "two", name="ppo-seed2", config=config, evaluations=[9])
     viewer = visit(serve("ppo-seed1", "ppo-seed2"))
     assert viewer["#runs button"].all_text_contents() == [
-        "ppo-seed1net.width=64, seed=1",
-        "ppo-seed2net.width=32, seed=2",
+        "ppo-seed1seed=1, net.width=64",
+        "ppo-seed2seed=2, net.width=32",
     ]
     assert viewer.lines() == {
         "ppo-seed1, job 1": [(100, 3), (200, 6), (300, 9)],

@@ -138,6 +138,8 @@ class Chooser:
         pictured = self._watchable(episodes)
         nearest = self._winner(role, pictured) or self._winner("best", pictured)
         assert nearest
+        if role in ("best", "worst") and nearest.merit == true.merit:
+            return [nearest]
         self._say(
             f"Run {name}: the {role} episode, with return {return_label(true)}, has no picture. "
             f"The {role} that has one has return {return_label(nearest)}."

@@ -37,8 +37,12 @@ class Curves {
     const words = ["Line: the mean."];
     if (shownLines().some(({ line }) => line.phase === "eval")) words.push("Dotted: evaluation.");
     if (state.metric === "return") words.push("Band: the range.");
-    if (!isShare(state.metric)) words.push("Dots: kept episodes.");
-    if (!source.isLive) words.push("Ringed ones are in this folder.");
+    if (!isShare(state.metric)) {
+      const hasHollow = shownRuns().some((run) => shownEpisodes(run).some((e) => !e.has_picture));
+      words.push("Dots: kept episodes.");
+      if (hasHollow) words.push("Hollow: no picture.");
+      if (!source.isLive) words.push("Large: in this folder.");
+    }
     byId("chart-key", HTMLElement).textContent = `${words.join(" ")} Drag to zoom.`;
   }
 
@@ -79,7 +83,7 @@ class Curves {
         "button",
         { id: `metric-${index}`, title, ariaPressed, onclick: () => change({ metric }) },
         element("span", {}, title),
-        sparkline(strokes, steps),
+        sparkline(strokes, steps, isShare(metric) ? { least: 0, most: 1 } : undefined),
       );
     });
     refill(byId("metrics", HTMLElement), buttons);

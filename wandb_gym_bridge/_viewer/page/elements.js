@@ -87,6 +87,11 @@ function brief(value) {
 }
 
 /** @param {number} value */
+function precise(value) {
+  return String(Number(value.toPrecision(6)));
+}
+
+/** @param {number} value */
 function grouped(value) {
   return Math.round(value).toLocaleString("en");
 }
@@ -131,10 +136,10 @@ function lowest(items, cost) {
  * A plot with no axes, which stretches to its box. A value that is not finite leaves a gap.
  * @param {Stroke[]} strokes
  * @param {Extent} across
+ * @param {Extent} up
  */
-function sparkline(strokes, across) {
+function sparkline(strokes, across, up = extent(strokes.flatMap((stroke) => stroke.ys))) {
   const space = "http://www.w3.org/2000/svg";
-  const up = extent(strokes.flatMap((stroke) => stroke.ys));
   const plot = document.createElementNS(space, "svg");
   plot.setAttribute("viewBox", "0 0 1000 1000");
   plot.setAttribute("preserveAspectRatio", "none");

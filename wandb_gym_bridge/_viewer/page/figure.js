@@ -120,7 +120,7 @@ function meanLayer({ run, line }, steps, bins) {
 }
 
 /**
- * The kept episode that lies nearest to a point of the mean.
+ * The kept episode that lies nearest to a point of the mean, with a picture if any has one.
  * @param {RunLine} runLine
  * @param {Mean} mean
  * @param {Extent} steps
@@ -131,7 +131,9 @@ function typicalEpisode({ run, line }, mean, steps) {
   );
   // On the curve of an ending, people look for an episode that ended so.
   const ended = own.filter((each) => state.metric === `endings/${each.ending}`);
-  const episodes = ended.length ? ended : comparable(own);
+  const candidates = ended.length ? ended : comparable(own);
+  const pictured = candidates.filter((each) => each.has_picture);
+  const episodes = pictured.length ? pictured : candidates;
   const values = extent(episodes.map((each) => episodeValue(each, state.metric)));
   return lowest(episodes, (each) => {
     const across = share(each.step, steps) - share(mean.step, steps);
@@ -178,7 +180,7 @@ function dotsLayer(run, steps, bins) {
         color: runColour(run.id),
         opacity: dots.map((each) => (each.is_recorded ? 1 : 0.55)),
         size: dots.map((each) => (each.is_recorded ? 10 : 6)),
-        symbol: dots.map((each) => (each.phase === "eval" ? "diamond" : "circle")),
+        symbol: dots.map(dotSymbol),
         line: {
           color: themeColour("--text"),
           width: dots.map((each) => (each.is_recorded ? 1.5 : 0)),
@@ -187,6 +189,12 @@ function dotsLayer(run, steps, bins) {
     },
     episodeAt: (index) => dots[index],
   };
+}
+
+/** @param {Episode} episode */
+function dotSymbol(episode) {
+  const shape = episode.phase === "eval" ? "diamond" : "circle";
+  return episode.has_picture ? shape : `${shape}-open`;
 }
 
 /**

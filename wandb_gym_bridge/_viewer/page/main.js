@@ -29,6 +29,7 @@ function drawRuns() {
     const others = state.hiddenRuns.filter((id) => id !== run.id);
     const onclick = () => change({ hiddenRuns: isShown ? [...others, run.id] : others });
     const config = Object.entries(run.config).map(([name, value]) => `${name}=${value}`);
+    config.sort((a, b) => a.length - b.length); // so that a long path hides no seed
     const title = [`Show or hide run ${run.id}`, ...config].join("\n");
     return element(
       "button",

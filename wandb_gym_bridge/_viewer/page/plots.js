@@ -24,6 +24,7 @@ class StepPlots {
   #span = { least: 0, most: 0 };
   /** @type {Set<string>} */
   #closedGroups = new Set();
+  #written = brief;
   #onPick;
 
   /** @param {(step: number) => void} onPick */
@@ -38,6 +39,7 @@ class StepPlots {
   draw(panels, span) {
     this.#span = span;
     this.#tracks = [];
+    this.#written = panels.length > 1 ? brief : precise;
     this.#element.style.setProperty("--episodes", String(panels.length));
     const series = panels.flatMap((panel) => panel.steps?.series ?? []);
     const sections = [];
@@ -64,7 +66,7 @@ class StepPlots {
     this.#element.style.setProperty("--cursor", `${100 * share(step, this.#span)}%`);
     for (const { firstStep, values, readout } of this.#tracks) {
       const value = values[step - firstStep];
-      readout.textContent = value === undefined ? "–" : brief(value);
+      readout.textContent = value === undefined ? "–" : this.#written(value);
       readout.title = String(value ?? "");
     }
   }
