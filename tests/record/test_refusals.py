@@ -224,6 +224,24 @@ def test_a_replay_begins_and_must_end_as_the_real_episode(clock, where):
         assert shown(Path("video.mp4").read_bytes()) == [4, 5, 6, 7]
 
 
+def test_a_replay_whose_enemy_only_ends_where_it_did_is_refused(clock):
+    enemy = [-1]
+
+    class Wandering(Walk):
+        def step(self, action):
+            enemy[0] = random.random() if self.steps == 1 else 0
+            return super().step(action)
+
+        def render(self):
+            return frame(self.steps + int(enemy[0]))
+
+    env, traces = made(Wandering)
+    clock.cost = 0.05
+    walk(env)
+    walk(env)
+    assert "differed from the real episode in `enemy`, at step 2" in attempt(traces[1]).warning
+
+
 def test_any_failure_of_a_replay_in_doubt_lets_another_episode_be_chosen(clock):
     class Single(Walk):
         def __init__(self):

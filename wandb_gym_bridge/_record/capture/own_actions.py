@@ -9,17 +9,15 @@ from ..._core import process_state
 from ..._core.budgets import TimeShare
 from ..apis.generic import Api
 from ..trace import Trace, store_pieces
-from . import modules
 from .actions import Actions
 from .attributes import Attributes
 from .state.code_picklers import MakerPickler
 from .state.copier import confirm
 from .state.large import TooCostly
 from .state.large_values import LargeValues
-from .state.picklers import OMITTED
+from .state.replay_checks import ReplayChecks
 from .state.sources import Needs, Sources
-from .state.summary import summary
-from .state.survey import CodeReplaced, Survey, survey_of
+from .state.survey import Survey, survey_of
 
 # For pickling makers again, as the script may change the globals that they hold.
 _renewals = process_state.part(lambda: TimeShare(0.003, 0.05), per_run=True)
@@ -51,12 +49,13 @@ class _KeptMaker:
 
 
 class OwnActions(Actions):
-    """Its replay must also end with the globals and closures that the real `render` would read."""
+    """Its replay must also have what the real `render` would have read."""
 
     def __init__(self, api: Api, maker: functools.partial[Any], *, is_in_doubt: bool) -> None:
         """A known simulator is not in doubt. It comes here if its arguments are not plain data."""
         super().__init__(api, maker)
         self._is_in_doubt = is_in_doubt
+        self._checks: ReplayChecks | None = None
         self._kept: _KeptMaker | None = None
         self._sources: Sources | None = None
         self._survey: weakref.ref[Survey] | None = None
@@ -68,7 +67,10 @@ class OwnActions(Actions):
             self._survey = weakref.ref(survey)
             self._sources = None
             survey.note_names(vars(env))
-            _private_attributes(env)  # which notes their credentials, before any is pickled
+            private = _private_attributes(env)  # which notes credentials before any is pickled
+            self._checks = ReplayChecks(survey, env, private) if self._is_in_doubt else None
+        if self._checks:
+            self._checks.begin()
         is_due = self._kept is not None and self._kept.large.is_read and _renewals().is_due()
         if is_new_run or is_due:
             self._renew(survey, must=is_new_run)
@@ -86,6 +88,8 @@ class OwnActions(Actions):
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
         if self._kept:
             self._kept.large.read()
+        if self._checks:
+            self._checks.note(env, self._steps + 1)
         return super().keep(env, action, observation)
 
     def seal(self, trace: Trace) -> bool:
@@ -100,6 +104,7 @@ class OwnActions(Actions):
     def store_maker(self, trace: Trace) -> None:
         kept = self._kept
         assert kept
+        env = self._env() if self._env else None
         survey = survey_of(self._class)
         if self._sources is None or self._sources.needs != kept.needs:
             self._sources = Sources(kept.needs, self._class, survey.credentials, survey.drawn)
@@ -108,8 +113,7 @@ class OwnActions(Actions):
             "creator": kept.creator,
             "arguments": kept.arguments,
             "large": kept.large.store(trace.pieces),
-            "ending": _ending(survey) if self._is_in_doubt else [],
-            "attributes": list(survey.reach.attributes),
+            "checks": self._checks.end(env) if self._checks and env is not None else None,
         }
         trace.confirm = functools.partial(confirm, self._sources, kept.large.views())
 
@@ -126,30 +130,3 @@ class OwnActions(Actions):
 def _private_attributes(env: Any) -> list[str]:
     survey = survey_of(type(env))
     return [n for n, v in vars(env).items() if survey.credentials.is_in(n, v, survey.drawn)]
-
-
-def _ending(survey: Survey) -> list[Any]:
-    """What `render` reads beside the env's attributes, and how a replay finds each such place."""
-    try:
-        values = survey.shared_values()
-    except CodeReplaced:
-        values = survey.shared_values()
-    reach = survey.reach
-    ending = []
-    for (number, name), value in values.items():
-        place = reach.places[number]
-        route = place.routes[0]
-        root = _name_of(reach.code[route.root], reach.env_class)
-        if root is not None and value is not OMITTED and name in survey.drawn:
-            ending.append((root, route.steps, place.kind, name, summary(value, reach.attributes)))
-    return ending
-
-
-def _name_of(code: Any, env_class: type) -> int | str | None:
-    """Its place among the env's bases, or what `pkgutil.resolve_name` takes."""
-    if code in env_class.__mro__:
-        return env_class.__mro__.index(code)
-    if not modules.is_importable(code):
-        return None
-    qualified_name = getattr(code, "__qualname__", "")
-    return f"{code.__module__}:{qualified_name}" if qualified_name else code.__name__

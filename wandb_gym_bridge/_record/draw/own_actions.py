@@ -3,10 +3,11 @@
 import dataclasses
 import functools
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..capture.state import places
+from ..capture.state.replay_checks import Address
 from ..capture.state.summary import summary
 from ..trace import Differed, Draw, Trace
 from .actions import Replay
@@ -19,11 +20,17 @@ def play(trace: Trace) -> Iterator[Draw]:
     (creator,) = references.load(stored["creator"])
     args, kwargs = references.load(stored["arguments"])
     replay = Replay(trace, functools.partial(creator, *args, **kwargs))
-    shared = _Shared(type(replay.env), stored)
-    for draw in replay.play():
-        yield functools.partial(shared.draw, draw)
-    if len(trace.rewards) == trace.steps:  # else the real episode went on
-        shared.compare()
+    if stored["checks"] is None:
+        yield from replay.play()
+        return
+    comparison = _Comparison(replay.env, stored["checks"])
+    for step, draw in enumerate(replay.play()):
+        comparison.compare_at(step)
+        yield functools.partial(comparison.draw, draw)
+    # Else the real env went on, or was left in the middle of a step.
+    if len(trace.rewards) == trace.steps and trace.ending != "failure":
+        comparison.compare_at_end()
+    comparison.conclude()
 
 
 def reserve_of(trace: Trace) -> Trace:
@@ -37,32 +44,49 @@ def reserve_of(trace: Trace) -> Trace:
     return reserve
 
 
-class _Shared:
-    """What `render` reads beside the env's attributes: globals, closures and its classes' data."""
+class _Comparison:
+    """Of what `render` reads, with what `ReplayChecks` noted. It may set some of that itself."""
 
-    def __init__(self, env_class: type, stored: dict[str, Any]) -> None:
-        self._attributes = set(stored["attributes"])
-        self._owners = []
-        self._real = []
-        self._set_by_render: set[int] = set()
-        for root, steps, kind, name, real in stored["ending"]:
-            code = env_class.__mro__[root] if isinstance(root, int) else pkgutil.resolve_name(root)
-            self._owners.append((kind, places.follow(code, steps), name))
-            self._real.append(real)
+    def __init__(self, env: Any, noted: dict[str, Any]) -> None:
+        self._attributes = set(noted["attributes"])
+        self._moving = [Address(*each) for each in noted["moving"]]
+        self._checks = noted["checks"]
+        self._ending = {Address(*each): real for each, real in noted["ending"].items()}
+        self._owners = {each: _owner_at(each, env) for each in (*self._moving, *self._ending)}
+        self._set_by_render: set[Address] = set()
+        self._differing: dict[Address, str] = {}  # with when it first did
 
     def draw(self, draw: Draw) -> Any:
-        before = self._summaries()
+        before = {each: self._summary(each) for each in self._owners}
         picture = draw()
-        pairs = enumerate(zip(before, self._summaries(), strict=True))
-        self._set_by_render.update(index for index, (old, new) in pairs if old != new)
+        self._set_by_render.update(each for each in before if before[each] != self._summary(each))
         return picture
 
-    def compare(self) -> None:
-        for index, found in enumerate(self._summaries()):
-            if found != self._real[index] and index not in self._set_by_render:
-                _kind, _owner, name = self._owners[index]
-                raise Differed(f"in `{name}`, at its end")
+    def compare_at(self, step: int) -> None:
+        if step in self._checks:
+            self._compare(zip(self._moving, self._checks[step], strict=True), f"at step {step}")
 
-    def _summaries(self) -> list[int]:
-        values = (places.contents(kind, owner).get(name) for kind, owner, name in self._owners)
-        return [summary(value, self._attributes) for value in values]
+    def compare_at_end(self) -> None:
+        self._compare(self._ending.items(), "at its end")
+
+    def conclude(self) -> None:
+        for address, when in self._differing.items():
+            if address not in self._set_by_render:
+                raise Differed(f"in `{address.name}`, {when}")
+
+    def _compare(self, real: Iterable[tuple[Address, int]], when: str) -> None:
+        for address, expected in real:
+            if self._summary(address) != expected:
+                self._differing.setdefault(address, when)
+
+    def _summary(self, address: Address) -> int:
+        value = places.contents(address.kind, self._owners[address]).get(address.name)
+        return summary(value, self._attributes)
+
+
+def _owner_at(address: Address, env: Any) -> Any:
+    if address.root is None:
+        return env
+    if isinstance(address.root, int):
+        return places.follow(type(env).__mro__[address.root], address.steps)
+    return places.follow(pkgutil.resolve_name(address.root), address.steps)

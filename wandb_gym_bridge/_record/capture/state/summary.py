@@ -19,8 +19,11 @@ _SEQUENCES = (list, tuple, deque)
 
 def summary(value: Any, attributes: Container[str]) -> int:
     """Of objects, it reads only those attributes. It runs none of the value's code."""
-    found: list[int] = []
-    pending = deque([value])
+    own, parts = _split(value, attributes)
+    if parts == ():
+        return own
+    found = [own]
+    pending = deque(itertools.islice(parts, _MAX_OBJECTS))
     while pending and len(found) < _MAX_OBJECTS:
         own, parts = _split(pending.popleft(), attributes)
         found.append(own)
