@@ -47,6 +47,13 @@ def test_poses_and_a_goal_that_moves_in_the_model():
     assert places(video, 1)[:5] == pytest.approx(np.linspace(0.8, 0.2, 5), abs=0.02)
 
 
+@pytest.mark.needs("mujoco>3.3.7")
+def test_its_poses_name_the_mujoco_that_they_need():
+    done = render("--env", "Ball", "--best", "--trust")
+    assert done.exit_code == 1
+    assert "pip install mujoco==3.3.7" in done.output
+
+
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="a script's class needs its Python")
 def test_snapshots_of_a_class_in_the_script():
     assert shown(video_of("Stairs")) == [1, 3, 6, 10, 15]

@@ -27,20 +27,24 @@ OURS = str(Path(wandb_gym_bridge.__file__).parent)
 def calls_during(function):
     """How often each method and property ran, of anything that has a `step` and a `reset`."""
     calls = Counter()
+    others = set()  # the code of other objects
 
-    def profile(frame, event, _):
+    def on_call(frame, *_):
         code = frame.f_code
-        if event == "call" and code.co_varnames[:1] == ("self",) and OURS not in code.co_filename:
-            cls = type(frame.f_locals.get("self"))
-            if hasattr(cls, "step") and hasattr(cls, "reset") and "bridge" not in cls.__module__:
-                calls[f"{cls.__name__}.{code.co_name}"] += 1
+        if code in others:
+            return
+        cls = type(frame.f_locals.get("self"))
+        if hasattr(cls, "step") and hasattr(cls, "reset") and OURS not in code.co_filename:
+            calls[f"{cls.__name__}.{code.co_name}"] += 1
+        else:
+            others.add(code)
 
     gc.collect()
-    sys.setprofile(profile)
+    sys.settrace(on_call)
     try:
         function()
     finally:
-        sys.setprofile(None)
+        sys.settrace(None)
     return calls
 
 

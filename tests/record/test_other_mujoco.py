@@ -90,6 +90,8 @@ def test_a_rebuilt_model_draws_exactly_as_a_loaded_one():
     trace = kept_episode()
     loaded = pictures(trace)
     assert np.array_equal(pictures(as_of_another_release(trace)), loaded)
+    rendered = attempt(trace)
+    assert (bool(rendered.seconds), rendered.warning) == (True, "")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -145,6 +147,13 @@ def test_an_array_that_this_release_lacks_is_refused_if_it_is_in_use():
         model.write("site_dataid", np.array([0, -1], np.int32).tobytes())  # a site that is a mesh
     with pytest.raises(Undrawable, match="cam_projection"):
         model.write("cam_projection", np.array([2], np.int32).tobytes())  # a fisheye
+
+
+def test_only_a_version_is_put_into_the_command():
+    trace = kept_episode()
+    trace.versions = {"mujoco": "3.0 other-package"}
+    with pytest.raises(ValueError, match="release of MuJoCo is not known"):
+        pictures(trace)
 
 
 def test_a_model_that_fails_to_load_leaves_no_log():

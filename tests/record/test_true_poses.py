@@ -308,6 +308,7 @@ def test_data_that_is_replaced_in_mid_episode_gives_no_frozen_video(said):
         ("vis.headlight", "ambient", [0.9, 0, 0]),
         ("vis.headlight", "active", 0),
         ("vis.map", "znear", 0.9),
+        ("stat", "extent", 400),
     ],
 )
 def test_a_change_to_vis_is_shown_at_its_step(owner, name, value):
@@ -321,6 +322,13 @@ def test_a_change_to_vis_is_shown_at_its_step(owner, name, value):
         env.step(0)
         own.append(env.own_picture())
     assert np.array_equal([draw() for draw in drawings(traces[0], cameras="front", height=90)], own)
+
+
+def test_a_change_to_the_free_cameras_angle_is_kept_at_its_step():
+    env, traces = traced(Room())
+    episode(env, in_step=lambda model: setattr(model.vis.global_, "fovy", 20))
+    place = traces[0].setup.looks.index("vis.global_.fovy")
+    assert [np.frombuffer(state.looks[place])[0] for state in traces[0].states] == [45, 45, 20, 20]
 
 
 def test_a_texture_that_is_changed_and_put_back_within_an_episode_is_noticed():

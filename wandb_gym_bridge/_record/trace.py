@@ -71,9 +71,9 @@ class Trace(Episode):
     first_step: int = 0
     earlier_return: float = 0.0  # at `first_step`
     steps_per_second: float = 30.0
-    # Of the observations of the last states, where a replay's states do not have them.
+    # Of the observations of the last states, if those are snapshots.
     checksums: list[int] = field(default_factory=list, repr=False)
-    moved: bool = False  # its last observation is not its first
+    moved: bool = False  # in format 1, which has no checksums: it did not end as it began
     note: str = ""  # more for the caption and the strip, such as each agent's return
     pieces: dict[str, Any] = field(default_factory=dict, repr=False)  # buffers, by name
     # A check that is too slow for the env's thread. It says why the picture is not true, if so.
@@ -98,12 +98,13 @@ class Trace(Episode):
         return bytearray().join(self.pieces[name] for name in names)
 
     def moves_among(self, indexes: Sequence[int]) -> bool:
-        """Whether those of its states are known to have different observations."""
-        checksums = self.checksums
+        """Whether those of its states are known to have different observations, or poses."""
         if self.capture == "actions":
-            checksums = [state.checksum for state in self.states]
-        if len(checksums) >= len(self.states):
-            return len({checksums[index - len(self.states)] for index in indexes}) > 1
+            return len({self.states[index].checksum for index in indexes}) > 1
+        if self.capture == "poses":
+            return len({self.states[index].pose for index in indexes}) > 1
+        if len(self.checksums) >= len(self.states):
+            return len({self.checksums[index - len(self.states)] for index in indexes}) > 1
         return self.moved and self.first_step + indexes[0] == 0
 
     def packed(self) -> Episode:
@@ -164,7 +165,6 @@ class Trace(Episode):
             earlier_return=float(self.earlier_return),
             steps_per_second=float(self.steps_per_second),
             checksums=self.checksums[-len(self.states) :],
-            moved=self.moved,
             note=self.note.encode(errors="replace").decode(),
         )
 
@@ -181,7 +181,6 @@ class _Data:
     earlier_return: float
     steps_per_second: Annotated[float, msgspec.Meta(gt=0, le=1e9)]
     checksums: list[int]
-    moved: bool
     note: str
 
 

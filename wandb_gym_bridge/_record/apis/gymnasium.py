@@ -3,6 +3,7 @@
 import functools
 import pkgutil
 import sys
+import zlib
 from typing import Any, ClassVar
 
 import numpy as np
@@ -82,7 +83,10 @@ class Api(generic.Api):
         return super().restart(env, start)
 
     def checksum(self, observation: Any) -> int:
-        is_screen = getattr(observation, "ndim", 0) == 3  # too large to read whole at each step
+        dimensions = getattr(observation, "ndim", 0)
+        if dimensions == 1 and type(observation) is np.ndarray and observation.dtype.kind == "f":
+            return zlib.crc32(observation.tobytes())  # as `checksum` would, without a call
+        is_screen = dimensions == 3  # too large to read whole at each step
         return checksum(observation, sampled=is_screen and observation.size > 20_000)
 
 

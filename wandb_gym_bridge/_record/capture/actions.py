@@ -34,6 +34,7 @@ class Actions(Capture):
         super().__init__(api)
         self._maker = maker
         self._entry_point = entry_point_of(maker, api)
+        self._keeps_more = type(api).after_step is not Api.after_step
         # From the first episode on.
         self._class: type = object
         self._env: weakref.ref[Any] | None = None
@@ -71,13 +72,17 @@ class Actions(Capture):
         steady = self._steady
         if any(map(operator.is_not, map(vars(env).get, steady), steady.values())):
             names = self._set_anew(env)
-            self._setup.checks[self._steps] = self._attributes.digests(env, names)
+            if self._steps > 1:  # the script cannot come between `begin` and the first step
+                self._setup.checks[self._steps] = self._attributes.digests(env, names)
         size = 0
         if type(action) is np.ndarray:
             size = _ARRAY_BYTES + action.nbytes
         elif type(action) not in NUMBERS:
             size = _ARRAY_BYTES + len(pickle.dumps(action))
-        return ActionState(self.api.after_step(env, action), self.api.checksum(observation)), size
+        if self._keeps_more:
+            action = self.api.after_step(env, action)
+        state = action, self.api.checksum(observation)
+        return tuple.__new__(ActionState, state), size  # without a call
 
     def seal(self, trace: Trace) -> bool:
         env = self._env() if self._env else None

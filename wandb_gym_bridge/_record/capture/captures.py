@@ -187,7 +187,7 @@ class Captures:
 
 
 def _note_observation(capture: Capture, trace: Trace, observation: Any) -> None:
-    if not capture.replays:  # whose states have a checksum already
+    if capture.name == "snapshots" and not capture.replays:  # the others' states show what moves
         trace.checksums.append(checksum(observation, sampled=True))
 
 

@@ -34,6 +34,7 @@ class Poses(Capture):
         self._stored: StoredModel | None = None  # held for the next episode
         self._trace: Trace | None = None  # until its first step is over
         self._was_replaced = False  # the model or the data, in this episode
+        self._last_pose = b""
 
     def begin(self, env: Any, trace: Trace) -> bool:
         changing = _changing().get(trace.name, ())
@@ -64,9 +65,10 @@ class Poses(Capture):
         if self._trace and self._trace.states:
             self._after_first_step(self._trace)
         simulation = self._rivals[0]
-        if not simulation.is_that_of(env):
-            self._was_replaced = True
         state, size = simulation.state()
+        if state.pose == self._last_pose and not simulation.has_data_of(env):
+            self._was_replaced = True  # so the data that we read stands still
+        self._last_pose = state.pose
         if self._has_marks:
             marks = self.api.marks(env, observation)
             return PoseState(state.pose, state.looks, marks), size + _MARKS_BYTES
@@ -74,6 +76,9 @@ class Poses(Capture):
 
     def seal(self, trace: Trace) -> bool:
         simulation = self._rivals[0]
+        env = self._env() if self._env else None
+        if simulation.has_data_of(env) and not simulation.has_model_of(env):
+            self._was_replaced = True
         if self._was_replaced:
             trace.no_picture = (
                 f"{trace.name} was given another MuJoCo model or data in mid-episode, so that "
@@ -83,7 +88,6 @@ class Poses(Capture):
         elif changed := simulation.changed_assets():
             trace.no_picture = _follow_from_now_on(trace.name, simulation, changed)
         else:
-            env = self._env() if self._env else None
             view = self._view if env is None else self._view_of(env)
             self._stored = simulation.stored_model()
             self._stored.add_to(trace, view, POSE, simulation.looks)

@@ -1,5 +1,6 @@
 """Finds an env's MuJoCo model and data, and reads them at each step."""
 
+import ctypes
 import sys
 import types
 import weakref
@@ -16,7 +17,7 @@ from . import models
 # The model's arrays are kept at each step, but for its assets. Those are large, so they are
 # compared as an episode begins and ends, and by a sample at each step.
 _ASSETS = ("flex", "hfield", "mesh", "skin", "tex")
-_SAMPLES = 251  # a prime, so that they do not line up in one column of a texture
+_SAMPLES = 61  # a prime, so that they do not line up in one column of a texture
 # The settings that show in a plain picture. The others are taken as the episode ends.
 _SETTINGS = (
     "vis.headlight.ambient",
@@ -30,6 +31,7 @@ _SETTINGS = (
     "vis.rgba.haze",
     "stat.extent",
 )
+_MAX_GAP_BYTES = 2048
 _MAX_DEPTH = 5
 _MAX_OBJECTS = 2000
 _NOT_SEARCHED = (type, types.ModuleType, types.FunctionType)
@@ -80,17 +82,22 @@ class Simulation:
         arrays = (getattr(self.data, name) for name in POSE)
         self._pose = [array.data for array in arrays if array.size]
 
-        seen = models.arrays_of(self.model).items()
-        looks = {name: array for name, array in seen if not models.UNSEEN.match(name)}
+        members = models.arrays_of(self.model).items()
+        looks = {name: array for name, array in members if not models.UNSEEN.match(name)}
         assets = [name for name in looks if name.startswith(_ASSETS) and name not in changing]
         self._assets = {name: looks.pop(name).reshape(-1) for name in assets}
         self._samples = [each[:: each.size // _SAMPLES | 1] for each in self._assets.values()]
         self._structure = [each.data for each in looks.values() if each.dtype.kind == "i"]
         self._settings = _Settings(self.model)
+        # One comparison of these tells that a step has changed nothing in the model.
+        # They are valid for as long as we hold it.
+        whole = [each for each in self._samples if each.flags.contiguous]
+        self._spans = _spans_of([*looks.values(), *whole, *self._settings.arrays])
+        self._sparse = [each for each in self._samples if not each.flags.contiguous]
+        self._last_watched = b""
         looks |= self._settings.shown
         self.looks = tuple(looks)
         self._looks = [array.data for array in looks.values()]
-        self._last_joined = b""
         self._last_looks = (b"",) * len(looks)
 
         # Of the episode under way.
@@ -102,8 +109,13 @@ class Simulation:
 
     def is_that_of(self, env: Any) -> bool:
         """Some envs compile a new model at each reset."""
-        has_model = not self._model_path or follow(env, self._model_path) is self.model
-        return has_model and follow(env, self.path) is self.data
+        return self.has_data_of(env) and self.has_model_of(env)
+
+    def has_data_of(self, env: Any) -> bool:
+        return follow(env, self.path) is self.data
+
+    def has_model_of(self, env: Any) -> bool:
+        return not self._model_path or follow(env, self._model_path) is self.model
 
     def begin(self) -> None:
         self.began = self.data.time
@@ -113,20 +125,25 @@ class Simulation:
         self.first_state, _size = self.state()
 
     def state(self) -> tuple[PoseState, int]:
-        """With its size. Arrays that are as before are shared with the state before."""
-        samples = list(map(np.ndarray.tobytes, self._samples))
-        if samples != self._first_samples:
-            self._note_changes(samples, self._first_samples)
-        self._settings.read_shown()
+        """With its size."""
         pose = b"".join(self._pose)
-        joined = b"".join(self._looks)
+        watched = b"".join([*self._spans, *map(np.ndarray.tobytes, self._sparse)])
         size = len(pose)
-        if joined != self._last_joined:
-            pairs = list(zip(map(bytes, self._looks), self._last_looks, strict=True))
-            self._last_joined = joined
-            self._last_looks = tuple(old if new == old else new for new, old in pairs)
-            size += sum(len(new) for new, old in pairs if new != old) + 8 * len(pairs)
-        return PoseState(pose, self._last_looks), size
+        if watched != self._last_watched:
+            self._last_watched = watched
+            size += self._read_model()
+        return tuple.__new__(PoseState, (pose, self._last_looks, None)), size  # without a call
+
+    def _read_model(self) -> int:
+        """Returns the size of what is new. The other arrays are shared with the state before."""
+        self._note_changes(list(map(np.ndarray.tobytes, self._samples)), self._first_samples)
+        self._settings.read_shown()
+        pairs = list(zip(map(bytes, self._looks), self._last_looks, strict=True))
+        size = sum(len(new) for new, old in pairs if new != old)
+        if not size:
+            return 0
+        self._last_looks = tuple(old if new == old else new for new, old in pairs)
+        return size + 8 * len(pairs)
 
     def changed_assets(self) -> list[str]:
         """Those that are not kept at each step, and have changed since the first."""
@@ -166,6 +183,8 @@ class _Settings:
         self._shown_owners = [places[path][0] for path in shown]
         self._shown_names = [places[path][1] for path in shown]
         self._shown_values = np.zeros(len(shown))
+        # Numbers cannot be watched as arrays can, but in the model they lie between these.
+        self.arrays = list(arrays.values())
         # An array for each that a state holds. `read_shown` fills those of the numbers.
         self.shown = {path: arrays[path] for path in _SETTINGS if path in arrays}
         self.shown.update(zip(shown, self._shown_values.reshape(-1, 1), strict=True))
@@ -175,6 +194,18 @@ class _Settings:
 
     def values(self) -> list[Any]:
         return [b"".join(self._arrays), *map(getattr, self._owners, self._names)]
+
+
+def _spans_of(arrays: list[Any]) -> list[memoryview]:
+    """Their memory, in as few runs as small gaps allow. A gap under a page is always readable."""
+    places = sorted((each.ctypes.data, each.nbytes) for each in arrays if each.size)
+    runs: list[range] = []
+    for start, size in places:
+        if runs and start - runs[-1].stop < _MAX_GAP_BYTES:
+            runs[-1] = range(runs[-1].start, max(runs[-1].stop, start + size))
+        else:
+            runs.append(range(start, start + size))
+    return [memoryview((ctypes.c_char * len(run)).from_address(run.start)) for run in runs]
 
 
 def _path_to_model(env: Any, data_path: Path) -> Path:

@@ -36,6 +36,7 @@ _RENAMED = {
     "light_directional": "light_type",
     "tex_rgb": "tex_data",
 }
+_VERSION = re.compile(r"\d[\w.+-]{0,40}")
 _COLOUR_ROLE = 1  # of a material's textures. It had only that one before MuJoCo 3.2
 
 
@@ -45,7 +46,9 @@ class Model:
     def __init__(self, trace: Trace) -> None:
         mujoco.set_mju_user_warning(_ignore)  # or it writes MUJOCO_LOG.TXT in the user's folder
         self._name = trace.name
-        self._version = trace.versions.get("mujoco")
+        self._version = trace.versions.get("mujoco", "")
+        if not _VERSION.fullmatch(self._version):  # which a refusal puts into a command
+            raise ValueError("its release of MuJoCo is not known")
         self._places: dict[str, models.ArrayPlace] | None = None  # if it is rebuilt
         saved = trace.load(trace.setup.model)
         if self._version == mujoco.__version__:

@@ -20,7 +20,7 @@ from ..capture import choice
 from ..capture.base import explain
 from ..capture.captures import Captures
 from ..episode import Ending
-from ..observations import NUMBERS, as_float, checksum, copy_of, fault_in, total, values_of
+from ..observations import NUMBERS, as_float, copy_of, fault_in, total, values_of
 from ..slice import Slice
 from ..tally import MAX_NUMBER
 from ..trace import USE_A_RECORDER
@@ -71,7 +71,6 @@ class EpisodeTracker:
         self.trace: FollowedTrace | None = None
         self.resetting_step = -1  # the latest in which the env has called its own `reset`
         self._log: StepLog | None = None  # from its first step
-        self._first_check = 0
         self.seen_return = 0.0  # after the wrappers that have returned so far
         # Of the latest step.
         self._action: Any = None  # for a replay
@@ -104,7 +103,6 @@ class EpisodeTracker:
             pending = status.PendingClip(name, self._origin, self._end_with_run)
             status.opened(self._pending_id, pending)
         self._observation = self.api.read_reset(env, result)
-        self._first_check = checksum(self._observation, sampled=True)
         self._info = None
         self._reading = None
         self._end = None
@@ -233,7 +231,6 @@ class EpisodeTracker:
         if trace is None or self._log is None:
             return
         endings.judge(trace, ending, self._end or End(info=self._info))
-        trace.moved = checksum(self._observation, sampled=True) != self._first_check
         if self._env_counts and self._env_counts[self.name] > 1:
             trace.env_index = self._index
         self.api.describe(trace)
