@@ -1,5 +1,7 @@
 """Whatever an env holds, or its script has lying about, is left alone and stays off the disk."""
 
+import argparse
+import dataclasses
 import gzip
 import os
 import sys
@@ -391,6 +393,24 @@ def test_a_replay_buffer_that_step_fills_is_not_kept(clock, rows):
     assert [trace.capture for trace in traces[::3]] == ["snapshots", "actions"]
     assert max(len(kept_bytes(trace)) for trace in traces) < 100_000
     assert cells(traces[-1]) == [0, 1, 2, 3]
+
+
+def test_a_credential_in_a_config_that_render_reads_is_masked():
+    @dataclasses.dataclass
+    class Config:
+        shade: int = 3
+        api_key: str = SECRETS["default"]
+
+    class Configured(Grid):
+        def render(self):
+            return frame(self.config.shade + self.arguments.shade)
+
+    env, traces = traced(type("Grid", (Configured,), {})())
+    env.config = Config()
+    env.arguments = argparse.Namespace(shade=4, token=SECRETS["config"])
+    play(env)
+    assert b"s3cr3t" not in kept_bytes(traces[0])
+    assert cells(traces[0]) == [7] * 6
 
 
 def test_snapshots_go_on_where_actions_cannot_be_kept():

@@ -32,6 +32,10 @@ class _NotingPickler(SafePickler):
     def persistent_id(self, value: Any) -> Any:
         if id(value) in self._annotations:
             return "empty", {}
+        if type(value) is str and "'" in value:  # as a dataclass's docstring, with its defaults
+            masked = self.survey.credentials.mask_in(value)
+            if masked != value:
+                return "text", masked
         return super().persistent_id(value)
 
     def refer(self, value: Any) -> Reference | None:
