@@ -77,24 +77,20 @@ def test_a_copy_of_the_episodes_outlasts_wandb_clean(train, scripts):
     assert videos(render("saved")) == [VIDEO]
 
 
-def test_a_cloned_repositorys_code_runs_only_with_trust(train):
+def test_a_cloned_repositorys_code_runs_only_with_trust(train, monkeypatch):
     mark = os.path.abspath("ran")
 
     def leave_a_mark(self):
         Path(mark).touch()
         return frame(self.steps)
 
-    theirs = train([1], "x", env=own_env("Theirs", render=leave_a_mark))
+    with monkeypatch.context() as other_user:
+        other_user.setattr(trust, "_key", lambda: bytes(32))
+        theirs = train([1], "x", env=own_env("Theirs", render=leave_a_mark))
     theirs.rename("wandb/run-29991231_235959-x")
     train([1])
-    key = trust.key_file().read_bytes()
-    trust.key_file().write_bytes(key[::-1])  # so that another user has signed it
-    try:
-        said = render(status=1)
-        assert "--trust" in said
-        assert videos(render("x", "abc")) == [VIDEO]
-        assert not Path(mark).exists()
-        assert videos(render("--trust")) == ["Theirs_step_100_return_3.mp4"]
-        assert Path(mark).exists()
-    finally:
-        trust.key_file().write_bytes(key)
+    assert "--trust lets it run, with all your rights" in render(status=1)
+    assert videos(render("x", "abc")) == [VIDEO]
+    assert not Path(mark).exists()
+    assert videos(render("--trust")) == ["Theirs_step_100_return_3.mp4"]
+    assert Path(mark).exists()

@@ -59,6 +59,7 @@ def test_it_plays_seeks_and_compares_when_served_and_from_disk(train, serve, fir
     for address in (serve("one", "two"), Path("episodes/index.html").absolute().as_uri()):
         firefox.navigate(address)
         wait_at(24)
+        assert [each.text for each in firefox.find_elements("class name", "problem")] == []
         assert frames() == [24, 22]
         for step in (23, 22, 21, 20, 19):
             firefox.find_element("id", "slider").send_keys(Keys.ARROW_LEFT)

@@ -29,7 +29,8 @@ def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) 
     from .._viewer.server import HOST, POLL_SECONDS, Server  # only this command needs Bottle
 
     try:
-        server = Server(LiveRuns(names, say), port, is_trusted)
+        runs = LiveRuns(names, say)
+        server = Server(runs, port, is_trusted)
     except NoRun as error:
         raise click.ClickException(str(error)) from None
     except OSError as error:
@@ -39,6 +40,8 @@ def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) 
         ) from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, contextlib.suppress(KeyboardInterrupt):
+        # Long runs are read while the browser starts.
+        threading.Thread(target=runs.catalogue, args=[""], daemon=True).start()
         if "SSH_CONNECTION" in os.environ:
             port = server.server_port
             tunnel = f"ssh -N -L {port}:{HOST}:{port} {getpass.getuser()}@{socket.gethostname()}"

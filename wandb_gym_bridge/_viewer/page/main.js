@@ -2,6 +2,8 @@
 "use strict";
 
 const POLL_MILLISECONDS = 2000;
+/** Long runs are taken in less often, so that a training beside the viewer keeps its CPU. */
+const MAX_BUSY_SHARE = 0.1;
 
 const curves = new Curves();
 const table = new Table();
@@ -72,6 +74,7 @@ async function refresh() {
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     status.textContent = error.message;
+    status.className = "warning";
   }
 }
 
@@ -85,9 +88,12 @@ async function start() {
     player.update();
   };
   await refresh();
+  let busy = 0;
   while (source.isLive) {
-    await sleep(POLL_MILLISECONDS);
+    await sleep(Math.max(POLL_MILLISECONDS, busy / MAX_BUSY_SHARE));
+    const began = performance.now();
     if (!document.hidden) await refresh();
+    busy = Math.min(performance.now() - began, POLL_MILLISECONDS);
   }
 }
 
