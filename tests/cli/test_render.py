@@ -2,13 +2,16 @@
 
 import json
 import os
+import random
 import re
 import shlex
 import shutil
 import signal
+import sys
 import zipfile
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
 from click.testing import CliRunner
 from PIL import Image
@@ -16,8 +19,9 @@ from PIL import Image
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record import slice_file
+from wandb_gym_bridge._record.capture import snapshots
 
-from ..record.envs import shown
+from ..record.envs import Walk, frame, shown
 from ..record.test_launched import launch
 from ..support.kept import ODD, backdate, own_env, render, videos
 from ..support.scripts import wait_until
@@ -286,6 +290,49 @@ def test_a_winner_with_no_picture_is_named_and_the_nearest_in_rank_is_rendered(t
         assert name.endswith(f"_return_{nearest}.mp4")
         (episode,) = listed(f"--{role}")
         assert (episode["return"], episode["has_picture"]) == (true, False)
+
+
+class Haunted(Walk):
+    """No replay meets the same ghost."""
+
+    def step(self, action):
+        self.ghost = random.random()
+        return super().step(action)
+
+    def render(self):
+        return frame(self.steps + int(getattr(self, "ghost", 0)))
+
+
+def test_a_winner_whose_replay_differs_gives_way_to_the_nearest_with_snapshots(
+    begin, clock, monkeypatch
+):
+    monkeypatch.setattr(snapshots, "BURST_SECONDS", 0.1)
+    training = begin(
+        env=gym.make(gym.envs.registration.EnvSpec("Haunted-v0", Haunted, disable_env_checker=True))
+    )
+    clock.cost = 0.05
+    training.play(2, 9)
+    training.finish()
+    said = render("--best")
+    assert "differed from the real episode" in said
+    assert "The best that has one has return 6." in said
+    assert videos(said) == ["Haunted-v0_step_100_return_6.mp4"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads memory in Linux's units")
+def test_a_long_gif_takes_no_memory_for_each_frame(train, scripts):
+    train([{"length": 400}])
+    arguments = ["render", "--height", "480", "--no-strip"]
+    render(*arguments[1:])
+    code = f"""
+        import resource
+        from wandb_gym_bridge._cli import main
+        main({[*arguments, "--gif"]}, standalone_mode=False)
+        print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+    """
+    kilobytes = int(scripts.run(code, header="").stdout.split()[-1])
+    assert Image.open("episodes/Walk-v0_step_100_return_400.gif").n_frames == 401
+    assert kilobytes < 250_000  # its frames alone are 370 MB
 
 
 def test_stills_are_spread_from_the_first_state_to_the_last(train):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record.capture import snapshots
-from wandb_gym_bridge._record.choose import render_thread
+from wandb_gym_bridge._record.choose import render_process, render_thread
 from wandb_gym_bridge._record.follow import slicing
 from wandb_gym_bridge._transport import routing
 
@@ -73,6 +73,7 @@ def own_env(name, **members):
 def begin(runs, monkeypatch):
     monkeypatch.setattr(render_thread.RenderQueue, "add", lambda *_: None)
     monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)  # or a busy machine would leave some out
+    monkeypatch.setattr(render_process, "HUNG_SECONDS", 200.0)
     wandb_gym_bridge.configure(record=True, record_envs="*")
 
     def begin(run_id="abc", env="Walk-v0", first_step=100, **options):

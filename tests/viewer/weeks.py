@@ -35,6 +35,7 @@ def _slice(place, progress, seed, chance):
     terms = {"forward": 2.5 * progress * steps, "survive": float(steps), "ctrl": -0.01 * steps}
     episode = Episode(
         "Hopper-v5",
+        episode=int(place * _EPISODES),
         steps=steps,
         episode_return=sum(terms.values()),
         terms=terms,
