@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support.video import decode, frame
+from tests.support.video import decode
 from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.job import Look
 
@@ -86,7 +86,7 @@ def test_text_is_drawn_in_a_grid_with_its_colours(way):
 def test_a_mode_that_the_env_has_made_up_is_tried():
     def render(self, mode="live"):
         if mode == "live":
-            return frame(self.path[-1] + 1)
+            return np.full((16, 16, 3), 10 * (self.path[-1] + 1), np.uint8)
         print("unknown mode")
 
     env, video = video_of(type("Live", (Grid,), {"render": render}))

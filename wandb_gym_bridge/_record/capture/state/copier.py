@@ -1,7 +1,6 @@
 """Copies one env's state, step after step of one episode."""
 
 import functools
-import math
 import time
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from ...trace import Trace
 from . import scenery
 from .large import MAX_COPY_BYTES, Copy, Large, TooCostly, size_of
 from .large_values import LargeValues
-from .picklers import COPY_SECONDS, NUMBERS, OMITTED, Held, Reference, StatePickler
+from .picklers import NUMBERS, OMITTED, Held, Reference, StatePickler
 from .places import Key
 from .sources import Sources
 from .summary import summary
@@ -21,6 +20,7 @@ from .survey import CodeReplaced, Survey
 
 _VALUE_BYTES = 64
 _MAX_TRIES = 20
+_SECONDS_FOR_TRIES = 0.06  # the next episode starts from what these have learnt
 _REPLACED = "Some of the code that its render() uses was replaced in mid-episode."
 
 
@@ -62,8 +62,8 @@ class Copier:
 
     def copy(self, env: Any) -> tuple[State, int]:
         """The state, and the room that it takes. Raises `Untrue`, `TooCostly` or `Unpicklable`."""
-        deadline = math.inf
-        for _ in range(_MAX_TRIES):
+        began = time.thread_time() - self._reach.seconds
+        for tries in range(1, _MAX_TRIES):
             size = self._reach.size
             state, copy = self._try_to_copy(env)
             self.large.use(copy.large)
@@ -75,9 +75,8 @@ class Copier:
             elif state and self._are_large_values_current(copy):
                 self._held.look()
                 return self._without_repeats(state)
-            now = time.thread_time() - self._reach.seconds
-            deadline = min(deadline, now + COPY_SECONDS)
-            if now > deadline:
+            seconds = time.thread_time() - self._reach.seconds - began
+            if seconds + seconds / tries > _SECONDS_FOR_TRIES:
                 break
         raise TooCostly
 

@@ -21,7 +21,7 @@ MAX_COPY_BYTES = 32 << 20  # of one state, and of one array
 _MAX_PICKLED_BYTES = 48 << 20  # of one container
 _OBJECT_BYTES = 100  # what one Python object counts as
 _CHUNK_BYTES = 200_000
-_MIN_ITEMS = 16
+MIN_ITEMS = 16
 _TEXTS = (str, bytes, bytearray)
 _DICTS = (dict, OrderedDict, defaultdict, Counter)
 LOGS = (list, deque)
@@ -65,7 +65,7 @@ def size_of(value: Any, depth: int = 3) -> int:
 
 
 def is_large(value: Any) -> bool:
-    if type(value) in CONTAINERS and len(value) < _MIN_ITEMS:
+    if type(value) in CONTAINERS and len(value) < MIN_ITEMS:
         return False
     return size_of(value) >= LARGE_BYTES
 

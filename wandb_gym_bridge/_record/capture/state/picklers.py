@@ -5,19 +5,20 @@
 
 from __future__ import annotations
 
+import abc
 import functools
 import math
 import os
 import time
 from collections.abc import Callable
-from types import FunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import modules, pickling
 from . import arrays, large, scenery
-from .large import CONTAINERS, LARGE_BYTES, MAX_COPY_BYTES, Copy, TooCostly
+from .large import CONTAINERS, LARGE_BYTES, MAX_COPY_BYTES, MIN_ITEMS, Copy, TooCostly
 from .large_values import Known, identity
 
 if TYPE_CHECKING:
@@ -27,11 +28,12 @@ Reference = tuple[Any, ...]  # its first item says what kind it is
 
 OMITTED = object()  # in place of a value that `render` does not read
 NUMBERS = frozenset({int, float, bool, type(None), np.int64, np.float64, np.float32, np.bool_})
-COPY_SECONDS = 0.04  # for one pickle. A step may take two
+COPY_SECONDS = 0.04  # for one pickle. A step takes two
 _OBJECTS_BETWEEN_LOOKS = 256  # at the clock
 _MAX_SEARCHED_ITEMS = 500  # of a dict, for credentials
 _INNER_CONTAINER_BYTES = 1 << 20  # from which one inside a large one is kept apart
 _HOOKS = ("__getstate__", "__reduce__", "__reduce_ex__")
+_SPECIAL = {*_HOOKS, "__setstate__", "__getattr__", "__getattribute__", "__slots__", "__del__"}
 _SPACES = ("gym.spaces.", "gymnasium.spaces.")
 
 
@@ -66,7 +68,9 @@ class SafePickler(pickling.Pickler):
         if not self._count % _OBJECTS_BETWEEN_LOOKS:
             self.check_cost()
         kind = type(value)
-        if kind in NUMBERS:
+        if kind in NUMBERS or kind is BuiltinFunctionType:
+            return None
+        if kind is tuple and len(value) < MIN_ITEMS:
             return None
         if kind is str and len(value) < LARGE_BYTES:
             if value in self._masks:
@@ -172,12 +176,16 @@ class StatePickler(SafePickler):
             super().__init__(survey, survey.large, COPY_SECONDS)
         self._env_id = env_id
         self._held = held
+        self._ordinary: dict[type, bool] = {}
+        self._code: dict[int, Reference] = {}  # by id
 
     def refer(self, value: Any) -> Reference | None:
         kind = type(value)
         if id(value) == self._env_id:
             self.reach.note_env_reference()
             return ("env",)
+        if id(value) in self._code or self._ordinary.get(kind):
+            return self._code.get(id(value))
         if kind is FunctionType and "<" in value.__qualname__:  # a step may have made it
             if self.reach.ownership.is_own(value):
                 self.reach.add_names(value.__code__)
@@ -185,19 +193,38 @@ class StatePickler(SafePickler):
             return None
         if kind is FunctionType or kind is ModuleType or issubclass(kind, type):
             is_common = modules.module_of(value).partition(".")[0] in ("builtins", "numpy")
-            return None if is_common else ("code", self.reach.add(value))
+            if not is_common:
+                self._code[id(value)] = "code", self.reach.add(value)
+            return self._code.get(id(value))
         if self._held and _is_held(value):
             self.copy.has_held = True
             return self._held.refer(value)
         return super().refer(value)
 
+    def reducer_override(self, value: Any) -> Any:
+        kind: Any = type(value)
+        if self._is_ordinary(kind):  # a short way, as a grid may hold thousands of them
+            self.copy.instances.add(id(value))
+            is_open = hasattr(kind, "__dataclass_fields__")
+            return object.__new__, (kind,), self._without_unread(vars(value).copy(), is_open)
+        return super().reducer_override(value)
+
     def attributes_of(self, value: Any) -> dict[str, Any]:
         kind = type(value)
         self.reach.add(kind)  # first, as its methods name attributes
         is_open = hasattr(kind, "__dataclass_fields__") or issubclass(kind, dict)
-        attributes = pickling.attributes_of(value)
-        for name, attribute in attributes.items():
-            if not self.survey.keeps(name, attribute, is_open):
+        return self._without_unread(pickling.attributes_of(value), is_open)
+
+    def _is_ordinary(self, kind: Any) -> bool:
+        if kind not in self._ordinary:
+            self._ordinary[kind] = self.reach.ownership.is_plain(kind) and _has_only_a_dict(kind)
+            if self._ordinary[kind]:
+                self.reach.add(kind)
+        return self._ordinary[kind]
+
+    def _without_unread(self, attributes: dict[str, Any], is_open: bool) -> dict[str, Any]:
+        for name in attributes.keys() - self.reach.attributes:
+            if not self.survey.keeps(name, attributes[name], is_open):
                 attributes[name] = OMITTED
         return attributes
 
@@ -221,6 +248,14 @@ def _is_held(value: Any) -> bool:
     if module.startswith("pygame"):
         return value is scenery.window()
     return module.startswith(("matplotlib.", *_SPACES))
+
+
+@functools.lru_cache(maxsize=512)
+def _has_only_a_dict(kind: type) -> bool:
+    """Whether its instances are just their `__dict__`, with no say in how they are pickled."""
+    bases = [base for base in kind.__mro__ if base not in (object, abc.ABC)]
+    members = {name for base in bases for name in vars(base)}
+    return bool(kind.__dictoffset__) and not members & _SPECIAL
 
 
 @functools.lru_cache(maxsize=512)
