@@ -8,8 +8,9 @@ from typing import Any
 from . import _lifecycle, _record_switch
 from ._core import following, job_end, patching, process_state, settings, task_names, training_step
 from ._core.guard import guarded, warn
+from ._ray import hooks as ray_hooks
 from ._sources.recorders import recordings, table
-from ._transport import launchers, starting, tune, vector_envs
+from ._transport import launchers, routing, starting, vector_envs
 from ._wandb import hooks, stock_patch
 
 # These outlast a fork and `uninstall`.
@@ -36,7 +37,7 @@ def install() -> None:
         _record_switch.hook()
         training_step.hook()
         starting.hook()
-        tune.hook()
+        ray_hooks.hook()
         vector_envs.hook(_collect_from)
         # The script may set the variable of `record` at any time. `make` calls this first.
         making = patching.before(_making_env, "switch record on")
@@ -62,6 +63,9 @@ def _collect_from(pids: set[int]) -> None:
 
 
 def _making_env(*_args: Any, **_kwargs: Any) -> None:
+    far_parent = routing.far_parent()
+    if far_parent:
+        far_parent.target()  # which adopts the driver's settings
     _lifecycle.apply_record_setting()
 
 
@@ -85,9 +89,11 @@ def _after_fork() -> None:
     """The runs, recordings and workers are the parent's, not ours."""
     # Kept, because a lock that is finalized here would be released for the parent too.
     _inherited.append(process_state.renew(*_USERS_CHOICES))
+    following.pause(False)  # which the forking thread will never end here
     starting.after_fork()
 
 
+settings.listeners.append(ray_hooks.settings_changed)
 settings.listeners.append(_lifecycle.apply_record_setting)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=starting.before_fork, after_in_child=_after_fork)

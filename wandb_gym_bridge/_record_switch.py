@@ -81,6 +81,14 @@ def follow(env: Any) -> None:
             status.note(status.Fact.REPLAY, f"follow(env) makes videos only under record. {cure}")
 
 
+def class_arrived(cls: type) -> None:
+    """From another process. It had no methods yet when it was defined here."""
+    if _switch().is_on and not threading.current_thread().name.startswith("wandb-gym-bridge"):
+        from ._record.follow import discover
+
+        discover.watch_if_env(cls)
+
+
 def select_episodes() -> None:
     """For each monitored run, if `record` is on."""
     if settings.is_on("record"):

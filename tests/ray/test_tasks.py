@@ -1,15 +1,17 @@
 """Ordinary recorders in Ray tasks and actors."""
 
 import os
+import signal
 import tempfile
 
 import pytest
 import ray
 
-from wandb_gym_bridge import configure
+from wandb_gym_bridge import configure, set_step
 from wandb_gym_bridge._core.clip import Origin
 from wandb_gym_bridge._transport import ray_relay
 from wandb_gym_bridge._transport.link import Link
+from wandb_gym_bridge._transport.ray_child import RayChild
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until
@@ -28,6 +30,7 @@ def record_far(first):
 class Player:
     def start(self, folder):
         self.env = start(recorded(folder))
+        return os.getpid()
 
     def record_with_sb3(self, folder):
         from stable_baselines3.common.vec_env import DummyVecEnv, VecVideoRecorder
@@ -59,27 +62,41 @@ def test_an_actors_open_clip_is_collected_at_the_run_end(runs, run, tmp_path):
     assert len(list(tmp_path.glob("*.mp4"))) == 2  # on another node, the name may be anyone's
 
 
-def test_a_killed_actor_costs_its_clip_and_a_warning(runs, run, said, tmp_path):
+def test_an_actor_that_the_script_kills_hands_its_clip_over(runs, run, tmp_path):
     player = Player.remote()
     ray.get(player.start.remote(tmp_path))
     ray.kill(player)
+    assert [upload.shades for upload in runs.finish(run).videos] == [[0, 1]]
+
+
+def test_a_dead_actor_costs_its_clip_and_a_warning(runs, run, said, tmp_path):
+    player = Player.remote()
+    os.kill(ray.get(player.start.remote(tmp_path)), signal.SIGKILL)
     assert runs.finish(run).videos == []
     assert "dead or stuck" in said.one_warning()
 
 
 def test_the_buffer_is_bounded(monkeypatch):
-    name, namespace = "small", "wandb_gym_bridge"
-    buffer = ray.remote(ray_relay.Buffer).options(name=name, namespace=namespace).remote(10)
-    assert ray.get(buffer.put.remote(b"123456"))
     monkeypatch.setattr(ray_relay, "CALL_SECONDS", 1)
     monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
-    outbox = ray_relay.RayChild(Link((), Origin.here(), {}), name)._outbox("folder", "run")
+    relay = ray_relay.RelayActor("small")
+    child = RayChild(Link((), Origin.here(), {}), "small")
+    monkeypatch.setattr(child, "ask", relay.call)
+    child._send_clip(b"123456")
     with pytest.raises(TimeoutError, match="stayed full"):
-        outbox.send(b"123456")
+        child._send_clip(b"123456")
     with pytest.raises(ValueError, match="limit"):
-        outbox.send(b"x" * 11)
-    assert ray.get(buffer.take.remote()) == [b"123456"]
-    outbox.send(b"123456")
+        child._send_clip(b"x" * 11)
+    assert relay.take_messages() == [b"123456"]
+    child._send_clip(b"123456")
+
+
+def test_a_far_clip_has_the_step_at_which_it_ended(runs, run):
+    set_step(100)
+    ray.get(record_far.remote(0))
+    set_step(200)
+    (upload,) = runs.finish(run).videos
+    assert "training step 100," in upload.caption
 
 
 DRIVER = """

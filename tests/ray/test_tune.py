@@ -8,8 +8,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from wandb_gym_bridge import configure
 from wandb_gym_bridge._core.clip import Clip
+from wandb_gym_bridge._ray.results import Results
 from wandb_gym_bridge.rllib import VideoCallback
-from wandb_gym_bridge.rllib._results import Results
 
 from .algorithms import configured
 
@@ -76,7 +76,11 @@ assert not [key for key in fit(configured()) if "clips" in key or "videos" in ke
 def test_the_drivers_settings_hold_in_trials_after_plain_ray_init(cluster, server, scripts):
     scripts.run(TUNING, env={"RAY_ADDRESS": cluster.address})
     uploads = server.runs[Path("trial").read_text()].videos
-    assert [(v.row["_step"], v.key) for v in uploads] == [(1, "clips/best"), (1, "clips/worst")]
+    assert [(v.row["_step"], v.key) for v in uploads] == [
+        (1, "clips"),
+        (1, "clips/best"),
+        (1, "clips/worst"),
+    ]
     assert Path("returns").exists()
     assert not Path("renders").exists()
 

@@ -70,6 +70,7 @@ class Progress:
         self._counts = _Marks()  # by `set_step` or SB3. Each holds until the next
         self._rows = _Marks()  # each holds for what came before it
         self._vector_steps = _Marks()  # `env_steps`, for episodes that end in workers
+        self.has_iterations = False  # RLlib's, whose results count in place of the script's rows
         self._is_told = False
         self._model: Callable[[], Any] = lambda: None
         self._has_global_step = False
@@ -114,6 +115,8 @@ class Progress:
 
     def row_logged(self, global_step: Any, step: int | None = None, commit: bool = True) -> None:
         """One of the script's own. `step` is its `step=`, which counts if it has no other."""
+        if self.has_iterations:
+            return
         number = _whole_number(global_step)
         last = self._last_logged()
         if number is not None:
@@ -136,11 +139,24 @@ class Progress:
     def tensorboard_row(self, global_step: Any, timestamp: float) -> None:
         """wandb makes it seconds after its event, which counts if we did not see that."""
         number = _whole_number(global_step)
-        if self._leading_tag is None and number is not None:
+        if self._leading_tag is None and number is not None and not self.has_iterations:
             then = clock() - int(max(0, time.time() - timestamp) * 1e9)
             last = self._rows.last
             self._has_global_step = True
             self._rows.add(number, max(then, last.time if last else 0))
+
+    def iteration_begins(self) -> None:
+        """RLlib's. Its episodes wait for the step of its result."""
+        self.has_iterations = True
+        if not self._is_told:
+            self._count(None)
+
+    def iteration_ends(self, step: int) -> None:
+        """That step also holds until the next begins, as for an evaluation between the two."""
+        self.has_iterations = True
+        self._log(step)
+        if not self._is_told:
+            self._count(step)
 
     def sb3_begins(self, model: Any) -> None:
         if self._counts.last is None:

@@ -101,11 +101,18 @@ def decode(file: Any, *, with_data: bool = True) -> SliceFile:
         return SliceFile(index.slice, index.replaces)
 
 
+def reuse_piece(folder: Path, name: str) -> bool:
+    """Returns whether it is there. Then it is not removed just now, as it is in use again."""
+    try:
+        os.utime(folder / "pieces" / name)
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def write_piece(folder: Path, name: str, piece: bytes | Piece) -> None:
     path = folder / "pieces" / name
-    try:
-        os.utime(path)  # it is in use again, so it is not to be removed just now
-    except FileNotFoundError:
+    if not reuse_piece(folder, name):
         folder.mkdir(0o700, exist_ok=True)
         path.parent.mkdir(0o700, exist_ok=True)
         files.write_whole(path, gzip.compress(piece, 1))

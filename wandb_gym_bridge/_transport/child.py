@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .._core import files, job_end, process_state, settings
-from .._core.clip import Origin, clock, new_id
+from .._core.clip import Origin, new_id
 from .._core.guard import guarded, output, retried_later
 from . import routing, status
 from .link import Link
@@ -57,20 +57,26 @@ class Child:
     def target(self) -> Target | None:
         return self._target(self._refresh())
 
-    def now(self) -> int:
-        self.target()
-        return clock()
-
     def evaluating(self) -> list[str]:
         notice = self._refresh()
         return notice["evaluating"] if notice else []
 
     def report(self) -> None:
         """Send this process's status to the run's."""
-        if not self._is_listening:
-            self._is_listening = True
-            self._begin_listening()
+        self._begin_listening()
         self._report(self.target())
+
+    def expect_child(self) -> None:
+        """It will follow the same notices as this process does."""
+
+    def hand_over(self) -> None:
+        """Everything, as this process is about to end."""
+        with guarded("hand over a worker's last videos"):
+            if routing.parent() is self and self.target():
+                self._finishing = list(status.pending())
+                self.report()
+                status.finish_pending(lambda _key, _recording: True)
+                self.report()
 
     def _read(self) -> Notice | None:
         self._wait_for_last_notice()
@@ -106,8 +112,9 @@ class Child:
             for name, value in given.items()
             if name not in self._settings or self._settings[name] != value
         }
+        withdrawn = dict.fromkeys(self._settings.keys() - given.keys())
         self._settings = given
-        settings.adopt(changed)
+        settings.adopt({**withdrawn, **changed})
 
     def _target(self, notice: Notice | None) -> Target | None:
         if notice is None:
@@ -159,25 +166,23 @@ class Child:
 
     def _begin_listening(self) -> None:
         """Only now, so that a child which records nothing pays for none of it."""
-        job_end.call_first_at_exit(self._leave)
+        if self._is_listening:
+            return
+        self._is_listening = True
+        job_end.call_first_at_exit(self.hand_over)
         # multiprocessing's children skip atexit, and on Ctrl-C SB3's leave their env open.
-        sys.modules["multiprocessing.util"].Finalize(None, self._leave, exitpriority=0)
+        sys.modules["multiprocessing.util"].Finalize(None, self.hand_over, exitpriority=0)
         # A thread, because a worker's own loop is blocked on its next command.
         threading.Thread(target=self._listen, name="wandb-gym-bridge-worker", daemon=True).start()
 
     def _listen(self) -> None:
         while routing.parent() is self:
             time.sleep(self.poll_seconds)
-            notice = self._refresh()
-            due = notice["finish"] if notice else []
-            self._finishing = [key for key in due if key in status.pending()]
-            self._report(self._target(notice))
-            status.finish_pending(lambda key, _: key in self._finishing)
+            self._attend()
 
-    def _leave(self) -> None:
-        with guarded("hand over a worker's last videos"):
-            if routing.parent() is self and self.target():
-                self._finishing = list(status.pending())
-                self.report()
-                status.finish_pending(lambda _key, _recording: True)
-                self.report()
+    def _attend(self) -> None:
+        notice = self._refresh()
+        due = notice["finish"] if notice else []
+        self._finishing = [key for key in due if key in status.pending()]
+        self._report(self._target(notice))
+        status.finish_pending(lambda key, _: key in self._finishing)

@@ -10,13 +10,16 @@ import contextlib
 import json
 import os
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Protocol, TypedDict
+from typing import Any, Protocol, TypedDict, TypeVar
 
 from .._core import files, process_state, settings
-from .._core.clip import clock, new_id
+from .._core.clip import new_id
 from .._core.guard import guarded
 from . import routing
+
+T = TypeVar("T")
 
 _CURE = "Their videos are not uploaded until it can be written. WANDB_DIR says where it goes."
 
@@ -33,13 +36,15 @@ class Notice(TypedDict):
     settings: dict[str, Any]
     finish: list[str]  # the ids of recordings that are due
     evaluating: list[str]  # the workers that are, as `phase.py` names them
-    now: int
 
 
 class Relay(Protocol):
     """The way to and from workers that share no disk with us."""
 
     def post(self, notice: Notice) -> None: ...
+
+    def ask(self, function: Callable[..., T], *args: Any) -> T:
+        """Have the relay call that."""
 
     def drain(self) -> None:
         """Move what the workers have sent into the outboxes."""
@@ -57,6 +62,7 @@ class NoticeWriter:
         self.due: list[str] = []
         self.evaluating: frozenset[str] = frozenset()
         self.relay: Relay | None = None
+        self.passed_on: Notice | None = None  # in a Ray worker: the driver's, for its children
         self._name = new_id()
         self._is_posted: dict[str, bool] = {}  # by address
 
@@ -111,12 +117,17 @@ class NoticeWriter:
             for target in routing.live_targets()
             if target.monitored
         ]
+        finish = self.due
+        evaluating = self.evaluating
+        if self.passed_on and routing.parent():
+            runs = self.passed_on["runs"]
+            finish = finish + self.passed_on["finish"]
+            evaluating = evaluating.union(self.passed_on["evaluating"])
         return Notice(
             runs=runs,
             settings=settings.chosen(),
-            finish=self.due,
-            evaluating=sorted(self.evaluating),
-            now=clock(),
+            finish=finish,
+            evaluating=sorted(evaluating),
         )
 
 

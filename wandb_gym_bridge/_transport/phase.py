@@ -22,6 +22,8 @@ _ACTION = "tell the worker processes of the evaluation"
 
 # The thread of each `evaluation` block that is open.
 _blocks = process_state.part(list[int])
+# By thread, the phase that a trainer has given to the envs which it is stepping.
+_known = process_state.part(dict[int, bool])
 
 
 def is_evaluation() -> bool:
@@ -31,6 +33,9 @@ def is_evaluation() -> bool:
     """
     if threading.get_ident() in _blocks():
         return True
+    known = _known().get(threading.get_ident())
+    if known is not None:
+        return known
     by_name = _by_callers(sys._getframe(1))
     if by_name is not None:
         return by_name
@@ -51,6 +56,17 @@ def evaluation() -> Iterator[None]:
     finally:
         blocks.remove(threading.get_ident())
         tell_workers(_OTHER_WORKERS, bool(blocks))
+
+
+@contextlib.contextmanager
+def known_to_be(is_evaluating: bool) -> Iterator[None]:
+    """For this thread, whatever its callers' names or the run's process say."""
+    known = _known()
+    known[threading.get_ident()] = is_evaluating
+    try:
+        yield
+    finally:
+        known.pop(threading.get_ident(), None)
 
 
 def tell_workers(vector_env: str, is_evaluating: bool) -> None:

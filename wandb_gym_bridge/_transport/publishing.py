@@ -31,6 +31,16 @@ def publish(
         staged.send()
 
 
+def publish_bytes(target: Target, clip: Clip, video: bytes) -> None:
+    file = files.draft_in(target.outbox.folder)
+    with guarded("deliver a video of", clip.path) as attempt:
+        file = files.draft_in(target.outbox.make())
+        file.write_bytes(video)
+        publish(clip, target.origin_inside, file=str(file), asked=True)
+    count(target, number=attempt.failed)
+    file.unlink(missing_ok=True)
+
+
 def stage(
     clip: Clip,
     origin: Origin | None = None,

@@ -1,83 +1,156 @@
-"""Carries entries across a Ray cluster, to the driver's outbox, through an actor."""
+"""The driver's end of the way across a Ray cluster, and the actor that it leads through."""
 
-import dataclasses
 import json
-import tempfile
+import os
 import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from .._core import process_state
 from .._core.clip import new_id
-from .._core.guard import guarded
-from . import routing, status
-from .child import Child
-from .link import Link
+from .._core.guard import guarded, warn
+from . import ray_board, routing, status
 from .notices import Notice
-from .outbox import Outbox
+from .ray_board import Board
+
+T = TypeVar("T")
 
 CAPACITY_BYTES = 256_000_000
 CALL_SECONDS = 30.0
-_NAMESPACE = "wandb_gym_bridge"
 _DRAIN_SECONDS = 1.0  # the delivery thread waits no longer, as `log` may be waiting for it
+_LACKING_SECONDS = 5.0  # between two looks for a node without the package
+_LAST_CALLS_SECONDS = 0.5  # between two looks for them
+
+
+class Posted(NamedTuple):
+    notice: Notice
+    is_tuning: bool  # then the workers are those of Tune's trials, and the run is none of theirs
 
 
 class Buffer:
-    """The actor. It holds at most `capacity` bytes."""
+    """The outboxes' entries that wait in the relay."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = self._room = capacity
-        self._messages: list[bytes] = []
-        self._notice: Notice | None = None
+    def __init__(self) -> None:
+        self.messages: list[bytes] = []
+        self.size = 0
 
-    def put(self, message: bytes) -> bool:
-        if len(message) > self._room:
-            return False
-        self._room -= len(message)
-        self._messages.append(message)
-        return True
 
-    def take(self) -> list[bytes]:
-        messages, self._messages, self._room = self._messages, [], self._capacity
+_buffer = process_state.part(Buffer)
+
+
+def put_message(message: bytes) -> bool:
+    """In the relay. Returns whether there was room."""
+    buffer = _buffer()
+    if buffer.size + len(message) > CAPACITY_BYTES:
+        return False
+    buffer.size += len(message)
+    buffer.messages.append(message)
+    return True
+
+
+class RelayActor:
+    """It runs the functions that it is sent, one at a time, so their state needs no lock."""
+
+    def __init__(self, name: str) -> None:
+        self._board = Board(name)
+        self._look_due = 0.0
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        return function(*args)
+
+    def take_messages(self) -> list[bytes]:
+        if time.monotonic() >= self._look_due:
+            self._make_last_calls()
+            self._look_due = time.monotonic() + _LAST_CALLS_SECONDS
+        messages = _buffer().messages
+        process_state.forget(_buffer)
         return messages
 
-    def post(self, notice: Notice) -> None:
-        self._notice = notice
-
-    def notice(self) -> Notice | None:
-        return self._notice
+    def _make_last_calls(self) -> None:
+        for key in self._board.keys(ray_board.LAST_CALLS):
+            with guarded("receive a worker's last videos"):
+                function, args = self._board.get(key)
+                if function(*args) is False:  # there is no room for it yet
+                    return
+            self._board.remove(key)
 
 
 class RelayReader:
-    """The driver's end."""
+    """The driver's end. The actor is on its node, so the two have one clock."""
 
     def __init__(self, name: str) -> None:
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-        actor_class: Any = ray.remote(Buffer)
-        self._buffer = actor_class.options(
-            name=name, namespace=_NAMESPACE, num_cpus=0, scheduling_strategy=here
-        ).remote(CAPACITY_BYTES)
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        actor_class: Any = ray.remote(RelayActor)
+        self.name = name
+        self.board = Board(name)
+        self.is_tuning = False
+        self._actor = actor_class.options(
+            name=name, namespace=ray_board.NAMESPACE, num_cpus=0, scheduling_strategy=here
+        ).remote(name)
         self._taking: Any = None
+        self._look_due = 0.0
+        self._has_warned = False
         self._lock = threading.Lock()  # between the delivery threads of several runs
 
+    def wait_until_started(self) -> None:
+        ray.get(self._actor.call.remote(int), timeout=4 * CALL_SECONDS)
+
     def post(self, notice: Notice) -> None:
-        if ray.is_initialized():  # else a call would start a new cluster
-            ray.get(self._buffer.post.remote(notice), timeout=CALL_SECONDS)
+        if can_call():
+            self.board.put(ray_board.NOTICE, Posted(notice, self.is_tuning))
+
+    def ask(self, function: Callable[..., T], *args: Any) -> T:
+        if not can_call():
+            raise ConnectionError("Ray has been shut down")
+        answer: T = ray.get(self._actor.call.remote(function, *args), timeout=CALL_SECONDS)
+        return answer
 
     def drain(self) -> None:
         with self._lock:
-            if not ray.is_initialized():
+            if not can_call():
                 return
             # A call that timed out still empties the buffer, so its answer must be waited for.
-            self._taking = self._taking or self._buffer.take.remote()
-            if ray.wait([self._taking], timeout=_DRAIN_SECONDS)[0]:
-                taking, self._taking = self._taking, None
+            self._taking = self._taking or self._actor.take_messages.remote()
+            is_ready, _ = ray.wait([self._taking], timeout=_DRAIN_SECONDS)
+            if is_ready:
+                taking = self._taking
+                self._taking = None
                 for message in ray.get(taking):
                     _unpack(message)
+            if time.monotonic() >= self._look_due:
+                self._look_due = time.monotonic() + _LACKING_SECONDS
+                self.warn_of_lacking_nodes()
+
+    def warn_of_lacking_nodes(self) -> None:
+        lacking = None if self._has_warned else self.board.get(ray_board.LACKING)
+        if lacking:
+            self._has_warned = True
+            address, error = lacking
+            warn(
+                f"The workers on Ray's node {address} give no videos and no episodes, as they "
+                f"cannot import the bridge ({error}). Training goes on. On every node, install "
+                "the release of wandb-gym-bridge that the driver has, with the pip of Ray's Python."
+            )
+
+
+def is_exiting() -> bool:
+    """Whether this is a worker that has left the cluster."""
+    return "RAY_RAYLET_PID" in os.environ and not threading.main_thread().is_alive()
+
+
+def can_call() -> bool:
+    """Else a call to an actor would start a new cluster, or abort an exiting worker."""
+    return bool(ray.is_initialized()) and not is_exiting()
+
+
+def pack(folder: str, content: dict[str, Any], video: bytes = b"") -> bytes:
+    """An entry for the outbox in that folder of the driver's."""
+    return json.dumps([folder, content]).encode() + b"\n" + video
 
 
 def _unpack(message: bytes) -> None:
@@ -88,64 +161,8 @@ def _unpack(message: bytes) -> None:
             with guarded("receive a worker's video") as attempt:
                 if "clip" in content:
                     content.update(file=f"{new_id()}.video", state={})
-                    content["clip"].update(source="elsewhere", ended=None)  # by another clock
+                    content["clip"]["source"] = "elsewhere"
                     Path(target.outbox.make(), content["file"]).write_bytes(video)
                 target.outbox.put(content)
-            status.count(target, number=attempt.failed and "clip" in content)
-
-
-@dataclasses.dataclass(frozen=True)
-class _FarOutbox(Outbox):
-    send: Callable[[bytes], None]
-    videos: dict[str, bytes] = dataclasses.field(default_factory=dict)
-
-    def make(self) -> str:
-        return tempfile.gettempdir()
-
-    def stage(self, path: str) -> str:
-        self.videos[name := new_id()] = Path(path).read_bytes()
-        return name
-
-    def put(self, content: dict[str, Any]) -> None:
-        video = self.videos.pop(content.get("file", ""), b"")
-        self.send(json.dumps([self.folder, content]).encode() + b"\n" + video)
-
-
-class RayChild(Child):
-    """A worker's end. Most workers never record, so it looks for the actor only when used."""
-
-    poll_seconds = 1.0
-    is_remote = True
-
-    def __init__(self, link: Link, name: str) -> None:
-        super().__init__(link)
-        self._name = name
-        self._found: Any = None
-
-    def now(self) -> int:
-        """By the driver's clock, as of its last change."""
-        notice = self._refresh()
-        return notice["now"] if notice else 0
-
-    def _read(self) -> Notice | None:
-        notice: Notice | None = ray.get(self._buffer.notice.remote(), timeout=CALL_SECONDS)
-        return notice
-
-    def _outbox(self, folder: str, run: str) -> Outbox:
-        return _FarOutbox(folder, run, self._send)
-
-    def _send(self, message: bytes) -> None:
-        if len(message) > CAPACITY_BYTES:
-            raise ValueError(f"the limit for a video is {CAPACITY_BYTES // 10**6} MB")
-        deadline = time.monotonic() + CALL_SECONDS
-        while not ray.get(self._buffer.put.remote(message), timeout=CALL_SECONDS):
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"the driver's buffer stayed full for {CALL_SECONDS:g} s")
-            time.sleep(0.2)
-
-    @property
-    def _buffer(self) -> Any:
-        if not ray.is_initialized():
-            raise ConnectionError("this worker has left the cluster")
-        self._found = self._found or ray.get_actor(self._name, namespace=_NAMESPACE)
-        return self._found
+            if attempt.failed and "clip" in content:
+                status.count(target)

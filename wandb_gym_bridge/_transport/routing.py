@@ -5,12 +5,15 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .._core import process_state, settings
 from .._core.clip import Clip, Origin, clock
+from .far_clock import Times
 from .link import Link
 from .outbox import Outbox
+
+T = TypeVar("T")
 
 
 class Point(NamedTuple):
@@ -44,6 +47,11 @@ class Target:
     name_and_config: Callable[[], tuple[str, Mapping[str, Any]]] = lambda: ("", {})
     curves: Curves | None = None
 
+    @property
+    def origin_inside(self) -> Origin:
+        """One that belongs to this run, whichever others are live."""
+        return self.origin._replace(time=self.origin.time + 1)
+
 
 class Parent(Protocol):
     """The way from a worker, or a rank, to the process that has the run."""
@@ -56,14 +64,34 @@ class Parent(Protocol):
     def target(self) -> Target | None:
         """The run that this process's clips go to now."""
 
-    def now(self) -> int:
-        """The time, by that process's clock."""
-
     def evaluating(self) -> list[str]:
         """The workers that the run's process is using for an evaluation just now."""
 
     def report(self) -> None:
         """Send this process's status."""
+
+    def expect_child(self) -> None:
+        """This process is about to start one."""
+
+
+class FarParent(Parent, Protocol):
+    """One that is remote. `ray_child.py` describes these."""
+
+    @property
+    def is_exiting(self) -> bool: ...
+
+    @property
+    def is_in_trial(self) -> bool: ...
+
+    def ask(self, function: Callable[..., T], *args: Any) -> T: ...
+
+    def tell(self, function: Callable[..., object], *args: Any) -> None: ...
+
+    def swap(self, key: str, value: object) -> Any: ...
+
+    def clocks_ahead(self) -> Times: ...
+
+    def send_on(self) -> None: ...
 
 
 class Routes:
@@ -84,6 +112,11 @@ def parent() -> Parent | None:
     if routes().targets or routes().last_run_ended:
         return None
     return routes().parent
+
+
+def far_parent() -> FarParent | None:
+    way = parent()
+    return cast(FarParent, way) if way and way.is_remote else None
 
 
 def own_link() -> Link | None:
@@ -115,7 +148,9 @@ def target_for(origin: Origin | None = None, *, asked: bool = False) -> Target |
 def now() -> int:
     """The time to give as `Clip.began`. In a worker, this also refreshes the settings."""
     way = parent()
-    return way.now() if way else clock()
+    if way:
+        way.target()
+    return clock()
 
 
 def explain_no_run(clip: Clip, asked: bool) -> None:

@@ -55,6 +55,9 @@ def hook() -> None:
 
 def link_for_child(worker: int | None = None) -> Link:
     """A child follows this process's notice, and those that this process follows."""
+    parent = routing.parent()
+    if parent:
+        parent.expect_child()
     addresses: tuple[str, ...] = (notices().open(),)
     rank = None
     own = routing.own_link()
@@ -62,7 +65,7 @@ def link_for_child(worker: int | None = None) -> Link:
         rank = own.rank
         if worker is None:
             worker = own.worker
-        if routing.parent():
+        if parent:
             addresses += own.addresses
     return Link(addresses, Origin.here(), settings.chosen(), worker=worker, rank=rank)
 

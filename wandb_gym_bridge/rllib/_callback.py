@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import os
-import tempfile
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,17 +11,22 @@ from .._core import settings, training_step
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
-from .._record.choose import render_thread
-from .._record.choose.render_queue import RenderQueue, Wanted, clip_of
-from .._record.job import RenderJob
-from .._transport import routing, status, tune
+from .._ray import algorithms, cluster, tune
+from .._ray.results import Results
+from .._transport import publishing, routing, status
 from .._transport.status import Fact
 from . import _rendering
-from ._results import Results
-from ._runner import Options, Report, Request, answer, note_specs, recorder_of
+from ._runner import CANNOT_RENDER, Options, Report, Request, Winner, answer, recorder_of
 
 _ACTION = "collect RLlib's videos"
-_ENV_STEPS = "env_runners", "num_env_steps_sampled_lifetime"
+_NO_RUN = (
+    "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
+    "in the driver, or use Tune with its WandbLoggerCallback."
+)
+_RUN_IS_ELSEWHERE = (
+    "VideoCallback(replay=True) gives no videos here, as the run is in another process. "
+    "Call configure(record=True) in that one, before it starts this one."
+)
 
 
 class VideoCallback(RLlibCallback):
@@ -36,8 +39,8 @@ class VideoCallback(RLlibCallback):
         max_height: Taller frames are scaled down to this; by default, to that setting.
         max_frames: A longer episode's video stops here. Its return is still the whole one.
         timeout_s: How long to wait for the runners' answers.
-        replay: Render nothing in the runners. They keep traces of their episodes, and the
-            driver's node renders the winners, as the `record` setting does.
+        replay: Switch the `record` setting on. Under that, the runners render only envs that it
+            cannot, and the driver's node renders the winners of the others.
         evaluation_only: Record evaluation episodes, and none from training.
 
     Raises:
@@ -68,22 +71,24 @@ class VideoCallback(RLlibCallback):
         if max_height is not None:
             settings.KINDS["max_height"].check("max_height", max_height)
         self._options = Options(
-            _indices("env_runner_indices", env_runner_indices),
-            _indices("env_indices", env_indices),
-            max_height,
-            max_frames,
-            replay,
+            env_runner_indices=_indices("env_runner_indices", env_runner_indices),
+            env_indices=_indices("env_indices", env_indices),
+            evaluation_only=evaluation_only,
+            max_height=max_height,
+            max_frames=max_frames,
         )
-        self._every, self._timeout = every_n_iterations, timeout_s
-        self._evaluation_only = evaluation_only
+        self._every = every_n_iterations
+        self._timeout = timeout_s
         self._origin = Origin.here()
-        self._recording = self._evaluating = False
+        self._recording: bool | None = None  # None until the runners have been told
+        self._evaluating: bool | None = None
         self._last_evaluated = 0
         self._results = Results()
+        self._switched_record_on = replay and not settings.is_on("record")
         with guarded(_ACTION):  # a runner makes its callbacks before its envs
             _rendering.prepare()
             if replay:
-                note_specs()
+                cluster.switch_record_on_for_rllib()
 
     # On the env runners.
 
@@ -107,7 +112,7 @@ class VideoCallback(RLlibCallback):
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is the default.")
         with guarded(_ACTION):
-            if "RAY_RAYLET_PID" in os.environ:  # in a worker, as Tune's trials are
+            if cluster.is_worker():  # as Tune's trials are
                 tune.adopt_settings()
             self._prepare_next_iteration(algorithm)
 
@@ -119,7 +124,7 @@ class VideoCallback(RLlibCallback):
         self, *, env_runner_group: Any, env_runner_indices: list[int], is_evaluation: bool, **_: Any
     ) -> None:
         if self._evaluating if is_evaluation else self._recording:
-            _warn_of_missing(self._chosen(env_runner_indices))
+            _warn_of_missing(filter(self._options.has_runner, env_runner_indices))
             with guarded(_ACTION):
                 self._ask(env_runner_group, on=True, only=env_runner_indices)
 
@@ -137,7 +142,7 @@ class VideoCallback(RLlibCallback):
         if due != self._evaluating and algorithm.eval_env_runner_group:
             self._evaluating = due
             with guarded(_ACTION):
-                self._ask(algorithm.eval_env_runner_group, on=due)
+                self._switch(algorithm, evaluation=True, on=due)
 
     def on_evaluate_end(self, *, algorithm: Any, **_: Any) -> None:
         if self._evaluating and algorithm.eval_env_runner_group:
@@ -147,57 +152,74 @@ class VideoCallback(RLlibCallback):
 
     def _prepare_next_iteration(self, algorithm: Any) -> None:
         due = (algorithm.iteration + 1) % self._every == 0 and _is_enabled()
-        if due != self._recording and algorithm.env_runner_group and not self._evaluation_only:
+        has_runners = algorithm.env_runner_group and not self._options.evaluation_only
+        if due != self._recording and has_runners:
             self._recording = due
-            self._ask(algorithm.env_runner_group, on=due)
+            self._switch(algorithm, evaluation=False, on=due)
+
+    def _switch(self, algorithm: Any, evaluation: bool, on: bool) -> None:
+        self._ask(_group_of(algorithm, evaluation), on=on)
+        self._end_window(algorithm, evaluation, show=False, show_next=on)
 
     def _collect(self, algorithm: Any, evaluation: bool) -> bool:
-        """Rank by the scores alone, then fetch the winners. Returns whether there were any."""
-        group = algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
-        contest: Extremes[tuple[int, str]] = Extremes()
-        for report in self._ask(group, on=True, close_contest=True):
-            for local_rank, score in report.scores.items():
-                contest.add(score, (report.runner, local_rank))
+        """Returns whether any episode had ended."""
+        contest: Extremes[Winner] = Extremes()
+        for report in self._ask(_group_of(algorithm, evaluation), on=True, close_contest=True):
+            for rank, score in report.scores.items():
+                contest.add(score, Winner(report.runner, rank))
+        has_ended = self._end_window(algorithm, evaluation, show=True, show_next=True)
         winners = contest.winners()
-        if not winners:
+        if not (routing.target_for(self._origin) or algorithm._storage):  # only Tune sets that
+            if winners or settings.is_on("record"):
+                settings.hint(_NO_RUN)
+        elif winners:
+            self._fetch(algorithm, evaluation, winners)
+        elif routing.parent() and self._switched_record_on:
+            warn(_RUN_IS_ELSEWHERE)
+        return has_ended or bool(winners)
+
+    def _end_window(self, algorithm: Any, evaluation: bool, show: bool, show_next: bool) -> bool:
+        """Under `record`, whose windows are then the iterations. Returns as `_collect` does."""
+        if not settings.is_on("record"):
             return False
-        target = routing.target_for(self._origin)
-        if not (target or algorithm._storage):  # only Tune sets that
-            settings.hint(
-                "RLlib's videos have no run to go to. Call wandb.init(monitor_gym=True) "
-                "in the driver, or use Tune with its WandbLoggerCallback."
-            )
-            return True
-        holders = {runner for runner, _ in winners.values()}
-        reports = self._ask(group, on=True, wanted=tuple(winners.values()), only=holders)
-        sent = {(r.runner, rank): clip for r in reports for rank, clip in r.clips.items()}
-        status.count(target, number=len(winners) - len(sent))
-        name = f"iteration-{algorithm.iteration + evaluation}.mp4"  # evaluation precedes the count
-        step, jobs = training_step.progress().current(), []
-        for rank, episode in ((r, sent[w]) for r, w in winners.items() if w in sent):
-            if isinstance(episode, RenderJob):
-                episode.episode.global_step = step
-                episode.episode.is_evaluation = evaluation
-                episode.episode.env_step = int(algorithm.metrics.peek(_ENV_STEPS, default=0))
-                clip = clip_of(episode.episode, None)
-                clip = dataclasses.replace(clip, path=name, evaluation=evaluation, rank=rank)
-                jobs.append((episode, clip))
-            else:
+        from .._record.choose import render_thread
+
+        trial = algorithms.trial_of(algorithm)
+        if trial:
+            return trial.end_window(evaluation, show=show, show_next=show_next)
+        target = None if routing.parent() else routing.target_for(self._origin)
+        if target:
+            return render_thread.of(target).end_window(evaluation, show=show, show_next=show_next)
+        return False
+
+    def _fetch(self, algorithm: Any, evaluation: bool, winners: dict[str, Winner]) -> None:
+        """The videos that the runners have rendered. They were ranked by their scores alone."""
+        reports = self._ask(
+            _group_of(algorithm, evaluation),
+            on=True,
+            wanted=tuple(winners.values()),
+            only={winner.runner for winner in winners.values()},
+        )
+        sent = {Winner(r.runner, rank): video for r in reports for rank, video in r.videos.items()}
+        status.count(routing.target_for(self._origin), number=len(winners) - len(sent))
+        # An evaluation comes before its iteration is counted.
+        iteration = algorithm.iteration + 1 if evaluation else algorithm.iteration
+        for rank, winner in winners.items():
+            if winner in sent:
                 clip = dataclasses.replace(
-                    episode[0],
-                    ended=None,
-                    path=name,
+                    sent[winner].clip,
+                    path=f"iteration-{iteration}.mp4",
                     evaluation=evaluation,
                     rank=rank,
-                    global_step=step,
+                    global_step=training_step.progress().current(),
+                    ended=None,
                 )
-                self._deliver(target, clip, episode[1])
-        self._render(target, jobs)
-        return True
+                self._deliver(algorithm, clip, sent[winner].mp4)
 
     def _ask(self, group: Any, *, only: Iterable[int] | None = None, **asked: Any) -> list[Report]:
-        remote = self._chosen(range(1, group.num_remote_env_runners() + 1))
-        remote &= remote if only is None else set(only)
+        remote = set(filter(self._options.has_runner, range(1, group.num_remote_env_runners() + 1)))
+        if only is not None:
+            remote &= set(only)
         call = functools.partial(answer, Request(self._options, settings.chosen(), **asked))
         reports = [call(group.local_env_runner)] if group.local_env_runner else []
         if remote:
@@ -208,30 +230,26 @@ class VideoCallback(RLlibCallback):
                 timeout_seconds=self._timeout,
             )
         _warn_of_missing(remote - {report.runner for report in reports})
-        for topic, problem in (pair for report in reports for pair in report.problems.items()):
-            warn(problem, topic=f"rllib {topic}")
-            if topic == "render":
+        for report in reports:
+            for topic, problem in report.problems.items():
+                warn(problem, topic=topic)
+            if CANNOT_RENDER in report.problems:
                 status.note(Fact.CANNOT_RENDER)
         return reports
 
-    def _chosen(self, runners: Iterable[int]) -> set[int]:
-        chosen = self._options.env_runner_indices
-        return {index for index in runners if chosen is None or index in chosen}
+    def _deliver(self, algorithm: Any, clip: Clip, mp4: bytes) -> None:
+        trial = algorithms.trial_of(algorithm)
+        target = routing.target_for(self._origin)
+        if trial:
+            trial.results.add(clip, mp4)
+        elif target:
+            publishing.publish_bytes(target, clip, mp4)
+        else:
+            self._results.add(clip, mp4)
 
-    def _deliver(self, target: routing.Target | None, clip: Clip, mp4: bytes) -> None:
-        if target is None:
-            return self._results.add(clip, mp4)
-        render_thread.publish(target, clip, mp4)
 
-    def _render(self, target: routing.Target | None, jobs: list[tuple[RenderJob, Clip]]) -> None:
-        if target:
-            for job, clip in jobs:
-                render_thread.of(target).add(job, clip)
-        else:  # under Tune nothing can follow a result, as any may be the last
-            queue = RenderQueue(tempfile.gettempdir, self._results.add, lambda _: None)
-            for job, clip in jobs:
-                queue.add(Wanted(job, clip))
-            queue.finish()
+def _group_of(algorithm: Any, evaluation: bool) -> Any:
+    return algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
 
 
 def _is_enabled() -> bool:
@@ -250,7 +268,8 @@ def _indices(name: str, given: Iterable[int] | None) -> frozenset[int] | None:
 
 
 def _warn_of_missing(runners: Iterable[int]) -> None:
-    if missing := sorted(runners):
+    missing = sorted(runners)
+    if missing:
         warn(
             f"The videos of env runners {missing} are lost: they died, or did not answer in time. "
             "Look for their errors, or raise VideoCallback's timeout_s.",

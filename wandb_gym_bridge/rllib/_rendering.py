@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -11,7 +11,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, Petting
 from .._core import patching
 from .._media.frames import as_array
 
-_SAFE_RENDER = "_render_for_wandb_gym_bridge"
+CALL_IN_SUB_ENV = "_call_for_wandb_gym_bridge"  # a method, which is given a function of the env
 # Their `render` passes an argument that PettingZoo no longer takes.
 _INNER = {PettingZooEnv.render: "env", ParallelPettingZooEnv.render: "par_env"}
 _MOST = 0.25  # of the timeout
@@ -25,13 +25,14 @@ class RenderError(Exception):
 def prepare() -> None:
     """Before a runner forks its async sub-envs, as any error in one ends its process."""
     if patching.active:
-        patching.replace(gym.Env, _SAFE_RENDER, _safe_render)
+        patching.replace(gym.Env, CALL_IN_SUB_ENV, _call_with)
 
 
 class Renderer:
     def __init__(self, env: Any) -> None:
         self.env = env
-        self._was_tried = self._has_worked = False
+        self._was_tried = False
+        self._has_worked = False
         self._all: Any = None  # this step's pictures, from an env that can only render them all
 
     @property
@@ -41,10 +42,10 @@ class Renderer:
 
     def is_safe(self) -> bool:
         is_async = isinstance(self.env, gym.vector.AsyncVectorEnv)
-        return not is_async or all(self.env.call("has_wrapper_attr", _SAFE_RENDER))
+        return not is_async or all(self.env.call("has_wrapper_attr", CALL_IN_SUB_ENV))
 
     def fps(self, index: int) -> float:
-        env = _drawing(self.env.envs[index]) if hasattr(self.env, "envs") else self.env
+        env = drawing_env(self.env.envs[index]) if hasattr(self.env, "envs") else self.env
         return float((getattr(env, "metadata", None) or {}).get("render_fps") or 30)
 
     def next_step(self) -> None:
@@ -59,10 +60,12 @@ class Renderer:
 
     def _render(self, index: int) -> Any:
         if hasattr(self.env, "envs"):
-            return _image(_drawing(self.env.envs[index]).render())
+            return _image(drawing_env(self.env.envs[index]).render())
         if self._all is None:
-            is_async = isinstance(self.env, gym.vector.AsyncVectorEnv)
-            self._all = self.env.call(_SAFE_RENDER) if is_async else self.env.render()
+            if isinstance(self.env, gym.vector.AsyncVectorEnv):
+                self._all = self.env.call(CALL_IN_SUB_ENV, _safe_render)
+            else:
+                self._all = self.env.render()
         image = None if self._all is None else self._all[index]
         if isinstance(image, RenderError):
             raise image
@@ -74,17 +77,22 @@ class RenderBudget:
 
     def __init__(self, runner: Any) -> None:
         config = runner.config
-        self.setting = "evaluation_" * config.in_evaluation + "sample_timeout_s"
+        self.setting = "evaluation_sample_timeout_s" if config.in_evaluation else "sample_timeout_s"
         self.timeout = getattr(config, self.setting) if runner.worker_index else None
         self._expected_steps = 0  # unknown, when it samples whole episodes
         if self.timeout and config.batch_mode == "truncate_episodes":
             length = config.get_rollout_fragment_length(runner.worker_index)
             self._expected_steps = length * config.num_envs_per_env_runner
-        self.renew()
+        self._began: float | None = None
+        self._steps = 0
+        self._spent = 0.0
+        self._latest = 0.0
 
     def renew(self) -> None:
-        self._began: float | None = None
-        self._steps, self._spent, self._latest = 0, 0.0, 0.0
+        self._began = None
+        self._steps = 0
+        self._spent = 0.0
+        self._latest = 0.0
 
     def count_step(self) -> None:
         self._steps += 1
@@ -111,7 +119,8 @@ class RenderBudget:
         return bool(self._spent + self._latest > share * self.timeout)
 
 
-def _drawing(env: Any) -> Any:
+def drawing_env(env: Any) -> Any:
+    """PettingZoo's own env, if it is inside one of RLlib's wrappers."""
     name = _INNER.get(type(env.unwrapped).render)
     return getattr(env.unwrapped, name) if name else env
 
@@ -121,6 +130,10 @@ def _image(rendered: Any) -> Any:
         rendered = rendered[-1] if rendered else None
     image = as_array(rendered)
     return image if image.dtype.kind in "biuf" else None
+
+
+def _call_with(env: Any, function: Callable[[Any], Any]) -> Any:
+    return function(env)
 
 
 def _safe_render(env: Any) -> Any:

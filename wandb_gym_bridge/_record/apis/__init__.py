@@ -34,6 +34,8 @@ BASES = {
 FILES = frozenset({*BASES.values(), "generic", "batched_cartpole"})
 # These only show another library's env as gymnasium's. It is the env inside that is followed.
 ADAPTERS = (
+    "ray.rllib.env.wrappers.pettingzoo_env.ParallelPettingZooEnv",
+    "ray.rllib.env.wrappers.pettingzoo_env.PettingZooEnv",
     "robosuite.wrappers.gym_wrapper.GymWrapper",
     "shimmy.openai_gym_compatibility.GymV21CompatibilityV0",
     "shimmy.openai_gym_compatibility.GymV26CompatibilityV0",

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..._core import files, settings
-from ..._core.clip import new_id
 from ..._core.guard import guarded
 from ..._transport.routing import Target
 from .. import slice_file
@@ -175,7 +174,7 @@ class KeptEpisodes:
             each if self._sizes[each.id] == _FACTS_BYTES else each.with_data_of(stored[each.id])
             for each in found
         ]
-        path = self.folder / f"{slicing.prefix_of(self._target)}-{new_id()}.zip"
+        path = slicing.new_path(self._target)
         replaces = [each.name for each in stretch.paths]
         slice_file.write(path, dataclasses.replace(stretch.slice, episodes=episodes), replaces)
         self._seen.add(path.name)

@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import shlex
 import threading
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
-from ..._core import files, job_end, process_state, settings
+from ..._core import job_end, process_state, settings
 from ..._core.clip import Clip, new_id
 from ..._core.guard import guarded
 from ..._transport import publishing, routing, status
 from ..._transport.routing import Target
 from ..._transport.status import Fact, PendingClip
 from ..follow import discover
-from ..follow.slicing import origin_in
 from ..job import RenderJob
 from .render_queue import RenderQueue, Wanted
 from .windows import EpisodeSelector
 
 POLL_SECONDS = 0.25
+WINDOW_SECONDS = 10.0  # for which a trainer waits for the end of its window
 _ACTION = "render episodes"
 _threads = process_state.part(dict[str, "RenderThread"])  # by their run's outbox
 
@@ -41,33 +44,24 @@ def of(target: Target) -> RenderThread:
     return threads[target.outbox.folder]
 
 
-def publish(target: Target, clip: Clip, video: bytes) -> None:
-    file = files.draft_in(target.outbox.folder)
-    with guarded("deliver a video of", clip.path) as attempt:
-        file = files.draft_in(target.outbox.make())
-        file.write_bytes(video)
-        publishing.publish(clip, origin_in(target), file=str(file), asked=True)
-    status.count(target, number=attempt.failed)
-    file.unlink(missing_ok=True)
-
-
 class RenderThread:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._queue = RenderQueue(
             scratch=target.outbox.make,
-            deliver=functools.partial(publish, target),
+            deliver=functools.partial(publishing.publish_bytes, target),
             count=functools.partial(status.count, target),
         )
         self._selector: EpisodeSelector | None = None
         self._given: deque[Wanted] = deque()
-        self._stopped = threading.Event()
+        self._is_stopped = False
+        self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the thread to make
         self._thread = threading.Thread(
             target=self._work, name="wandb-gym-bridge-render", daemon=True
         )
         self._thread.start()
         self._id = new_id()
-        pending = PendingClip("the last episodes", origin_in(target), self._end, last=True)
+        pending = PendingClip("the last episodes", target.origin_inside, self._end, last=True)
         status.opened(self._id, pending)
 
     def select_episodes(self) -> None:
@@ -79,8 +73,32 @@ class RenderThread:
         """From any thread."""
         self._given.append(Wanted(job, clip))
 
+    def end_window(self, is_evaluation: bool, *, show: bool, show_next: bool) -> bool:
+        """The selector's, from the script's thread. It waits, or later episodes could slip in."""
+        answers: SimpleQueue[bool] = SimpleQueue()
+
+        def call() -> None:
+            has_ended = False
+            try:
+                if self._selector:
+                    has_ended = self._selector.end_window(
+                        is_evaluation, show=show, show_next=show_next
+                    )
+            finally:
+                answers.put(has_ended)
+
+        self._calls.put(call)
+        with contextlib.suppress(Empty):
+            return answers.get(timeout=WINDOW_SECONDS)
+        return False
+
     def _work(self) -> None:
-        while not self._stopped.wait(POLL_SECONDS):
+        while not self._is_stopped:
+            with guarded(_ACTION), contextlib.suppress(Empty):
+                call = self._calls.get(timeout=POLL_SECONDS)
+                call()
+            if self._is_stopped:
+                return
             with guarded(_ACTION):
                 self._queue.poll()
             with guarded(_ACTION):
@@ -96,7 +114,8 @@ class RenderThread:
         error = job_end.crash()
         selector = self._selector
         try:
-            self._stopped.set()
+            self._is_stopped = True
+            self._calls.put(lambda: None)
             self._thread.join()
             with guarded(_ACTION):
                 self._queue_given()

@@ -41,9 +41,13 @@ class Timeline:
     def show(self, window: Slice, limit: int | None) -> None:
         """The window's last, best and worst episode, or else the nearest that can be drawn."""
         rivals = labels.rivals(window.episodes, limit)
+        if [each.id for each in rivals] != [self._first.episode.id]:  # which is shown already
+            self.show_ranked(window, limit)
+
+    def show_ranked(self, window: Slice, limit: int | None) -> None:
+        """As `show`, with a best even if the first episode is the only one."""
+        rivals = labels.rivals(window.episodes, limit)
         first = self._first.episode
-        if [each.id for each in rivals] == [first.id]:
-            return  # the only episode, and shown already
         pictured = [each for each in rivals if each.has_picture]
         certain = [each for each in pictured if not each.is_in_doubt]
         jobs = {e: self._first if e.id == first.id else job_for(e, self._folder) for e in pictured}

@@ -9,6 +9,7 @@ from ..._transport.routing import Target
 from ..episode import Episode, Series
 from ..follow import slicing
 from ..slice import Slice
+from . import receiving
 from .curves import Curves
 from .env_keys import EnvKeys
 from .kept import KeptEpisodes
@@ -48,6 +49,9 @@ class EpisodeSelector:
         self._began = time.monotonic()
         self._window_began = self._began
         self._tidied = self._began
+        self._fetched = self._began
+        # By phase, where a trainer ends the windows: whether the open one is to be shown.
+        self._paced: dict[bool, bool] = {}
 
     def poll(self, pieces_in_use: Callable[[], set[str]]) -> None:
         now = time.monotonic()
@@ -57,6 +61,8 @@ class EpisodeSelector:
         is_over = now - self._window_began >= seconds
         if is_over:
             slicing.flush(self._target)
+        if is_over or now - self._fetched >= slicing.SLICE_SECONDS:
+            self._fetch()
         self._read()
         if is_over:
             self._window_began = now
@@ -70,10 +76,30 @@ class EpisodeSelector:
     def finish(self, crash: str = "") -> None:
         """`crash` is the name of the error that the script is dying of."""
         slicing.flush(self._target)
+        self._fetch()
         self._read(is_last=True)
         if crash:
             self._show_crash(crash)
         self._close_windows(by_clock=True)
+        for window in list(self._windows.values()):  # those that a trainer would have ended
+            show = self._paced[window.is_evaluation] and window.whole.count > 0
+            self._close_paced_window(window, show)
+
+    def end_window(self, is_evaluation: bool, *, show: bool, show_next: bool) -> bool:
+        """From now on, only this call ends the windows of that phase.
+
+        Returns whether an episode had come to its end. If none had, one to be shown stays open.
+        """
+        self._paced[is_evaluation] = show_next
+        slicing.flush(self._target)
+        self._fetch()
+        self._read()
+        windows = [each for each in self._windows.values() if each.is_evaluation == is_evaluation]
+        has_ended = any(each.whole.count for each in windows)
+        if has_ended or not show:
+            for window in windows:
+                self._close_paced_window(window, show)
+        return has_ended
 
     def show_progress(self) -> None:
         for timeline in self._timelines.values():
@@ -82,6 +108,10 @@ class EpisodeSelector:
     def _held(self) -> list[Episode]:
         slices = [*self._windows.values(), *self._under_way.values(), *self._unplaced]
         return [episode for each in slices for episode in each.episodes]
+
+    def _fetch(self) -> None:
+        self._fetched = time.monotonic()
+        self._env_steps.update(receiving.fetch(self._target))
 
     def _read(self, is_last: bool = False) -> None:
         for path, slice_ in self.kept.arrivals():
@@ -186,9 +216,16 @@ class EpisodeSelector:
                 self._close_window(series)
 
     def _close_window(self, series: Series) -> None:
-        window = self._windows.pop(series, None)
+        _, is_evaluation = series
+        window = None if is_evaluation in self._paced else self._windows.pop(series, None)
         if window and series in self._timelines:
             self._timelines[series].show(window, self.curves.limit(series))
+
+    def _close_paced_window(self, window: Slice, show: bool) -> None:
+        series = window.series
+        del self._windows[series]
+        if show and series in self._timelines:
+            self._timelines[series].show_ranked(window, self.curves.limit(series))
 
 
 def _merge_into(slices: dict[Series, Slice], slice_: Slice) -> None:

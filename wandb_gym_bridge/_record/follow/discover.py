@@ -7,6 +7,7 @@ from typing import Any
 from ..._core import following, patching, settings
 from ..._core.guard import guarded
 from .. import apis
+from . import specs
 
 _ACTION = "look for envs to record"
 _FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
@@ -25,6 +26,12 @@ def watch_classes() -> None:
     for module in dict.fromkeys(path.rpartition(".")[0] for path in apis.BASES):
         patching.when_imported(module, _hook_bases)
     patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
+    specs.hook()
+
+
+def watch_if_env(cls: type) -> None:
+    if apis.file_for(cls) != "generic" or following.is_named(cls):
+        _watch(cls)
 
 
 def follow(cls: type) -> None:

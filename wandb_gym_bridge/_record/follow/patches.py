@@ -40,6 +40,7 @@ class _ThisThread(threading.local):
 
 
 _thread = _ThisThread()
+_left_out = process_state.part(set[int])  # the ids of envs
 
 
 def watch(cls: type) -> None:
@@ -51,16 +52,23 @@ def watch(cls: type) -> None:
         _wrap(cls, "step", _wrap_wrapper_step)
 
 
-def attach(env: Any, sink: Sink, spec: Any = None) -> EpisodeTracker:
+def attach(env: Any, sink: Sink) -> EpisodeTracker:
     """Follow `env` from its next reset, whatever the settings. Raises `NoCapture`."""
     while apis.inherits(type(env), "gymnasium.core.Wrapper", "gym.core.Wrapper"):
         watch(type(env))
         env = env.env
     env = getattr(env, "unwrapped", env)
-    tracker = EpisodeTracker(env, sink, spec)
+    tracker = EpisodeTracker(env, sink)
     tracker.captures.choose(env)
     watch(type(env))
     return _enter(env, tracker)
+
+
+def leave_out(env: Any) -> None:
+    """Follow that env no more. It must be the one inside any wrappers."""
+    _forget(id(env))
+    _left_out().add(id(env))
+    weakref.finalize(env, _left_out().discard, id(env)).atexit = False
 
 
 def _wrap(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
@@ -109,6 +117,8 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
         return None
     if tracker or not (is_on and patching.active and _is_env(env)):
         return tracker
+    if id(env) in _left_out():
+        return None
     # An env that resets while it is being made has no id yet.
     callers = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
     made = (each.f_locals.get("self") for each in callers if each.f_code.co_name == "__init__")

@@ -6,24 +6,21 @@ import threading
 import time
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..._core import process_state, settings
 from ..._core.clip import Origin, new_id
-from ..._core.guard import guarded, warn
+from ..._core.guard import guarded
 from ..._transport import routing, status
 from ..._transport.routing import Target
 from .. import labels, slice_file, trust
 from ..episode import Episode, Series
 from ..slice import Slice
 from ..trace import Trace
+from . import sending
 from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
-_NOT_IN_RAY = (
-    "record cannot reach the envs of Ray's workers. For RLlib, use VideoCallback; "
-    "else give those envs a recorder such as RecordVideo."
-)
 
 process_id = process_state.part(new_id)  # unlike a pid, it is the same on no other machine
 
@@ -44,13 +41,14 @@ class SliceWriter:
     def __init__(self, target: Target) -> None:
         self.is_open = True
         self._target = target
+        self._far_parent = routing.far_parent()
         self._id = new_id()
         self._every = settings.current().record_every_steps
         self._slices: dict[_Key, Slice] = {}
         self._begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
-        pending = status.PendingClip("the last episodes", origin_in(target), self.close)
+        pending = status.PendingClip("the last episodes", target.origin_inside, self.close)
         status.opened(self._id, pending)
         threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
 
@@ -69,19 +67,23 @@ class SliceWriter:
             self._add_by_step(slice_, self._every)
         else:
             self._add(_Key(slice_.series), slice_)
-        if is_urgent:
+        # Not in Ray, where the task may be about to end, and to take its worker with it.
+        if is_urgent and not self._far_parent:
             self._woken.put(None)
 
     def flush(self) -> None:
         """What cannot be written now, as on a full disk, is tried again by the next call."""
-        with self._writing, guarded("keep episodes in", self._target.episodes) as attempt:
+        guard = guarded("keep episodes in", self._target.episodes)
+        if self._far_parent:
+            guard = guarded("send episodes to Ray's driver", cure="They are sent once it answers.")
+        with self._writing, guard as attempt:
             for key in list(self._slices):
                 slice_ = self._slices.pop(key, None)
                 if slice_ is None:
                     continue
                 try:
                     self._write(slice_)
-                except OSError:
+                except OSError:  # as a timeout is
                     self._add(_Key(key.series), slice_)
                     raise
         if attempt.failed:
@@ -114,21 +116,32 @@ class SliceWriter:
                 slice_ = earlier.merged(slice_)
 
     def _write(self, slice_: Slice) -> None:
-        folder = Path(self._target.episodes)
         episodes = []
+        pieces: dict[str, Any] = {}
         for trace in slice_.episodes:
             assert isinstance(trace, Trace)
-            episode = _packed(trace)
-            for name in episode.piece_names:
-                slice_file.write_piece(folder, name, trace.pieces[name])
-            episodes.append(episode)
-        path = folder / f"{prefix_of(self._target)}-{new_id()}.zip"
-        slice_file.write(path, dataclasses.replace(slice_, episodes=episodes))
+            episodes.append(_packed(trace))
+            pieces.update(trace.pieces)
+        packed = dataclasses.replace(slice_, episodes=episodes)
+        if self._far_parent:
+            sending.send(
+                self._far_parent,
+                self._target,
+                packed,
+                lambda names: {name: bytes(pieces[name]) for name in names},
+            )
+            return
+        for episode in episodes:
+            if episode.runs_code:
+                episode.signature = trust.signature(episode, pieces)
+        for name, piece in pieces.items():
+            slice_file.write_piece(Path(self._target.episodes), name, piece)
+        slice_file.write(new_path(self._target), packed)
 
 
-def origin_in(target: Target) -> Origin:
-    """One that belongs to that run, whichever others are live."""
-    return target.origin._replace(time=target.origin.time + 1)
+def new_path(target: Target) -> Path:
+    """For a file of this job's."""
+    return Path(target.episodes, f"{prefix_of(target)}-{new_id()}.zip")
 
 
 def prefix_of(target: Target) -> str:
@@ -164,10 +177,7 @@ def _packed(trace: Trace) -> Episode:
     if not trace.has_picture:
         facts = {each.name: getattr(trace, each.name) for each in dataclasses.fields(Episode)}
         return dataclasses.replace(Episode(**facts), runs_code=False, sources=[], folders=[])
-    episode = trace.packed()
-    if episode.runs_code:
-        episode.signature = trust.signature(episode, trace.pieces)
-    return episode
+    return trace.packed()
 
 
 _writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox
@@ -176,6 +186,11 @@ _writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox
 def flush(target: Target) -> None:
     writer = _writers().get(target.outbox.folder)
     if writer:
+        writer.flush()
+
+
+def flush_all() -> None:
+    for writer in list(_writers().values()):
         writer.flush()
 
 
@@ -200,11 +215,7 @@ class RunSink:
 
     def _find(self) -> SliceWriter | None:
         target = routing.target_for(self._origin)
-        if target is None:
-            return None
-        if getattr(routing.parent(), "is_remote", False):
-            warn(_NOT_IN_RAY)
-            status.note(status.Fact.REPLAY, _NOT_IN_RAY)
+        if sending.is_refused() or target is None:
             return None
         writers = _writers()
         for folder, writer in writers.copy().items():

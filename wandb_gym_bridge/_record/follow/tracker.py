@@ -24,7 +24,7 @@ from ..observations import NUMBERS, as_float, copy_of, fault_in, total, values_o
 from ..slice import Slice
 from ..tally import MAX_NUMBER
 from ..trace import USE_A_RECORDER
-from . import endings, slicing
+from . import endings, slicing, specs
 from .endings import End, FollowedTrace
 from .infos import InfoReader, Reading
 from .reasons import Reasons
@@ -46,8 +46,8 @@ def guard(name: str) -> guarded:
 class EpisodeTracker:
     """The patches call it around each `reset` and `step`, and call `give_up` if it raises."""
 
-    def __init__(self, env: Any, sink: Sink, spec: Any = None) -> None:
-        spec = spec or vars(env).get("spec")
+    def __init__(self, env: Any, sink: Sink) -> None:
+        spec = specs.spec_of(env)
         self.sink = sink
         self._file = apis.file_for(type(env))
         self.api = apis.named(self._file)

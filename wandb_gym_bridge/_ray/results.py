@@ -16,21 +16,24 @@ class Results:
         self._budgets = Budgets()
 
     def add(self, clip: Clip, mp4: bytes) -> None:
-        from ._portable import PortableVideo  # loads wandb, which runners need not
+        from .portable_video import PortableVideo  # loads wandb, which runners need not
 
         chosen = settings.current()
         key = labels.key_for(clip, chosen.key)
         if self._budgets.is_too_soon(key):
             return
         if self._budgets.is_too_large(len(mp4)):
-            return settings.hint(
+            settings.hint(
                 f"Videos that would pass max_megabytes={chosen.max_megabytes:g} are skipped."
             )
+            return
         self._budgets.spend(key, len(mp4))
         # As in a run's row, if the key setting gives training and evaluation one key.
-        key += "_2" * (key in self._waiting)
+        if key in self._waiting:
+            key += "_2"
         self._waiting[key] = PortableVideo(mp4, labels.caption_for(clip))
 
     def take(self) -> dict[str, Any]:
-        videos, self._waiting = self._waiting, {}
+        videos = self._waiting
+        self._waiting = {}
         return videos
