@@ -110,12 +110,22 @@ def test_a_record_that_names_another_file_writes_nothing_outside(train, name):
     for path in theirs:
         path.write_text("mine")
     Path("episodes", OWN).mkdir(parents=True)
-    for link in ("link.html", f"{OWN}/style.css", f"{OWN}/contents.json"):
+    for link in ("link.html", f"{OWN}/style.css"):
         Path("episodes", link).symlink_to(theirs[1].absolute())
+    Path("episodes", OWN, "contents.json").write_text('{"id": "x"}')
     entry = {"name": name.format(cwd=Path.cwd()), "sha256": files.sha256(theirs[0])}
-    Path("episodes", OWN, "files.json").write_text(json.dumps({"page": entry}))
+    Path("episodes", OWN, "files.json").write_text(json.dumps({"page x": entry}))
     assert render().endswith("index.html\n")
     assert [path.read_text() for path in theirs] == ["mine", "mine"]
+
+
+def test_a_page_whose_contents_are_damaged_is_left_as_it_is(train):
+    train([1, 2])
+    render("--first")
+    page = Path("episodes/index.html").read_bytes()
+    Path("episodes", OWN, "contents.json").write_text('{"runs": [')
+    assert render("--last").endswith("index_2.html\n")
+    assert Path("episodes/index.html").read_bytes() == page
 
 
 def test_a_link_in_place_of_the_pages_folder_is_refused(train):

@@ -95,7 +95,8 @@ def render(names: tuple[str, ...], **given: Any) -> None:
         raise SystemExit(1)  # each run has said why
     elif choice.is_listing:
         for run, episodes in chosen.items():
-            click.echo("\n".join([f"Run {run.name}", *(_line(run, each) for each in episodes)]))
+            lines = [f"Run {run.name}", *(_line(run, each) for each in episodes)]
+            click.echo("\n".join(map(_printable, lines)))
     else:
         _render(chosen, choice, given)
 
@@ -115,10 +116,12 @@ def _read_runs(names: tuple[str, ...]) -> list[KeptRun]:
 def _line(run: KeptRun, episode: Episode) -> str:
     where = f"{episode.name}  {data.PHASES[episode.is_evaluation]:<5}  step {episode.step:<9}"
     line = f"  {where}  return {data.return_label(episode):<10}  {data.details(run, episode)}"
-    if not episode.has_picture:
-        line += ", no picture"
-    # An env's own text could otherwise start a new line, or command the terminal.
-    return "".join(letter if letter.isprintable() else " " for letter in line)
+    return line if episode.has_picture else f"{line}, no picture"
+
+
+def _printable(text: str) -> str:
+    """A name could otherwise start a new line, or command the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _render(chosen: dict[KeptRun, list[Episode]], choice: Choice, given: dict[str, Any]) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from .._core.clip import new_id
 from .._record.episode import Episode
 from .._record.job import RenderJob
 from . import data, page_files
@@ -23,6 +24,8 @@ _ASSET = re.compile(r'(?<=src=")(?=\w)|(?<=stylesheet" href=")')
 class _Contents(Struct):
     """All that is on the page. It outlasts the runs' own folders."""
 
+    # If this file is lost, the next has another id, and so leaves the earlier page as it is.
+    id: str = msgspec.field(default_factory=new_id)
     runs: dict[str, data.Run] = {}  # by id
     arguments: dict[str, list[str]] = {}  # by the run's id
     cameras: dict[str, str] = {}  # of each video, by its episode's key
@@ -104,7 +107,7 @@ class Export:
         catalogue = _encoded(data.Catalogue(runs=shown, opening=self._opening)).decode()
         page = _ASSET.sub(f"{OWN}/", page_files.INDEX.read_text(encoding="utf-8"))
         page = page.replace(_DATA_TAG, _DATA_TAG + catalogue)
-        return self._out.write("page", "index.html", page.encode())
+        return self._out.write(f"page {contents.id}", "index.html", page.encode())
 
 
 def _compared(runs: list[data.Run], read_now: set[str]) -> list[data.Run]:

@@ -106,7 +106,7 @@ class Panel {
   async seek(step) {
     const { video } = this;
     this.#held.textContent = "";
-    if (!video) return;
+    if (!video || this.#picture.error) return;
     const frame = Math.max(0, Math.min(step - video.first_step, video.frames - 1));
     const shown = video.first_step + frame;
     if (shown < step) this.#held.textContent = `Last frame: step ${grouped(shown)}`;
@@ -122,6 +122,8 @@ class Panel {
     this.#loading.abort();
     this.video = null;
     URL.revokeObjectURL(this.#picture.src);
+    this.#picture.removeAttribute("src");
+    this.#picture.load(); // which frees its decoder
   }
 
   /**
