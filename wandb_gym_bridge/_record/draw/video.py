@@ -17,7 +17,7 @@ from ..job import Look, Rendered
 from ..trace import USE_A_RECORDER, Trace, Undrawable
 from .notes import caption_notes, title
 from .players import play
-from .strip import Strip, resized
+from .strip import MIN_WIDTH, Strip, resized
 
 MAX_FPS = 30
 MIN_SECONDS = 1
@@ -56,7 +56,9 @@ class _Pictures:
                 colour.add(frame)
                 self._checksums.add(zlib.crc32(frame.data))
                 self.drawn.append(index)
-                yield resized(frame, self._look.height)
+                if self._look.height or frame.shape[1] < MIN_WIDTH:
+                    frame = resized(frame, self._look.height)
+                yield frame
         if colour.frames and not colour.has_picture:
             raise _blank(self._trace, "every frame is one flat colour")
 
