@@ -1,17 +1,21 @@
-"""What `VideoCallback` costs. Usage: rllib.py replay|bytes RUNNERS...
+"""What the bridge costs under Ray. Usage: rllib.py time|load|bytes WORKERS...
 
-replay: an iteration's time with `replay=True`, against one with no callback.
+time: an iteration's time under `record` and with `replay=True`, against one with neither.
+load: the bytes and the CPU that `record` takes for each worker, in each process.
 bytes: rendering in the runners, against sending raw frames to the driver as RLlib's example does.
 
 Ray listens on 127.0.0.1 only, with its dashboard and usage statistics off.
 """
 
 import functools
+import os
 import pickle
 import statistics
 import sys
+import threading
 import time
 from pathlib import Path
+from unittest import mock
 
 from common import print_table, scratch_folder  # before Ray, which reads its variables
 
@@ -24,10 +28,14 @@ from PIL import Image
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
+import wandb_gym_bridge.ray
+from wandb_gym_bridge._transport.notices import notices
+from wandb_gym_bridge._transport.ray_calls import Calls
 from wandb_gym_bridge.rllib import VideoCallback
 
 ITERATIONS = 30
-ROUNDS = 7
+ROUNDS = 4
+LOAD_SECONDS = 21
 
 
 class SmallFrames(gym.Wrapper):
@@ -111,34 +119,131 @@ def compare_bytes(runners):
             sizes[index].append(algorithms[index].callbacks[0].received)
     for algorithm in algorithms:
         algorithm.stop()
-    return runners, *summarize(sizes, "kB", 1000)
+    return [(runners, *summarize(sizes, "kB", 1000))]
 
 
-def compare_replay(runners):
-    """Each turn has a run of its own, so that no rendering spills into the other's turn."""
-    replay = functools.partial(VideoCallback, replay=True)
-    algorithms = build("CartPole-v1", runners, RLlibCallback, replay)
-    times, videos = ([], []), 0
-    for index in turns(ROUNDS + 1):
-        with wandb.init(monitor_gym=True) as run:
-            iterate(algorithms[index])  # so that there is something to render during the next two
-            times[index].append(statistics.mean(iterate(algorithms[index]) for _ in range(2)))
-            videos += len(list(Path(run.dir).rglob("*.mp4")))
-        print(f"{('no callback', 'replay')[index]}: {times[index][-1]:.2f} s", file=sys.stderr)
-    for algorithm in algorithms:
+def compare_time(runners):
+    """Each turn has a run of its own, so that no rendering spills into another's turn."""
+    callbacks = {
+        "neither": RLlibCallback,
+        "record": RLlibCallback,
+        "replay=True": functools.partial(VideoCallback, replay=True),
+        "every 10th": functools.partial(VideoCallback, replay=True, every_n_iterations=10),
+    }
+    algorithms = dict(
+        zip(callbacks, build("CartPole-v1", runners, *callbacks.values()), strict=True)
+    )
+    times = {name: [] for name in callbacks}
+    rendering = {name: [] for name in callbacks}
+    for number in range(ROUNDS + 1):
+        for name in reversed(callbacks) if number % 2 else callbacks:
+            wandb_gym_bridge.configure(record=name != "neither")
+            with wandb.init(monitor_gym=True):
+                iterate(algorithms[name])  # so that there is something to render in the next
+                before = cpu_of_children()
+                times[name].append(statistics.mean(iterate(algorithms[name]) for _ in range(2)))
+                rendering[name].append((cpu_of_children() - before) / 2)
+            print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
+    for algorithm in algorithms.values():
         algorithm.stop()
-    return runners, *summarize(times, "s"), f"{videos} of {4 * (ROUNDS + 1)}"
+    return [
+        (
+            runners,
+            name,
+            *summarize((times["neither"], times[name]), "s"),
+            f"{statistics.mean(rendering[name][1:]):.2f} s",
+            f"{os.getloadavg()[0]:.1f}",
+        )
+        for name in list(callbacks)[1:]
+    ]
+
+
+def cpu_of_children():
+    """Of those that have ended, which are the render processes."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+@ray.remote(num_cpus=0)
+class Player:
+    """It steps CartPole about 500 times a second, as a runner with a small policy does."""
+
+    def __init__(self):
+        self.env = gym.make("CartPole-v1")
+        self.sent = 0
+        submit = Calls._submit
+
+        def counting(calls, *arguments):
+            self.sent += len(pickle.dumps(arguments))
+            return submit(calls, *arguments)
+
+        Calls._submit = counting
+
+    def play(self, seconds):
+        """Returns the bytes that it sent, and the CPU that our threads took."""
+        self.sent = 0
+        before = cpu_of_our_threads()
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self.env.reset()
+            while not any(self.env.step(self.env.action_space.sample())[2:4]):
+                pass
+            time.sleep(0.04)
+        return self.sent, cpu_of_our_threads() - before
+
+
+def cpu_of_our_threads():
+    """Linux only."""
+    ours = [each for each in threading.enumerate() if each.name.startswith("wandb-gym-bridge")]
+    return sum(time.clock_gettime(time.pthread_getcpuclockid(each.ident)) for each in ours)
+
+
+def measure_load(workers):
+    wandb_gym_bridge.configure(record=True, record_every=3600)
+    relay = notices().relay
+    received = []
+    ask = relay.ask
+
+    def counting(*arguments):
+        answer = ask(*arguments)
+        received.append(len(pickle.dumps(answer)))
+        return answer
+
+    with wandb.init(), mock.patch.object(relay, "ask", counting):
+        players = [Player.remote() for _ in range(workers)]
+        ray.get([each.play.remote(0.01) for each in players])
+        ray.get([each.play.remote(8) for each in players])  # past the first video
+        received.clear()
+        relay_before = ask(time.process_time)
+        driver_before = cpu_of_our_threads()
+        results = ray.get([each.play.remote(LOAD_SECONDS) for each in players])
+        sent, worker_cpu = np.mean(results, axis=0)
+        relay_cpu = ask(time.process_time) - relay_before
+        driver_cpu = cpu_of_our_threads() - driver_before
+        sizes = [f"{each / LOAD_SECONDS / 1000:.1f} kB/s" for each in (sent, sum(received))]
+    shares = [f"{each / LOAD_SECONDS:.2%}" for each in (worker_cpu, relay_cpu, driver_cpu)]
+    return [(workers, *sizes, *shares)]
 
 
 if __name__ == "__main__":
     compare, header = {
-        "replay": (compare_replay, ["no callback", "replay", "ratio", "rendered meanwhile"]),
+        "time": (compare_time, ["with", "without", "time", "ratio", "CPU to render", "load"]),
+        "load": (
+            measure_load,
+            ["each sends", "the driver gets", "CPU in each", "in the relay", "in the driver"],
+        ),
         "bytes": (compare_bytes, ["raw frames", "VideoCallback", "ratio"]),
     }[sys.argv[1]]
-    environment = {"env_vars": {"PYTHONPATH": str(Path(__file__).parent.absolute())}}
-    ray.init(
-        num_cpus=8, include_dashboard=False, _node_ip_address="127.0.0.1", runtime_env=environment
+    search_path = [str(Path(__file__).parent.absolute()), os.environ.get("PYTHONPATH")]
+    # Without our setup hook, a runner is followed only if its own algorithm is.
+    init = wandb_gym_bridge.ray.init if compare is measure_load else ray.init
+    init(
+        address="local",
+        num_cpus=8,
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        runtime_env={"env_vars": {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}},
     )
     with scratch_folder():
-        rows = [compare(int(runners)) for runners in sys.argv[2:]]
-    print_table(["runners", *header], rows)
+        rows = [row for workers in sys.argv[2:] for row in compare(int(workers))]
+    print_table(["workers", *header], rows)

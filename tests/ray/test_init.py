@@ -52,6 +52,15 @@ def test_a_submitted_job_with_a_setup_hook_of_its_own(cluster, scripts):
     )
 
 
+def test_a_submitted_job_whose_script_gives_the_hook(cluster, scripts):
+    submitted = json.dumps({"runtime_env": {"env_vars": {"MINE": "kept"}}, "metadata": {}})
+    scripts.run(
+        DRIVER + 'job(runtime_env={"worker_process_setup_hook": "tests.ray.hooks.set_up_worker"})',
+        env={"RAY_ADDRESS": cluster.address, "RAY_JOB_CONFIG_JSON_ENV_VAR": submitted},
+    )
+    assert len(scripts.stored.videos) == 1
+
+
 @pytest.mark.parametrize("is_variable", [True, False])
 def test_ray_client_gets_the_plain_call(said, mocker, monkeypatch, is_variable):
     mocker.patch.object(ray, "is_initialized", return_value=False)

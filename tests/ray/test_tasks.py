@@ -81,7 +81,7 @@ def test_the_buffer_is_bounded(monkeypatch):
     monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
     relay = ray_relay.RelayActor("small")
     child = RayChild(Link((), Origin.here(), {}), "small")
-    monkeypatch.setattr(child, "ask", relay.call)
+    monkeypatch.setattr(child._calls, "ask", lambda _seconds, *call: relay.call(*call))
     child._send_clip(b"123456")
     with pytest.raises(TimeoutError, match="stayed full"):
         child._send_clip(b"123456")

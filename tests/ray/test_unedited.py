@@ -220,14 +220,17 @@ TUNING = """
 from ray import tune
 from ray.air.integrations.wandb import WandbLoggerCallback
 
-def other(_):
+def other(config):
+    if config["has_run"]:
+        wandb.init(id=f"{RUN_ID}-trial")
     env = gym.make("CartPole-v1", max_episode_steps=2)
     for _ in range(2):
         env.reset()
         env.step(0)
         env.step(0)
+    wandb.finish()
 
-wandb.init()
+RUN_ID = wandb.init().id
 config.env_runners(num_env_runners=1)
 config.environment(env_config={"ledger": tune.grid_search(["first", "second"])})
 run_config = tune.RunConfig(
@@ -240,7 +243,8 @@ results = tune.Tuner("PPO", param_space=config, run_config=run_config).fit()
 trials = {each.config["env_config"]["ledger"]: each.metrics["trial_id"] for each in results}
 (HERE / "trials").write_text(json.dumps(trials))
 run_config = tune.RunConfig(storage_path=str(HERE / "tune"), verbose=0)
-tune.Tuner(other, run_config=run_config).fit()
+choices = {"has_run": tune.grid_search([False, True])}
+tune.Tuner(other, param_space=choices, run_config=run_config).fit()
 """
 
 
@@ -253,5 +257,6 @@ def test_under_tune_each_trial_has_its_own_episodes_and_nothing_is_mixed(cluster
         assert all(return_of(upload) in returns for upload in stored.videos)
         assert all(min(returns) <= mean <= max(returns) for mean in stored.curve("episodes/return"))
         assert stored.curve("episodes/return")
+    assert server.runs[f"{scripts.run_id}-trial"].curve("episodes/return") == [2]
     assert scripts.stored.videos == []
     assert not list(Path("wandb").glob("*/episodes"))

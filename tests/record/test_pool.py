@@ -29,6 +29,8 @@ class Link:
         self._shared = {}
 
     def ask(self, function, *args):
+        if self.is_exiting:
+            return None
         answer = function(*args)
         self.between_calls()
         return answer

@@ -30,13 +30,15 @@ class FarClock:
         self._error_since = 0
         self._measured_at = -math.inf
 
-    def measure(self, read: Callable[[], Times]) -> None:
-        """Unless that was done lately."""
+    def measure(self, read: Callable[[], Times | None]) -> None:
+        """Unless that was done lately, or the other's times cannot be read just now."""
         if clock() - self._measured_at < _FRESH_NANOSECONDS:
             return
         for _ in range(_TRIPS):
             before = times()
             theirs = read()
+            if theirs is None:
+                return
             half = (clock() - before.clock) // 2
             if half <= self._error + _DRIFT * (before.clock - self._error_since):
                 self._error = half

@@ -11,7 +11,7 @@ import ray._private.worker
 
 NAMESPACE = "wandb_gym_bridge"
 NOTICE = "notice"
-LAST_CALLS = "last calls/"  # to the relay, of workers that could no longer make them
+LEFT_CALLS = "left calls/"  # to the relay, by workers that could not make them
 ACTORS = "actors/"  # by id, each that has something to hand over: whether it is asked to
 LACKING = "lacking"  # the address of a node that cannot import the package, and the error
 TIMEOUT_SECONDS = 5.0

@@ -1,7 +1,6 @@
 """A Ray worker's end of the way to the driver's run."""
 
 import dataclasses
-import itertools
 import tempfile
 import threading
 import time
@@ -13,13 +12,14 @@ import ray
 
 from .._core.clip import new_id
 from .._core.guard import retried_later
-from . import far_clock, ray_board, ray_relay, routing
+from . import far_clock, ray_board, ray_calls, ray_relay, routing
 from .child import Child
 from .far_clock import FarClock, Times
 from .link import Link
 from .notices import Notice
 from .outbox import Outbox
 from .ray_board import Board
+from .ray_calls import Calls
 from .ray_relay import Posted
 from .routing import Target
 from .spool import Children
@@ -64,36 +64,26 @@ class RayChild(Child):
         self.name = name
         self.board = Board(name)
         self.children = Children()
-        self._relay: Any = None
+        self._calls = Calls(name, self.board)
         self._far_clock = FarClock()
         self._posted: Posted | None = None
         self._read_at = 0.0
         self._thread = _ThisThread()
         self._is_cut_off = False  # then only our own threads try, until one gets through
         self._actor_key = ""  # on the board
-        self._last_calls = itertools.count()
         self._handing_over = threading.RLock()
-
-    @property
-    def is_exiting(self) -> bool:
-        return ray_relay.is_exiting()
 
     @property
     def is_in_trial(self) -> bool:
         return bool(self._posted and self._posted.is_tuning)
 
-    def ask(self, function: Callable[..., T], *args: Any) -> T:
-        """Have the relay call that. Not while exiting."""
-        answer: T = ray.get(self._submit(function, *args), timeout=ray_relay.CALL_SECONDS)
+    def ask(self, function: Callable[..., T], *args: Any) -> T | None:
+        """What the relay's call of that returns. None while this worker may be exiting."""
+        answer: T | None = self._calls.ask(ray_relay.CALL_SECONDS, function, *args)
         return answer
 
     def tell(self, function: Callable[..., object], *args: Any) -> None:
-        """As `ask`, also while exiting. Unless it raises, the call is made once, however late."""
-        if self.is_exiting:
-            key = f"{ray_board.LAST_CALLS}{self._sender}/{next(self._last_calls):09}"
-            self.board.put(key, (function, args))
-        else:
-            ray.wait([self._submit(function, *args)], timeout=ray_relay.CALL_SECONDS)
+        self._calls.tell(function, *args)
 
     def swap(self, key: str, value: object) -> Any:
         """Set a value that all the workers share. Returns the one that it replaces."""
@@ -103,8 +93,7 @@ class RayChild(Child):
 
     def clocks_ahead(self) -> Times:
         """By how much the driver's are."""
-        if not self.is_exiting:
-            self._far_clock.measure(self._drivers_times)
+        self._far_clock.measure(lambda: self._calls.ask(PATIENCE_SECONDS, far_clock.times))
         if self._far_clock.ahead is None:
             raise ConnectionError("this worker has never reached the driver")
         return self._far_clock.ahead
@@ -128,7 +117,8 @@ class RayChild(Child):
                     self.board.remove(self._actor_key)
 
     def _begin_listening(self) -> None:
-        if not (self._is_listening or self.is_exiting):
+        if ray_relay.can_call() and not self._is_listening:
+            ray_calls.watch_for_exit(self.hand_over)
             super()._begin_listening()
             actor = ray.get_runtime_context().get_actor_id()
             if actor:
@@ -192,15 +182,11 @@ class RayChild(Child):
 
     def _send_report(self, message: bytes) -> None:
         """An env's thread makes most of them, so a relay that is stuck holds it up only once."""
-        if self.is_exiting:
-            self.tell(ray_relay.put_message, message)
-            return
         if self._is_cut_off and not _is_our_thread():
             raise ConnectionError("the driver does not answer")
         try:
-            self.clocks_ahead()  # now, as an exiting worker cannot find it out
-            call = self._submit(ray_relay.put_message, message)
-            if not ray.get(call, timeout=PATIENCE_SECONDS):
+            self.clocks_ahead()  # now, as that cannot be found out once the task has ended
+            if not self._put(message, PATIENCE_SECONDS):
                 raise ConnectionError("the driver's buffer is full")
         except Exception:
             self._cut_off()
@@ -210,30 +196,24 @@ class RayChild(Child):
     def _send_clip(self, message: bytes) -> None:
         if len(message) > ray_relay.CAPACITY_BYTES:
             raise ValueError(f"the limit for a video is {ray_relay.CAPACITY_BYTES // 10**6} MB")
-        if self.is_exiting:
-            self.tell(ray_relay.put_message, message)
-            return
         seconds = ray_relay.CALL_SECONDS
         deadline = time.monotonic() + seconds
-        while not self.ask(ray_relay.put_message, message):
+        while not self._put(message, seconds):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"the driver's buffer stayed full for {seconds:g} s")
             time.sleep(0.2)
+
+    def _put(self, message: bytes, seconds: float) -> bool:
+        """Returns whether there was room."""
+        had_room = self._calls.ask(seconds, ray_relay.put_message, message)
+        if had_room is None:
+            self._calls.leave(ray_relay.put_message, message)
+        return had_room is not False
 
     def _cut_off(self) -> None:
         self._is_cut_off = True
         self._sent = None  # so that our thread tries with a report
         self._begin_listening()
-
-    def _drivers_times(self) -> Times:
-        times: Times = ray.get(self._submit(far_clock.times), timeout=PATIENCE_SECONDS)
-        return times
-
-    def _submit(self, function: Callable[..., object], *args: Any) -> Any:
-        if not ray_relay.can_call():
-            raise ConnectionError("this worker has left the cluster")
-        self._relay = self._relay or ray.get_actor(self.name, namespace=ray_board.NAMESPACE)
-        return self._relay.call.remote(function, *args)
 
 
 def _is_our_thread() -> bool:

@@ -24,7 +24,7 @@ CAPACITY_BYTES = 256_000_000
 CALL_SECONDS = 30.0
 _DRAIN_SECONDS = 1.0  # the delivery thread waits no longer, as `log` may be waiting for it
 _LACKING_SECONDS = 5.0  # between two looks for a node without the package
-_LAST_CALLS_SECONDS = 0.5  # between two looks for them
+_LEFT_CALLS_SECONDS = 0.5  # between two looks for them
 
 
 class Posted(NamedTuple):
@@ -63,16 +63,20 @@ class RelayActor:
     def call(self, function: Callable[..., T], *args: Any) -> T:
         return function(*args)
 
+    def call_after_others(self, function: Callable[..., T], *args: Any) -> T:
+        self._make_left_calls()
+        return function(*args)
+
     def take_messages(self) -> list[bytes]:
         if time.monotonic() >= self._look_due:
-            self._make_last_calls()
-            self._look_due = time.monotonic() + _LAST_CALLS_SECONDS
+            self._make_left_calls()
+            self._look_due = time.monotonic() + _LEFT_CALLS_SECONDS
         messages = _buffer().messages
         process_state.forget(_buffer)
         return messages
 
-    def _make_last_calls(self) -> None:
-        for key in self._board.keys(ray_board.LAST_CALLS):
+    def _make_left_calls(self) -> None:
+        for key in self._board.keys(ray_board.LEFT_CALLS):
             with guarded("receive a worker's last videos"):
                 function, args = self._board.get(key)
                 if function(*args) is False:  # there is no room for it yet
@@ -107,7 +111,8 @@ class RelayReader:
     def ask(self, function: Callable[..., T], *args: Any) -> T:
         if not can_call():
             raise ConnectionError("Ray has been shut down")
-        answer: T = ray.get(self._actor.call.remote(function, *args), timeout=CALL_SECONDS)
+        call = self._actor.call_after_others.remote(function, *args)
+        answer: T = ray.get(call, timeout=CALL_SECONDS)
         return answer
 
     def drain(self) -> None:
@@ -138,14 +143,10 @@ class RelayReader:
             )
 
 
-def is_exiting() -> bool:
-    """Whether this is a worker that has left the cluster."""
-    return "RAY_RAYLET_PID" in os.environ and not threading.main_thread().is_alive()
-
-
 def can_call() -> bool:
-    """Else a call to an actor would start a new cluster, or abort an exiting worker."""
-    return bool(ray.is_initialized()) and not is_exiting()
+    """Else a call to an actor would start a new cluster, or abort a worker at its exit."""
+    is_exiting = "RAY_RAYLET_PID" in os.environ and not threading.main_thread().is_alive()
+    return bool(ray.is_initialized()) and not is_exiting
 
 
 def pack(folder: str, content: dict[str, Any], video: bytes = b"") -> bytes:

@@ -1,7 +1,7 @@
 """Chooses the videos of one env in one phase, whose episodes share a ranking."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..._core import phrases
@@ -13,6 +13,7 @@ from ..slice import Slice
 from ..tally import Tally
 from .render_queue import Wanted, clip_of, spread
 
+ROLES = ("last", "best", "worst")
 _PROGRESS_LEAST = 3
 _PROGRESS_MOST = 4
 _PROGRESS_KEPT = 12
@@ -42,16 +43,18 @@ class Timeline:
         """The window's last, best and worst episode, or else the nearest that can be drawn."""
         rivals = labels.rivals(window.episodes, limit)
         if [each.id for each in rivals] != [self._first.episode.id]:  # which is shown already
-            self.show_ranked(window, limit)
+            self.show_roles(window, limit, ROLES)
 
-    def show_ranked(self, window: Slice, limit: int | None) -> None:
-        """As `show`, with a best even if the first episode is the only one."""
+    def show_roles(self, window: Slice, limit: int | None, roles: Collection[str]) -> None:
+        """Of those that `show` does, and even if the first episode is the only one."""
         rivals = labels.rivals(window.episodes, limit)
         first = self._first.episode
         pictured = [each for each in rivals if each.has_picture]
         certain = [each for each in pictured if not each.is_in_doubt]
         jobs = {e: self._first if e.id == first.id else job_for(e, self._folder) for e in pictured}
         for role, winner in labels.winners_among(rivals).items():
+            if role not in roles:
+                continue
             wanted = None
             for episode in dict.fromkeys([_nearest(certain, role), _nearest(pictured, role)]):
                 if episode is None or (role == "last" and episode.id == first.id):

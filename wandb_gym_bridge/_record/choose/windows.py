@@ -14,7 +14,7 @@ from .curves import Curves
 from .env_keys import EnvKeys
 from .kept import KeptEpisodes
 from .render_queue import Wanted, clip_of
-from .timeline import Render, Timeline, job_for
+from .timeline import ROLES, Render, Timeline, job_for
 
 MAX_ENVS = 4
 MAX_FAILURES = 3  # in a window
@@ -52,6 +52,7 @@ class EpisodeSelector:
         self._fetched = self._began
         # By phase, where a trainer ends the windows: whether the open one is to be shown.
         self._paced: dict[bool, bool] = {}
+        self._due_for_last: set[Series] = set()
 
     def poll(self, pieces_in_use: Callable[[], set[str]]) -> None:
         now = time.monotonic()
@@ -212,12 +213,15 @@ class EpisodeSelector:
             if episode:
                 self._begin_timeline(episode)
         if by_clock:
-            for series in list(self._windows):
+            for series in dict.fromkeys([*self._windows, *self._timelines]):
                 self._close_window(series)
 
     def _close_window(self, series: Series) -> None:
         _, is_evaluation = series
-        window = None if is_evaluation in self._paced else self._windows.pop(series, None)
+        if is_evaluation in self._paced:
+            self._due_for_last.add(series)
+            return
+        window = self._windows.pop(series, None)
         if window and series in self._timelines:
             self._timelines[series].show(window, self.curves.limit(series))
 
@@ -225,7 +229,10 @@ class EpisodeSelector:
         series = window.series
         del self._windows[series]
         if show and series in self._timelines:
-            self._timelines[series].show_ranked(window, self.curves.limit(series))
+            # An iteration may take a second, so the timeline itself still goes by the clock.
+            roles = ROLES if series in self._due_for_last else ("best", "worst")
+            self._due_for_last.discard(series)
+            self._timelines[series].show_roles(window, self.curves.limit(series), roles)
 
 
 def _merge_into(slices: dict[Series, Slice], slice_: Slice) -> None:

@@ -36,16 +36,15 @@ def send(parent: FarParent, target: Target, slice_: Slice, read_pieces: ReadPiec
     """Its episodes must be packed. If this raises, none of them has been counted."""
     run = target.outbox.folder
     slice_ = _by_drivers_clocks(slice_, parent)
-    if parent.is_exiting:
+    wanted = parent.ask(pool.offer, run, _encoded(slice_, whole=()))
+    if wanted is None:
         wanted = _wanted_unasked(slice_, parent)
-    else:
-        wanted = parent.ask(pool.offer, run, _encoded(slice_, whole=()))
     pieces = dict(read_pieces(wanted.pieces))
     parent.tell(pool.put, run, _encoded(slice_, wanted.episodes), wanted.episodes, pieces)
 
 
 def _wanted_unasked(slice_: Slice, parent: FarParent) -> Wanted:
-    """All, but for the pieces that the last worker to exit had too."""
+    """All, but for the pieces that went with the last slice which was sent unasked."""
     names = {name for episode in slice_.episodes for name in episode.piece_names}
     sent = parent.swap("pieces", names) if names else None
     return Wanted({episode.id for episode in slice_.episodes}, names - (sent or set()))

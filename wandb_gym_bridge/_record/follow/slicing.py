@@ -67,8 +67,7 @@ class SliceWriter:
             self._add_by_step(slice_, self._every)
         else:
             self._add(_Key(slice_.series), slice_)
-        # Not in Ray, where the task may be about to end, and to take its worker with it.
-        if is_urgent and not self._far_parent:
+        if is_urgent:
             self._woken.put(None)
 
     def flush(self) -> None:
