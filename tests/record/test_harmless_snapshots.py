@@ -424,3 +424,26 @@ def test_snapshots_go_on_where_actions_cannot_be_kept():
     env, traces = made(Locking)
     walk(env)
     assert cells(traces[0]) == [0, 1, 2, 3]
+
+
+class Trail(Walk):
+    """numpy refuses to resize an array in place while anything else refers to it."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.short = np.zeros(4)
+        self.long = np.zeros(large.LARGE_BYTES)
+
+    def step(self, action):
+        self.short.resize(len(self.short) + 1)
+        self.long.resize(len(self.long) + 1)
+        return super().step(action)
+
+    def render(self):
+        return frame(len(self.short) + len(self.long) - large.LARGE_BYTES)
+
+
+def test_an_env_may_resize_its_arrays_in_place():
+    env, traces = made(Trail)
+    walk(env)
+    assert cells(traces[0]) == [4, 6, 8, 10]

@@ -44,6 +44,7 @@ class Actions(Capture):
         # Of the episode under way.
         self._setup = ActionSetup(Start())
         self._steady: dict[str, Any] = {}  # the attributes that are still the objects they were
+        self._array_ids: dict[str, int] = {}  # numpy would not resize an array that we hold
         self._steps = -1  # that were kept
         self._is_in_step = False
 
@@ -54,6 +55,8 @@ class Actions(Capture):
         self._setup = ActionSetup(start, attributes=self.start_attributes(env))
         own = vars(env)
         self._steady = {name: own[name] for name in self._setup.attributes}
+        arrays = [name for name, value in self._steady.items() if type(value) is np.ndarray]
+        self._array_ids = {name: id(self._steady.pop(name)) for name in arrays}
         self._steps = -1
         trace.setup = self._setup
         trace.steps_per_second = self._rate
@@ -70,7 +73,8 @@ class Actions(Capture):
         self._steps += 1
         self._is_in_step = False
         steady = self._steady
-        if any(map(operator.is_not, map(vars(env).get, steady), steady.values())):
+        is_any_new = any(map(operator.is_not, map(vars(env).get, steady), steady.values()))
+        if is_any_new or (self._array_ids and self._arrays_set_anew(env)):
             names = self._set_anew(env)
             if self._steps > 1:  # the script cannot come between `begin` and the first step
                 self._setup.checks[self._steps] = self._attributes.digests(env, names)
@@ -119,7 +123,14 @@ class Actions(Capture):
         names = [name for name, value in self._steady.items() if own.get(name) is not value]
         for name in names:
             del self._steady[name]
+        for name in self._arrays_set_anew(env):
+            del self._array_ids[name]
+            names.append(name)
         return names
+
+    def _arrays_set_anew(self, env: Any) -> list[str]:
+        own = vars(env)
+        return [name for name, known in self._array_ids.items() if id(own.get(name)) != known]
 
 
 def entry_point_of(maker: functools.partial[Any], api: Api) -> str:

@@ -104,7 +104,8 @@ class SafePickler(pickling.Pickler):
         found = self._known.values.get(identity(value)) if self._known else None
         if found is None and self._known and self.finds_large:
             is_too_small = is_container and large.size_of(value) < self.least_container
-            if not (is_too_small or self._known.is_changing(value)):
+            may_be_resized = self.survey.resizes_arrays and _is_resizable(value)
+            if not (is_too_small or may_be_resized or self._known.is_changing(value)):
                 found = self._known.add(value, functools.partial(_dump_part, self.maker_of_more()))
         if found is None:
             self.check_cost(len(value) if is_container else large.size_of(value))
@@ -232,6 +233,10 @@ class StatePickler(SafePickler):
         survey = self.survey
         env_id = self._env_id
         return lambda: StatePickler(survey, env_id, Held())
+
+
+def _is_resizable(value: Any) -> bool:
+    return type(value) is np.ndarray and value.base is None and value.nbytes <= MAX_COPY_BYTES
 
 
 def _dump_part(make: Callable[[], SafePickler], part: Any) -> Copy:

@@ -1,5 +1,6 @@
 """What a process has learnt about one class of env, which its episodes and instances share."""
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,8 @@ class Survey:
         self._searched: set[int] = set()  # for credentials
         self._replaced: set[tuple[int, str]] = set()
         self.reach = Reach(env_class, self._replaced)
+        # numpy would refuse that for an array which we hold, so its arrays are copied instead.
+        self.resizes_arrays = _names_resize(env_class)
         self._size: tuple[int, ...] = ()
         self._class_data: dict[Place, tuple[set[str], list[str]]] = {}  # all names, and its data's
         self._code: KeptCode | None = None
@@ -172,6 +175,14 @@ class Survey:
 
 
 _surveys = process_state.part(dict[type, Survey], per_run=True)
+
+
+def _names_resize(env_class: type) -> bool:
+    """In any method but `render`, where it is mostly an image that is resized."""
+    members = [each for base in env_class.__mro__ for each in list(vars(base).items())]
+    methods = [each for name, each in members if name != "render" and inspect.isfunction(each)]
+    codes = [getattr(inspect.unwrap(method), "__code__", None) for method in methods]
+    return any(code and "resize" in code.co_names for code in codes)
 
 
 def survey_of(env_class: type) -> Survey:
