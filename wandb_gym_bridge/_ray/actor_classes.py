@@ -11,7 +11,7 @@ def wrap(cls: type, name: str, make_wrapper: MakeWrapper) -> None:
     """Ray's subclass holds each method as it was. A worker may load that before it loads us."""
     original = inspect.unwrap(getattr(cls, name))
     patching.wrap(cls, name, make_wrapper)
-    pending = cls.__subclasses__() if cluster.is_worker() else []
+    pending: list[type] = cls.__subclasses__() if cluster.is_worker() else []
     while pending:
         subclass = pending.pop()
         pending += subclass.__subclasses__()
