@@ -42,6 +42,7 @@ def test_a_click_plays_that_episode_and_the_table_follows_the_zoom(train, serve,
     train([1, 5, -2, 4, 3])
     viewer = visit(serve())
     assert re.search("step 300.*-6", viewer.point_at(300, -6))
+    assert re.search("step 200.*15", viewer.point_at(200, 15.5))  # at the chart's very top
     viewer.click_curve(305, -5)
     expect(viewer["figcaption"]).to_contain_text("training step 300return -6, 3 steps")
     viewer.page.mouse.move(*viewer.place(150, 5))

@@ -57,7 +57,7 @@ function figure(width, height) {
     ...(state.metric === "return" ? lines.map((each) => bandLayer(each, steps, bins)) : []),
     ...runs.map((run) => dotsLayer(run, steps, width / PIXELS_PER_DOT / runs.length)),
     ...lines.map((each) => meanLayer(each, steps, bins)),
-    failuresLayer(failures),
+    ...(failures.length ? [failuresLayer(failures)] : []), // an empty lane would cover the top
   ];
   const annotations = chosenMarks(steps);
   /** @type {Partial<Plotly.Layout>} */
