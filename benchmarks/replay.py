@@ -1,6 +1,6 @@
 """What `record` costs PPO.
 
-    python benchmarks/replay.py [--rounds N] [--seconds S] [Hopper-v5] [CartPole-v1] [Grid]
+    python benchmarks/replay.py [--rounds N] [--seconds S] [Hopper-v5] [Ant-v5] [CartPole-v1] [Grid]
 
 Each round starts two new trainings, with `record` and without the bridge, which take turns at
 each rollout. Needs Linux, the `dev` extra, gymnasium[mujoco] and OSMesa.
@@ -94,7 +94,9 @@ def spread(ratios):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("env_ids", nargs="*", default=["Hopper-v5", "CartPole-v1", "Grid"])
+    parser.add_argument(
+        "env_ids", nargs="*", default=["Hopper-v5", "Ant-v5", "CartPole-v1", "Grid"]
+    )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=25)
     parser.add_argument("--train", type=json.loads, help=argparse.SUPPRESS)

@@ -1,3 +1,4 @@
+import contextlib
 import typing
 
 import numpy as np
@@ -81,4 +82,5 @@ def test_a_misspelt_variable_names_the_nearest(scripts):
 @pytest.mark.parametrize("name", wandb_gym_bridge.__all__)
 def test_type_hints_can_be_read(name):
     hints = typing.get_type_hints(getattr(wandb_gym_bridge, name))
-    assert hints["return"] is (hints["env"] if name == "follow" else type(None))
+    returns = {"follow": hints.get("env"), "evaluation": contextlib.AbstractContextManager[None]}
+    assert hints["return"] == returns.get(name, type(None))

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import gzip
 import os
 import sys
@@ -15,7 +16,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import frame
-from wandb_gym_bridge._record.capture.state import large, large_values, picklers
+from wandb_gym_bridge._record.capture.state import copier, large, large_values, picklers
 
 from .envs import Grid, Walk, attempt, play, traced, walk
 from .kept import everything_in, kept_in, videos_of
@@ -447,3 +448,17 @@ def test_an_env_may_resize_its_arrays_in_place():
     env, traces = made(Trail)
     walk(env)
     assert cells(traces[0]) == [4, 6, 8, 10]
+
+
+def test_a_garbage_collection_in_mid_copy_costs_no_episode(monkeypatch):
+    copy = copier.Copier.copy
+
+    def interrupted(*_):
+        monkeypatch.setattr(copier.Copier, "copy", copy)
+        gc.collect()
+        raise large.TooCostly
+
+    monkeypatch.setattr(copier.Copier, "copy", interrupted)
+    env, traces = traced(Grid())
+    play(env)
+    assert cells(traces[0]) == env.path

@@ -134,7 +134,7 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
     job.send_signal(signal.SIGINT)
     done = scripts.finish(job, warnings=["1 episode not yet rendered"])
     assert (done.stdout, scripts.stored.exit_code) == ("the next line\n", 0)
-    assert scripts.stored.metrics == [(0, {"loss": 1})]
+    assert scripts.stored.metrics == [(0, {"loss": 1}), (1, {})]  # and the curves' last point
 
 
 @once

@@ -137,15 +137,26 @@ def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
     assert hint in said.lines[-1]
 
 
+class Locked(Walk):
+    """Its `render` reads what does not pickle, so its actions are replayed."""
+
+    def __init__(self, render_mode=None):
+        super().__init__(render_mode)
+        self.lock = threading.Lock()
+
+    def render(self):
+        with self.lock:
+            return super().render()
+
+
 @once
 def test_a_script_that_changes_a_replayed_env_gets_one_warning_and_no_video(runs, recording, said):
     run = runs.init()
-    env = gym.make("Walk-v0")
-    env.unwrapped.lock = threading.Lock()  # so that its actions are replayed
+    env = gym.make(gym.envs.registration.EnvSpec("Walk-v0", Locked, disable_env_checker=True))
     for pay in (1, 2):
         env.reset()
-        env.unwrapped.steps = 1
         env.step(np.array([pay]))
+        env.unwrapped.steps = 2
         env.step(np.array([pay]))
     assert not runs.finish(run).mp4s
     assert re.search("Walk-v0 differed .* RecordVideo", said.one_warning())
@@ -161,7 +172,7 @@ def test_an_env_that_cannot_be_sent_to_the_render_process_still_trains(runs, rec
 
 def _locked():
     def make(lock=threading.Lock()):  # noqa: B008
-        env = Walk()
+        env = Locked()
         env.lock = lock
         return env
 

@@ -88,6 +88,8 @@ class Trace(Episode):
         self.rewards = []
         self.checksums = []
         self.pieces = {}
+        self.sources = []
+        self.folders = []
         self.confirm = None
 
     def store(self, data: Any) -> list[str]:

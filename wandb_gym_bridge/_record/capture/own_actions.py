@@ -72,8 +72,9 @@ class OwnActions(Actions):
         if self._checks:
             self._checks.begin()
         is_due = self._kept is not None and self._kept.large.is_read and _renewals().is_due()
-        if is_new_run or is_due:
-            self._renew(survey, must=is_new_run)
+        is_missing = is_new_run or self._kept is None
+        if is_missing or is_due:
+            self._renew(survey, must=is_missing)
         return super().begin(env, trace)
 
     def attributes_for(self, env: Any) -> Attributes:

@@ -3,6 +3,7 @@
 This file decides which episodes there is time for. `state/` finds and copies the state.
 """
 
+import gc
 import time
 import weakref
 from collections import Counter
@@ -157,7 +158,7 @@ class Snapshots(Capture):
 
     def _snapshot(self, env: Any, episode: _Episode) -> tuple[State, int]:
         try:
-            return episode.copier.copy(env)
+            return _copy(episode.copier, env)
         except Unpicklable as found:
             part = f"its attribute `{found.key}` does not pickle ({found.error})"
             if not isinstance(found.key, str):
@@ -185,7 +186,7 @@ class Snapshots(Capture):
             _budget().begun.discard(episode.series)  # so the next episode reads on
 
     def _overrun(self, env: Any, episode: _Episode) -> None:
-        """One copy took too long. The first time, that may have been Python's garbage collector."""
+        """One copy took too long. The first time, that may have been the machine."""
         overruns = _budget().overruns
         overruns[episode.name] += 1
         if episode.states:
@@ -204,3 +205,18 @@ class Snapshots(Capture):
             f"`{label(episode.copier.largest_key(env))}`. Have render() read less of what changes.",
             topic=f"{episode.name} is slow to copy",
         )
+
+
+def _copy(copier: Copier, env: Any) -> tuple[State, int]:
+    """A full garbage collection can outlast the deadline, and says nothing of the state's size."""
+    collections = _full_collections()
+    try:
+        return copier.copy(env)
+    except TooCostly:
+        if _full_collections() == collections:
+            raise
+    return copier.copy(env)
+
+
+def _full_collections() -> int:
+    return int(gc.get_stats()[-1]["collections"])

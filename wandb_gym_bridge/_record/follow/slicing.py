@@ -16,7 +16,7 @@ from ..._transport.routing import Target
 from .. import labels, slice_file, trust
 from ..episode import Episode, Series
 from ..slice import Slice
-from ..trace import Trace
+from ..trace import USE_A_RECORDER, Trace
 from . import sending
 from .endings import FollowedTrace
 
@@ -170,12 +170,13 @@ def _window_of(slice_: Slice, every: int) -> int | None:
 
 
 def _packed(trace: Trace) -> Episode:
+    """Whatever befalls its picture, its numbers are kept."""
     trace.find_step()
-    if isinstance(trace, FollowedTrace):
-        trace.store_steps()
-    if not trace.has_picture:
-        facts = {each.name: getattr(trace, each.name) for each in dataclasses.fields(Episode)}
-        return dataclasses.replace(Episode(**facts), runs_code=False, sources=[], folders=[])
+    with guarded("keep an episode of", trace.name, USE_A_RECORDER):
+        if isinstance(trace, FollowedTrace):
+            trace.store_steps()
+        return trace.packed()
+    trace.drop_picture("Its picture could not be written, as was warned.")
     return trace.packed()
 
 
