@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from wandb_gym_bridge._record.choose import render_process
+from wandb_gym_bridge._viewer import on_demand
 from wandb_gym_bridge._viewer.live_runs import LiveRuns
 from wandb_gym_bridge._viewer.server import POLL_SECONDS, Server
 
@@ -18,6 +19,7 @@ def serve(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     # Other tests leave no core free.
     monkeypatch.setattr(render_process, "_lower_priority", lambda pid: None)
+    monkeypatch.setattr(on_demand, "FORGET_SECONDS", TIMEOUT)
     servers = []
 
     def serve(*names, is_trusted=False):

@@ -68,7 +68,7 @@ def keys(address):
 
 
 def renders_of(pid):
-    processes = psutil.process_iter(["ppid", "cmdline"])
+    processes = psutil.process_iter(["ppid", "cmdline", "nice"])
     return [
         each for each in processes if each.info["ppid"] == pid and "draw.main" in str(each.info)
     ]
@@ -134,9 +134,16 @@ def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, 
     port = urlsplit(address).port
     listening = [each for each in psutil.Process(view.pid).net_connections() if not each.raddr]
     assert [tuple(each.laddr) for each in listening] == [("127.0.0.1", port)]
-    wait_for("has_begun", address, keys(address)[0])
-    (process,) = renders_of(view.pid)
-    assert process.nice() == 19
+    (key,) = keys(address)
+    found = []
+
+    def is_rendering():  # on a busy machine it may be forgotten between two requests
+        wait_for("has_begun", address, key)
+        found[:] = renders_of(view.pid)
+        return found and found[0].info["nice"] == 19
+
+    wait_until(is_rendering)
+    (process,) = found
     view.send_signal(signal.SIGINT)
     done = scripts.finish(view)
     assert done.stdout == ""
