@@ -34,7 +34,7 @@ from wandb_gym_bridge._transport.ray_calls import Calls
 from wandb_gym_bridge.rllib import VideoCallback
 
 ITERATIONS = 30
-ROUNDS = 4
+ROUNDS = 5
 LOAD_SECONDS = 21
 
 
@@ -128,12 +128,12 @@ def compare_time(runners):
         "neither": RLlibCallback,
         "record": RLlibCallback,
         "replay=True": functools.partial(VideoCallback, replay=True),
-        "every 10th": functools.partial(VideoCallback, replay=True, every_n_iterations=10),
     }
     algorithms = dict(
         zip(callbacks, build("CartPole-v1", runners, *callbacks.values()), strict=True)
     )
     times = {name: [] for name in callbacks}
+    training = {name: [] for name in callbacks}
     rendering = {name: [] for name in callbacks}
     for number in range(ROUNDS + 1):
         for name in reversed(callbacks) if number % 2 else callbacks:
@@ -141,7 +141,9 @@ def compare_time(runners):
             with wandb.init(monitor_gym=True):
                 iterate(algorithms[name])  # so that there is something to render in the next
                 before = cpu_of_children()
+                trained = cpu_of_training(algorithms[name])
                 times[name].append(statistics.mean(iterate(algorithms[name]) for _ in range(2)))
+                training[name].append(cpu_of_training(algorithms[name]) - trained)
                 rendering[name].append((cpu_of_children() - before) / 2)
             print(f"{name}: {times[name][-1]:.2f} s", file=sys.stderr)
     for algorithm in algorithms.values():
@@ -151,11 +153,19 @@ def compare_time(runners):
             runners,
             name,
             *summarize((times["neither"], times[name]), "s"),
+            summarize((training["neither"], training[name]), "s")[-1],
             f"{statistics.mean(rendering[name][1:]):.2f} s",
             f"{os.getloadavg()[0]:.1f}",
         )
         for name in list(callbacks)[1:]
     ]
+
+
+def cpu_of_training(algorithm):
+    """Of the driver and the runners, our threads included."""
+    group = algorithm.env_runner_group
+    runners = group.foreach_env_runner(lambda _: time.process_time(), local_env_runner=False)
+    return time.process_time() + sum(runners)
 
 
 def cpu_of_children():
@@ -227,7 +237,10 @@ def measure_load(workers):
 
 if __name__ == "__main__":
     compare, header = {
-        "time": (compare_time, ["with", "without", "time", "ratio", "CPU to render", "load"]),
+        "time": (
+            compare_time,
+            ["with", "without", "time", "ratio", "their CPU", "CPU to render", "load"],
+        ),
         "load": (
             measure_load,
             ["each sends", "the driver gets", "CPU in each", "in the relay", "in the driver"],
