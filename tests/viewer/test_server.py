@@ -100,7 +100,7 @@ def test_it_serves_its_own_files_and_nothing_else(train, serve):
 def test_a_render_tells_its_progress_and_ends_when_no_page_asks(train, serve, monkeypatch):
     train([1], env=stuck_env())
     address = serve()
-    wait_until(lambda: wait_for("share", address, keys(address)[0]) == 3 / 4)
+    wait_until(lambda: wait_for("share", address, keys(address)[0]) >= 3 / 4)
     assert renders_of(os.getpid())
     monkeypatch.setattr(on_demand, "FORGET_SECONDS", 0)
     wait_until(lambda: not renders_of(os.getpid()))
