@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 import sys
-import time
+import threading
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -57,7 +57,7 @@ def rendered(address, key):
 
 def stuck_env():
     def render(self):
-        time.sleep(600 if self.steps == 2 else 0)
+        threading.Event().wait(600 if self.steps == 2 else 0)
         return frame(self.steps)
 
     return own_env("Stuck", render=render)
@@ -100,7 +100,7 @@ def test_it_serves_its_own_files_and_nothing_else(train, serve):
 def test_a_render_tells_its_progress_and_ends_when_no_page_asks(train, serve, monkeypatch):
     train([1], env=stuck_env())
     address = serve()
-    wait_until(lambda: wait_for("share", address, keys(address)[0]) >= 3 / 4)
+    wait_until(lambda: wait_for("share", address, keys(address)[0]) == 3 / 4)
     assert renders_of(os.getpid())
     monkeypatch.setattr(on_demand, "FORGET_SECONDS", 0)
     wait_until(lambda: not renders_of(os.getpid()))
