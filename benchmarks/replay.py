@@ -1,9 +1,10 @@
 """What `record` costs PPO.
 
-    python benchmarks/replay.py [--rounds N] [--seconds S] [Hopper-v5] [Ant-v5] [CartPole-v1] [Grid]
+    python benchmarks/replay.py [--rounds N] [--seconds S] [--no-videos] [ENV ...]
 
 Each round starts two new trainings, with `record` and without the bridge, which take turns at
-each rollout. Needs Linux, the `dev` extra, gymnasium[mujoco] and OSMesa.
+each rollout. With --no-videos, episodes are followed and kept, but none is rendered.
+Needs Linux, the `dev` extra, gymnasium[mujoco] and OSMesa.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import statistics
 import subprocess
 import sys
 import time
+from unittest import mock
 
 from common import print_table, scratch_folder
 
@@ -21,7 +23,7 @@ ROLLOUT = 512
 SCRIPT = os.path.abspath(__file__)
 
 
-def train(env_id, is_recorded):
+def train(env_id, is_recorded, has_videos):
     """Does one iteration for each line of input."""
     import gymnasium as gym
     import torch
@@ -32,11 +34,14 @@ def train(env_id, is_recorded):
     if is_recorded:
         import wandb_gym_bridge
         from wandb_gym_bridge._record.capture import snapshots
+        from wandb_gym_bridge._record.choose.render_queue import RenderQueue
         from wandb_gym_bridge._record.follow import slicing
 
         # This process is stopped for half of the wall time.
         snapshots.SHARE /= 2
         slicing.SLICE_SECONDS *= 2
+        if not has_videos:
+            mock.patch.object(RenderQueue, "add").start()
         wandb_gym_bridge.configure(record=True, record_envs="Grid")
     torch.set_num_threads(1)
     run = wandb.init()
@@ -53,11 +58,11 @@ def train(env_id, is_recorded):
     run.finish()
 
 
-def one_round(env_id, seconds):
+def one_round(env_id, seconds, has_videos):
     """The one that waits is stopped, and so is its render process."""
     jobs = [
         subprocess.Popen(
-            [sys.executable, SCRIPT, "--train", json.dumps([env_id, is_recorded])],
+            [sys.executable, SCRIPT, "--train", json.dumps([env_id, is_recorded, has_videos])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -99,6 +104,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=25)
+    parser.add_argument("--no-videos", dest="has_videos", action="store_false")
     parser.add_argument("--train", type=json.loads, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.train:
@@ -107,7 +113,9 @@ if __name__ == "__main__":
         rows = []
         with scratch_folder():
             for env_id in given.env_ids:
-                rounds = [one_round(env_id, given.seconds) for _ in range(given.rounds)]
+                rounds = [
+                    one_round(env_id, given.seconds, given.has_videos) for _ in range(given.rounds)
+                ]
                 steps, wall, cpu = zip(*rounds, strict=True)
                 rows.append([env_id, f"{statistics.median(steps):,.0f}", spread(wall), spread(cpu)])
         print_table(["PPO on", "Steps a round", "Wall time", "CPU time"], rows)
