@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 import threading
+import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -153,13 +154,16 @@ def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, 
     assert not list(Path("tmp").iterdir())
 
 
-def test_it_opens_the_browser_at_its_address(scripts):
+def test_it_opens_the_browser_with_a_command_that_lets_nobody_else_in(scripts):
     Path("browser").write_text('#!/bin/sh\necho "$1" >part && mv part opened\n')
     Path("browser").chmod(0o700)
     env = {"BROWSER": os.path.abspath("browser"), "SSH_CONNECTION": None, "XDG_CACHE_HOME": "cache"}
     view = scripts.start(*VIEW, env=env)
     wait_until(Path("opened").exists)
-    assert Path("opened").read_text() == view.stdout.readline()
+    given = Path("opened").read_text().strip()
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(given) as page:
+        assert page.url == view.stdout.readline().strip()
+    assert get(given)[0] == 403  # for another user, who has seen it in `ps`
     view.terminate()
     scripts.finish(view)
 

@@ -48,7 +48,8 @@ def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) 
             say(f"On your own machine, first run: {tunnel}")
         elif not no_browser:
             # Opening some browsers returns only once they have the page.
-            threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()
+            address = server.single_use_address()
+            threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
         say("Open this address. Ctrl-C ends the viewer.")
         click.echo(server.address)
         server.serve_forever(POLL_SECONDS)

@@ -47,6 +47,7 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
         self._runs = runs
         self._renders = OnDemand(runs, is_trusted)
         self._token = secrets.token_urlsafe(24)
+        self._single_use_tokens: set[str] = set()
         self._files = {"": page_files.INDEX, **page_files.assets()}
         super().__init__((HOST, port), _QuietHandler)
         self.set_app(self._app())
@@ -55,6 +56,12 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
     def address(self) -> str:
         """The token is in the path, so that each of the page's own requests has it."""
         return f"http://{HOST}:{self.server_port}/{self._token}/"
+
+    def single_use_address(self) -> str:
+        """For a browser's command line, which other users of the machine can read."""
+        token = secrets.token_urlsafe(24)
+        self._single_use_tokens.add(token)
+        return f"http://{HOST}:{self.server_port}/{token}/"
 
     def service_actions(self) -> None:
         self._renders.poll()
@@ -80,6 +87,9 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
         if host.lower() not in _OWN_HOSTS:
             bottle.abort(403, f"This page is served only as {' or '.join(_OWN_HOSTS)}.")
         token = bottle.request.path.split("/")[1]
+        if token in self._single_use_tokens:
+            self._single_use_tokens.remove(token)
+            bottle.redirect(f"/{self._token}/")
         if not hmac.compare_digest(token.encode(), self._token.encode()):
             bottle.abort(403, "Open the whole address that `wandb-gym-bridge view` printed.")
 
