@@ -137,7 +137,7 @@ def test_the_processes_of_a_workers_vector_env(cluster, runs, run, is_killed):
 def test_a_worker_that_dies_loses_only_its_last_seconds(runs, run, said):
     player = Player.remote()
     pid = ray.get(player.play.remote(2, 4))
-    wait_until(lambda: list(Path().glob("**/episodes/*.zip")))
+    wait_until(lambda: list(Path().glob("**/episodes/*.zip")) and Kept().tally().count == 2)
     os.kill(pid, signal.SIGKILL)
     runs.finish(run)
     Kept().assert_has([2, 4])

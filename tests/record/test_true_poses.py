@@ -162,7 +162,7 @@ def frozen_heap():
     gc.unfreeze()
 
 
-@pytest.mark.parametrize("when", ["at_reset", "from_wrapper"])
+@pytest.mark.parametrize("when", ["at_reset", pytest.param("from_wrapper", marks=pytest.mark.once)])
 def test_whichever_array_changes_the_picture_is_that_episodes(when, frozen_heap):
     env, traces = traced(Room())
     episode(env)
