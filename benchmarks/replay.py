@@ -34,8 +34,8 @@ def train(env_id, is_recorded, has_videos):
     if is_recorded:
         import wandb_gym_bridge
         from wandb_gym_bridge._record.capture import snapshots
-        from wandb_gym_bridge._record.choose.render_queue import RenderQueue
         from wandb_gym_bridge._record.follow import slicing
+        from wandb_gym_bridge._record.run_process.render_queue import RenderQueue
 
         # This process is stopped for half of the wall time.
         snapshots.SHARE /= 2

@@ -30,7 +30,7 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 
 import wandb_gym_bridge.ray
 from wandb_gym_bridge._transport.notices import notices
-from wandb_gym_bridge._transport.ray_calls import Calls
+from wandb_gym_bridge._transport.ray.calls import Calls
 from wandb_gym_bridge.rllib import VideoCallback
 
 ITERATIONS = 30

@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, Phase, settings
 from packaging.requirements import Requirement
 
 import wandb_gym_bridge
-from wandb_gym_bridge import _lifecycle
 from wandb_gym_bridge._core import guard, process_state
 from wandb_gym_bridge._delivery import session
 from wandb_gym_bridge._sources.recorders.recordings import by_writer
 from wandb_gym_bridge._transport.notices import notices
+from wandb_gym_bridge._wiring import lifecycle
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -148,7 +148,7 @@ def said(monkeypatch, tmp_path):
     yield said
     for recording in list(by_writer().values()):
         recording.release()
-    assert not _lifecycle.runs().live
+    assert not lifecycle.runs().live
     assert not said.swallowed, "\n".join(said.swallowed)
     assert not said.warnings
 

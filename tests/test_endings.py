@@ -114,12 +114,12 @@ def test_a_forked_child_whose_init_returns_the_parents_run_leaves_it_alone(scrip
     scripts.run(
         """
         import multiprocessing
-        from wandb_gym_bridge import _lifecycle
+        from wandb_gym_bridge._wiring import lifecycle
         run = wandb.init(monitor_gym=True)
 
         def child():
-            _lifecycle.run_started(run, flagged=True)  # what such an init reports
-            assert not _lifecycle.runs().live
+            lifecycle.run_started(run, flagged=True)  # what such an init reports
+            assert not lifecycle.runs().live
             record()
 
         process = multiprocessing.get_context("fork").Process(target=child)

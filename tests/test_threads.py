@@ -151,7 +151,8 @@ def test_only_the_delivery_thread_asks_or_tells_wandb_anything(scripts):
         with wandb.init(monitor_gym=True):
             record()
             wandb_gym_bridge.log_video("missing.mp4")
-        assert len(threads) == 7 and {thread for _, thread in threads} == {"wandb-gym-bridge"}
+        assert len(threads) == 7
+        assert {thread for _, thread in threads} == {"wandb-gym-bridge-delivery"}
         """,
         warnings=["missing.mp4"],
     )
@@ -162,16 +163,16 @@ def test_a_delivery_thread_that_hangs_holds_back_no_warning(scripts):
     scripts.run(
         """
         import threading
-        from wandb_gym_bridge import _lifecycle
+        from wandb_gym_bridge._wiring import lifecycle
         from wandb_gym_bridge._core import guard
         from wandb_gym_bridge._delivery import thread
         run = wandb.init(monitor_gym=True)
         hung = threading.Event()
-        _lifecycle.session_of(run).thread.tell(lambda: (hung.set(), threading.Event().wait()))
+        lifecycle.session_of(run).thread.tell(lambda: (hung.set(), threading.Event().wait()))
         hung.wait()
         wandb_gym_bridge.log_video("missing.mp4")
         thread.STALL_SECONDS = 0
-        _lifecycle.session_of(run).catch_up()
+        lifecycle.session_of(run).catch_up()
         assert not guard.output().waiting
         """,
         warnings=["missing.mp4", "has hung"],

@@ -5,14 +5,14 @@ import os
 from contextlib import AbstractContextManager
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
-from . import _install, _lifecycle, _record_switch
 from ._core import training_step
 from ._sources.watch import watcher as _watcher
 from ._transport import phase as _phase
+from ._wiring import installation, lifecycle, record_switch
 
 _Env = TypeVar("_Env")
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "configure",
     "evaluation",
@@ -34,7 +34,7 @@ def install() -> None:
         wandb_gym_bridge.uninstall()
         wandb_gym_bridge.install()
     """
-    _install.install()
+    installation.install()
 
 
 def uninstall() -> None:
@@ -43,7 +43,7 @@ def uninstall() -> None:
     Example:
         wandb_gym_bridge.uninstall()
     """
-    _install.uninstall()
+    installation.uninstall()
 
 
 def monitor() -> None:
@@ -54,7 +54,7 @@ def monitor() -> None:
         wandb_gym_bridge.monitor()
     """
     install()
-    _lifecycle.monitor()
+    lifecycle.monitor()
 
 
 def watch(folder: str | os.PathLike[str]) -> None:
@@ -89,7 +89,7 @@ def configure(**settings: Any) -> None:
     Example:
         wandb_gym_bridge.configure(stream=True, min_interval=600)
     """
-    _lifecycle.configure(settings)
+    lifecycle.configure(settings)
 
 
 def follow(env: _Env) -> _Env:
@@ -111,7 +111,7 @@ def follow(env: _Env) -> _Env:
     Example:
         env = wandb_gym_bridge.follow(Snake())
     """
-    _record_switch.follow(env)
+    record_switch.follow(env)
     return env
 
 
@@ -210,7 +210,7 @@ def log_poses(
     Example:
         wandb_gym_bridge.log_poses(env.mj_model, rollout.data.qpos, fps=1 / env.dt)
     """
-    from ._record.choose.log_poses import log_poses
+    from ._record.run_process.log_poses import log_poses
 
     arrays = {"qpos": qpos, "mocap_pos": mocap_pos, "mocap_quat": mocap_quat}
     log_poses(model, arrays, key, fps, episode_return, camera)

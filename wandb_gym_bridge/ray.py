@@ -6,8 +6,8 @@ import ray
 
 from ._core import settings
 from ._core.guard import warn
-from ._ray import cluster
 from ._transport.notices import notices
+from ._wiring.ray import cluster
 
 __all__ = ["init"]
 

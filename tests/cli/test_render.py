@@ -18,8 +18,8 @@ from PIL import Image
 
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._record import slice_file
 from wandb_gym_bridge._record.capture import snapshots
+from wandb_gym_bridge._record.storage import slice_file
 
 from ..record.envs import Walk, frame, shown
 from ..record.test_launched import launch

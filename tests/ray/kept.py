@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from wandb_gym_bridge._record import labels
-from wandb_gym_bridge._record.store import KeptJob
-from wandb_gym_bridge._record.tally import Tally
+from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.episodes.tally import Tally
+from wandb_gym_bridge._record.storage.store import KeptJob
 
 
 def return_of(upload):

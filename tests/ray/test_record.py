@@ -11,9 +11,9 @@ import pytest
 import ray
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.choose.render_queue import RenderQueue
-from wandb_gym_bridge._transport import ray_child
+from wandb_gym_bridge._record.run_process.render_queue import RenderQueue
 from wandb_gym_bridge._transport.notices import notices
+from wandb_gym_bridge._transport.ray import child
 
 from ..support.envs import Tiny, play
 from ..support.kept import render, videos
@@ -69,7 +69,7 @@ class Player:
             self.envs.step([0] * len(returns))
 
     def be_impatient(self):
-        ray_child.PATIENCE_SECONDS = 1
+        child.PATIENCE_SECONDS = 1
 
     def hang(self):
         time.sleep(600)

@@ -9,9 +9,9 @@ import ray
 
 from wandb_gym_bridge import configure, set_step
 from wandb_gym_bridge._core.clip import Origin
-from wandb_gym_bridge._transport import ray_relay
 from wandb_gym_bridge._transport.link import Link
-from wandb_gym_bridge._transport.ray_child import RayChild
+from wandb_gym_bridge._transport.ray import relay
+from wandb_gym_bridge._transport.ray.child import RayChild
 
 from ..support.envs import Tiny, record, recorded, start
 from ..support.scripts import bridge_warnings, wait_until
@@ -77,17 +77,17 @@ def test_a_dead_actor_costs_its_clip_and_a_warning(runs, run, said, tmp_path):
 
 
 def test_the_buffer_is_bounded(monkeypatch):
-    monkeypatch.setattr(ray_relay, "CALL_SECONDS", 1)
-    monkeypatch.setattr(ray_relay, "CAPACITY_BYTES", 10)
-    relay = ray_relay.RelayActor("small")
+    monkeypatch.setattr(relay, "CALL_SECONDS", 1)
+    monkeypatch.setattr(relay, "CAPACITY_BYTES", 10)
+    actor = relay.RelayActor("small")
     child = RayChild(Link((), Origin.here(), {}), "small")
-    monkeypatch.setattr(child._calls, "ask", lambda _seconds, *call: relay.call(*call))
+    monkeypatch.setattr(child._calls, "ask", lambda _seconds, *call: actor.call(*call))
     child._send_clip(b"123456")
     with pytest.raises(TimeoutError, match="stayed full"):
         child._send_clip(b"123456")
     with pytest.raises(ValueError, match="limit"):
         child._send_clip(b"x" * 11)
-    assert relay.take_messages() == [b"123456"]
+    assert actor.take_messages() == [b"123456"]
     child._send_clip(b"123456")
 
 

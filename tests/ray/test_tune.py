@@ -8,7 +8,7 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 from wandb_gym_bridge import configure
 from wandb_gym_bridge._core.clip import Clip
-from wandb_gym_bridge._ray.results import Results
+from wandb_gym_bridge._wiring.ray.results import Results
 from wandb_gym_bridge.rllib import VideoCallback
 
 from .algorithms import configured

@@ -5,7 +5,7 @@ import pytest
 
 from wandb_gym_bridge._core import budgets
 from wandb_gym_bridge._record.capture import snapshots
-from wandb_gym_bridge._record.choose import render_process, render_queue
+from wandb_gym_bridge._record.run_process import render_process, render_queue
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")  # for the envs' own pictures, to compare ours with
 

@@ -15,10 +15,10 @@ import numpy as np
 import wandb_gym_bridge
 from tests.support.video import frame, shades
 from wandb_gym_bridge._record.draw import main, players
+from wandb_gym_bridge._record.draw.request import Look, RenderRequest
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.job import Look, RenderJob
-from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._record.traces.trace import Trace
 
 STRIP_HEIGHT = 124  # with a title of up to three lines
 
@@ -133,8 +133,8 @@ def play(env, seed=None, most=10_000):
     return seen
 
 
-def job_for(trace):
-    return RenderJob(trace.packed(), trace.pieces, is_trusted=True)
+def request_for(trace):
+    return RenderRequest(trace.packed(), trace.pieces, is_trusted=True)
 
 
 def drawings(trace, **look):
@@ -145,7 +145,7 @@ def drawings(trace, **look):
 
 def attempt(trace, **look):
     """As a render process does, to video.mp4."""
-    return main.attempt(job_for(trace), Path("video.mp4").absolute(), Look(**look))
+    return main.attempt(request_for(trace), Path("video.mp4").absolute(), Look(**look))
 
 
 def replayed(trace):

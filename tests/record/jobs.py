@@ -6,12 +6,12 @@ from pathlib import Path
 import wandb_gym_bridge
 from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._core.clip import Origin, clock
-from wandb_gym_bridge._record import slice_file
-from wandb_gym_bridge._record.choose.windows import EpisodeSelector
+from wandb_gym_bridge._record.episodes.slice import Slice
+from wandb_gym_bridge._record.episodes.tally import InfoSums
 from wandb_gym_bridge._record.follow.slicing import SliceWriter
-from wandb_gym_bridge._record.slice import Slice
-from wandb_gym_bridge._record.tally import InfoSums
-from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._record.run_process.windows import EpisodeSelector
+from wandb_gym_bridge._record.storage import slice_file
+from wandb_gym_bridge._record.traces.trace import Trace
 from wandb_gym_bridge._transport.outbox import Outbox
 from wandb_gym_bridge._transport.routing import Target
 
@@ -45,7 +45,7 @@ class Job:
             worker.flush()
         wandb_gym_bridge.configure(record_every=0 if close else math.pow(10, 9))
         self.selector.poll(set)
-        return [(each.clip.rank, getattr(each.job.episode, field)) for each in self.chosen]
+        return [(each.clip.rank, getattr(each.request.episode, field)) for each in self.chosen]
 
     @property
     def files(self):

@@ -2,9 +2,9 @@
 
 import gzip
 
-from wandb_gym_bridge._record import slice_file
-from wandb_gym_bridge._record.choose.render_process import render_now
-from wandb_gym_bridge._record.job import Look, RenderJob
+from wandb_gym_bridge._record.draw.request import Look, RenderRequest
+from wandb_gym_bridge._record.run_process.render_process import render_now
+from wandb_gym_bridge._record.storage import slice_file
 
 from .envs import shown
 
@@ -26,7 +26,7 @@ def everything_in(folder, episodes):
 
 
 def rendered(episodes, folder):
-    jobs = [RenderJob(each, folder) for each in episodes]
+    jobs = [RenderRequest(each, folder) for each in episodes]
     list(render_now(jobs, Look(has_strip=False)))
     return jobs
 

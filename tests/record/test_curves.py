@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.choose import curves
 from wandb_gym_bridge._record.follow import slicing
+from wandb_gym_bridge._record.run_process import curves
 from wandb_gym_bridge._transport import routing
 
 from ..support.scripts import wait_until

@@ -10,7 +10,7 @@ import pytest
 
 from wandb_gym_bridge._record import trust
 from wandb_gym_bridge._record.draw import main
-from wandb_gym_bridge._record.job import Look, RenderJob
+from wandb_gym_bridge._record.draw.request import Look, RenderRequest
 
 from .envs import Grid, Walk, attempt, play, trace_of, traced, walk
 from .kept import kept_in, videos_of
@@ -18,7 +18,9 @@ from .test_harmless_snapshots import made
 
 
 def attempted(episode, pieces, **options):
-    return main.attempt(RenderJob(episode, pieces, **options), Path("video.mp4").absolute(), Look())
+    return main.attempt(
+        RenderRequest(episode, pieces, **options), Path("video.mp4").absolute(), Look()
+    )
 
 
 class Trap:

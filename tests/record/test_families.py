@@ -6,18 +6,18 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import decode
-from wandb_gym_bridge._record.choose.render_process import render_now
 from wandb_gym_bridge._record.draw import opengl
-from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.run_process.render_process import render_now
 
 from .envs import (
     STRIP_HEIGHT,
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
     attempt,
-    job_for,
     play,
     replayed,
+    request_for,
     returns,
     traced,
 )
@@ -61,7 +61,7 @@ def test_pybullets_walker_whose_later_episodes_begin_from_a_state_that_the_first
     for seed in (0, 1):
         play(env, seed, most=10)
     env.close()
-    first, later = render_now([job_for(trace) for trace in traces], Look())
+    first, later = render_now([request_for(trace) for trace in traces], Look())
     assert len(decode(first.video)[1]) > 5
     assert len(decode(later.video)[1]) > 5
 

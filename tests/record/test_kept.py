@@ -10,9 +10,9 @@ import tracemalloc
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.choose import kept
 from wandb_gym_bridge._record.follow import slicing
-from wandb_gym_bridge._record.trace import PIECE_BYTES
+from wandb_gym_bridge._record.run_process import kept
+from wandb_gym_bridge._record.traces.trace import PIECE_BYTES
 
 from .jobs import Job
 

@@ -135,7 +135,7 @@ def test_so_do_workers_that_were_started_before_it(scripts, method):
     scripts.run(
         f"""
         import time
-        from wandb_gym_bridge._record_switch import NOTICE_SECONDS
+        from wandb_gym_bridge._wiring.record_switch import NOTICE_SECONDS
         if __name__ == "__main__":
             envs = gym.vector.AsyncVectorEnv([Tiny], context="{method}")
             envs.reset()

@@ -89,7 +89,7 @@ def tictactoe(env, generator, is_broken):
     ],
 )
 def test_an_env_is_called_as_often_with_record_as_without(runs, name, make, play_episode, mocker):
-    mocker.patch("wandb_gym_bridge._record.choose.render_queue.RenderQueue.add")
+    mocker.patch("wandb_gym_bridge._record.run_process.render_queue.RenderQueue.add")
 
     def train():
         random.seed(0)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tests.support.video import decode
-from wandb_gym_bridge._record.choose.render_process import render_now
-from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.run_process.render_process import render_now
 
-from .envs import Grid, job_for, play, shown, traced
+from .envs import Grid, play, request_for, shown, traced
 
 
 class Window(Grid):
@@ -59,7 +59,7 @@ class NewFigures(Grid):
 def video_of(cls):
     env, traces = traced(type("Grid", (cls,), {})())
     play(env)
-    (job,) = render_now([job_for(traces[0])], Look(has_strip=False))
+    (job,) = render_now([request_for(traces[0])], Look(has_strip=False))
     assert not job.rendered.warning
     return env, job.video
 

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import wandb_gym_bridge
 from wandb_gym_bridge._delivery.labels import caption_for
 from wandb_gym_bridge._record.capture import captures
-from wandb_gym_bridge._record.choose import kept
 from wandb_gym_bridge._record.follow import slicing
+from wandb_gym_bridge._record.run_process import kept
 from wandb_gym_bridge._transport import routing
 
 from ..support.scripts import wait_until

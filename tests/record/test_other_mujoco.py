@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.episode import Episode
-from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._record.episodes.episode import Episode
+from wandb_gym_bridge._record.traces.trace import Trace
 
 from .envs import attempt, drawings, last_picture, play, traced
 from .test_true_poses import Room, episode
@@ -136,7 +136,7 @@ def test_what_cannot_be_rebuilt_is_refused_with_the_version_to_install(parts, ol
 @pytest.mark.needs("mujoco<4")
 def test_an_array_that_this_release_lacks_is_refused_if_it_is_in_use():
     from wandb_gym_bridge._record.draw.models import Model
-    from wandb_gym_bridge._record.trace import Undrawable
+    from wandb_gym_bridge._record.traces.trace import Undrawable
 
     kept = dict(np.load(KEPT / "4.2.0.npz"))
     facts = Episode("Room", capture="poses", format=2, versions={"mujoco": "4.2.0"})

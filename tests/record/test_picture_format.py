@@ -17,11 +17,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from wandb_gym_bridge._record import plain
-from wandb_gym_bridge._record import trace as traces_module
 from wandb_gym_bridge._record.draw import players
-from wandb_gym_bridge._record.job import Look
-from wandb_gym_bridge._record.trace import NeedsTrust, Trace, Undrawable
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.traces import plain
+from wandb_gym_bridge._record.traces import trace as traces_module
+from wandb_gym_bridge._record.traces.trace import NeedsTrust, Trace, Undrawable
 
 from .envs import play, trace_of, traced
 from .test_true_poses import Room, episode

@@ -6,12 +6,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from wandb_gym_bridge._record import labels, pool, slice_file
-from wandb_gym_bridge._record.episode import Episode
-from wandb_gym_bridge._record.follow import sending
-from wandb_gym_bridge._record.slice import Slice
-from wandb_gym_bridge._record.tally import InfoSums
-from wandb_gym_bridge._transport.far_clock import FarClock, Times, times
+from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.episodes.episode import Episode
+from wandb_gym_bridge._record.episodes.slice import Slice
+from wandb_gym_bridge._record.episodes.tally import InfoSums
+from wandb_gym_bridge._record.relay import pool, sending
+from wandb_gym_bridge._record.storage import slice_file
+from wandb_gym_bridge._transport.ray.far_clock import FarClock, Times, times
 
 pytestmark = pytest.mark.once
 TARGET = SimpleNamespace(outbox=SimpleNamespace(folder="run"))

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from tests.support.video import frame
-from wandb_gym_bridge._record.choose.render_process import render_now
+from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.follow.tracker import trackers
-from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.run_process.render_process import render_now
 
-from .envs import Grid, Walk, attempt, job_for, play, shown, traced, walk
+from .envs import Grid, Walk, attempt, play, request_for, shown, traced, walk
 from .test_harmless_snapshots import made
 from .test_snapshots import cells
 
@@ -23,7 +23,7 @@ ONE = np.ones(1)
 
 def drawn_apart(env, traces):
     play(env)
-    (job,) = render_now([job_for(traces[0])], Look(has_strip=False))
+    (job,) = render_now([request_for(traces[0])], Look(has_strip=False))
     return job.rendered.warning or shown(job.video)
 
 

@@ -13,12 +13,12 @@ import pytest
 from tests.support.scripts import wait_until
 from wandb_gym_bridge._core.clip import Clip
 from wandb_gym_bridge._record.capture import captures
-from wandb_gym_bridge._record.choose import render_process, render_queue
-from wandb_gym_bridge._record.choose.render_queue import RenderQueue, Wanted, clip_of
 from wandb_gym_bridge._record.draw import main
-from wandb_gym_bridge._record.job import Look
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.run_process import render_process, render_queue
+from wandb_gym_bridge._record.run_process.render_queue import RenderQueue, Wanted, clip_of
 
-from .envs import job_for, shown, trace_of
+from .envs import request_for, shown, trace_of
 
 pytestmark = pytest.mark.once
 
@@ -39,7 +39,7 @@ class Renders:
 
     def add(self, rank, pay=1.0, **options):
         trace = trace_of(pay, **options)
-        self.queue.add(Wanted(job_for(trace), replace(clip_of(trace, None), rank=rank)))
+        self.queue.add(Wanted(request_for(trace), replace(clip_of(trace, None), rank=rank)))
 
     def hang(self, rank="best"):
         Path("hung").touch()
@@ -84,7 +84,7 @@ def test_two_failures_both_arrive_and_an_episode_that_wins_twice_is_rendered_onc
     started = mocker.spy(render_queue, "RenderProcess")
     renders.add("failure", 1, fault="observation", at=3)
     renders.add("failure", 2, fault="reward", at=3)
-    job = job_for(trace_of(5))
+    job = request_for(trace_of(5))
     for rank in (None, "best"):
         renders.queue.add(Wanted(job, Clip("Walk", rank=rank, episode_return=15)))
     renders.finish()
@@ -150,11 +150,11 @@ def test_in_a_signals_handler_the_wait_is_short(renders, said, monkeypatch):
 
 
 def test_a_video_of_videos_shows_that_it_is_alive(renders):
-    jobs = [job_for(trace_of(pay)) for pay in range(3)]
+    jobs = [request_for(trace_of(pay)) for pay in range(3)]
     for job in jobs:
         renders.queue.add(Wanted(job, Clip("Walk")))
     renders.finish()
-    main.attempt(render_process.RenderJob.side_by_side(jobs), Path("all.mp4"), Look())
+    main.attempt(render_process.RenderRequest.side_by_side(jobs), Path("all.mp4"), Look())
     assert Path("frames").stat().st_size > 0
 
 

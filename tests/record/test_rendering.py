@@ -7,13 +7,13 @@ from PIL import ImageDraw
 
 from tests.support.video import SHADES, decode, is_playable, shades
 from wandb_gym_bridge._core import phrases
-from wandb_gym_bridge._record import labels
 from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.draw import strip, video
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.episodes import labels
 from wandb_gym_bridge._record.follow import batched_cartpole
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.job import Look
-from wandb_gym_bridge._record.trace import Differed, Trace
+from wandb_gym_bridge._record.traces.trace import Differed, Trace
 
 from .envs import STRIP_HEIGHT, attempt, play, replayed, shown, trace_of, traced, walk
 

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from wandb_gym_bridge._record.trace import Differed
+from wandb_gym_bridge._record.traces.trace import Differed
 
 from .envs import Walk, attempt, drawings, frame, last_picture, play, replayed, shown, traced
 

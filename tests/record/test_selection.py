@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.choose import windows
+from wandb_gym_bridge._record.run_process import windows
 
 from .jobs import Job
 
@@ -37,7 +37,7 @@ def test_the_first_episode_is_rendered_at_once_and_a_lone_one_once():
     job.play(7.0, worker=1)
     assert job.poll(close=False) == []
     assert job.poll() == [(None, 7), ("best", 7)]
-    assert job.chosen[0].job is job.chosen[1].job
+    assert job.chosen[0].request is job.chosen[1].request
 
 
 def test_a_tie_goes_to_the_newer_episode():
@@ -107,7 +107,7 @@ def test_a_trace_has_the_training_step_at_which_it_ended():
     wandb_gym_bridge.set_step(300)
     job.poll()
     labels = ["env step 1", "training step 200", "env step 1", "training step 100"]
-    assert [each.job.episode.step_label for each in job.chosen] == labels
+    assert [each.request.episode.step_label for each in job.chosen] == labels
 
 
 @pytest.mark.parametrize("envs", [1, windows.MAX_ENVS])
@@ -177,7 +177,7 @@ def test_windows_end_by_the_step_however_fast_the_steps_come():
         job.play(float(step))
     assert [score for rank, score in job.poll() if rank is None] == [30, 90, 180, 300]
     job.selector.finish()
-    assert job.chosen[-3].job.episode.global_step == 390
+    assert job.chosen[-3].request.episode.global_step == 390
 
 
 def test_windows_end_by_the_step_of_the_row_that_each_episode_counts_toward():
@@ -188,7 +188,7 @@ def test_windows_end_by_the_step_of_the_row_that_each_episode_counts_toward():
         job.play(float(step))
         if step == 120:
             job.poll()  # which writes it before its row
-            shown = [each.job.episode.score for each in job.chosen if each.clip.rank is None]
+            shown = [each.request.episode.score for each in job.chosen if each.clip.rank is None]
         job.progress.row_logged(step)
     assert shown + [score for rank, score in job.poll() if rank is None] == [30, 90, 180, 300]
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record import labels, slice_file
-from wandb_gym_bridge._record.choose import kept
-from wandb_gym_bridge._record.store import KeptJob
-from wandb_gym_bridge._record.trace import PIECE_BYTES
+from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.run_process import kept
+from wandb_gym_bridge._record.storage import slice_file
+from wandb_gym_bridge._record.storage.store import KeptJob
+from wandb_gym_bridge._record.traces.trace import PIECE_BYTES
 
 from .envs import walk
 from .jobs import Job

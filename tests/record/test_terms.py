@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wandb_gym_bridge._record import labels, step_arrays
+from wandb_gym_bridge._record.episodes import labels, step_arrays
+from wandb_gym_bridge._record.episodes.step_arrays import StepArrays
+from wandb_gym_bridge._record.episodes.tally import MAX_ENDINGS, MAX_NAMES, Tally
 from wandb_gym_bridge._record.follow import infos, patches
-from wandb_gym_bridge._record.observations import MAX_ACTION_VALUES
-from wandb_gym_bridge._record.step_arrays import StepArrays
-from wandb_gym_bridge._record.tally import MAX_ENDINGS, MAX_NAMES, Tally
+from wandb_gym_bridge._record.traces.observations import MAX_ACTION_VALUES
 
 from .envs import Walk, walk
 

@@ -11,11 +11,12 @@ import pytest
 
 import wandb_gym_bridge
 from tests.support.video import frame
-from wandb_gym_bridge._record import labels, observations
 from wandb_gym_bridge._record.capture import captures, choice
+from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.episodes.slice import Slice, limit_of
 from wandb_gym_bridge._record.follow import patches, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.slice import Slice, limit_of
+from wandb_gym_bridge._record.traces import observations
 
 from .envs import Walk, drawings, play, traced, walk
 

@@ -14,7 +14,7 @@ import pytest
 from gymnasium.envs.registration import EnvSpec
 
 from tests.support.video import frame
-from wandb_gym_bridge._record import slice_file
+from wandb_gym_bridge._record.storage import slice_file
 
 from .envs import Grid, Walk, attempt, play, shown, traced, walk
 from .test_snapshots import cells
@@ -171,8 +171,8 @@ DRAW = """
 import json, pickle
 from wandb_gym_bridge._record import slice_file, trust
 from wandb_gym_bridge._record.draw import players, project
-from wandb_gym_bridge._record.job import Look
-from wandb_gym_bridge._record.trace import Trace
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.traces.trace import Trace
 
 episodes, folder = pickle.load(open("episodes.pickle", "rb"))
 shown = {}
@@ -196,7 +196,7 @@ def test_every_place_where_an_env_can_keep_state(scripts, is_imported, is_spawne
     Path("my_envs.py").write_text(ENVS)
     header = "from my_envs import *" if is_imported else ENVS
     header += "\nfrom wandb_gym_bridge._record.capture import snapshots"
-    header += "\nfrom wandb_gym_bridge._record.choose import windows"
+    header += "\nfrom wandb_gym_bridge._record.run_process import windows"
     header += f"\nsnapshots.BURST_SECONDS, windows.MAX_ENVS, IS_SPAWNED = 1e3, 0, {is_spawned}\n"
     launcher = "-m", "wandb_gym_bridge", "run", "--record", "--record-envs", "In_*", "--quiet"
     truth = json.loads(

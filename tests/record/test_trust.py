@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from wandb_gym_bridge._record import trust
-from wandb_gym_bridge._record.episode import Episode
+from wandb_gym_bridge._record.episodes.episode import Episode
 
 PIECES = {"a": b"a model", "b": b"a module"}
 

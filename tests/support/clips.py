@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from wandb_gym_bridge import _lifecycle
 from wandb_gym_bridge._core.clip import Clip
 from wandb_gym_bridge._transport import publishing
+from wandb_gym_bridge._wiring import lifecycle
 
 from .video import mp4
 
@@ -19,7 +19,7 @@ def deliver(number, folder="videos", **known):
 
 def caught_up():
     """Delivery has a thread of its own, so wait for it before looking at what it did."""
-    for session in _lifecycle.runs().live:
+    for session in lifecycle.runs().live:
         session.catch_up()
 
 

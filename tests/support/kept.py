@@ -9,8 +9,8 @@ from click.testing import CliRunner
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record.capture import snapshots
-from wandb_gym_bridge._record.choose import render_process, render_thread
 from wandb_gym_bridge._record.follow import slicing
+from wandb_gym_bridge._record.run_process import render_process, render_thread
 from wandb_gym_bridge._transport import routing
 
 from ..record.envs import Walk, walk

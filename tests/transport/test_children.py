@@ -142,7 +142,8 @@ def test_a_ranks_helper_leaves_the_ranks_notice(scripts):
         before = dict(os.environ)  # as a helper has that was started before the import
         import wandb_gym_bridge, wandb
         wandb.init(monitor_gym=True)
-        wandb_gym_bridge._lifecycle.runs().live[0].thread.stop()  # or it would put the notice back
+        (session,) = wandb_gym_bridge._wiring.lifecycle.runs().live
+        session.thread.stop()  # or it would put the notice back
         notices = glob.glob(".wandb-gym-bridge-notice-*")
         subprocess.run([sys.executable, "-c", "import wandb_gym_bridge"], env=before, check=True)
         assert len(notices) == 1 and os.path.exists(notices[0])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge._record.choose import render_process
+from wandb_gym_bridge._record.run_process import render_process
 from wandb_gym_bridge._viewer import on_demand
 from wandb_gym_bridge._viewer.live_runs import LiveRuns
 from wandb_gym_bridge._viewer.server import POLL_SECONDS, Server

@@ -8,7 +8,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record import trust
-from wandb_gym_bridge._record.choose import render_process
+from wandb_gym_bridge._record.run_process import render_process
 from wandb_gym_bridge._viewer import on_demand
 
 from ..record.envs import Walk, frame

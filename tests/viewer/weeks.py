@@ -5,10 +5,10 @@ import random
 
 import msgspec
 
-from wandb_gym_bridge._record import slice_file, store
-from wandb_gym_bridge._record.episode import Episode
-from wandb_gym_bridge._record.slice import Slice
-from wandb_gym_bridge._record.tally import InfoSums
+from wandb_gym_bridge._record.episodes.episode import Episode
+from wandb_gym_bridge._record.episodes.slice import Slice
+from wandb_gym_bridge._record.episodes.tally import InfoSums
+from wandb_gym_bridge._record.storage import slice_file, store
 
 _SECONDS = 600
 _STEPS = 5_000_000

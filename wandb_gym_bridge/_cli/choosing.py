@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import click
 
-from .._record import labels
-from .._record.episode import Episode, Series
+from .._record.episodes import labels
+from .._record.episodes.episode import Episode, Series
 from .._viewer.data import PHASES, return_label
 from .._viewer.kept_runs import KeptRun
 

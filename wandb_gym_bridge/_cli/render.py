@@ -7,8 +7,8 @@ from typing import Any
 import click
 import msgspec
 
-from .._record.episode import Episode
-from .._record.job import Look
+from .._record.draw.request import Look
+from .._record.episodes.episode import Episode
 from .._viewer import data, export
 from .._viewer.kept_runs import KeptRun, NoRun, find_runs, why_empty
 from .choosing import ROLES, Choice, Chooser, Steps

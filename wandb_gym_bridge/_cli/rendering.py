@@ -11,9 +11,9 @@ from pathlib import Path
 import click
 
 from .._media import ffmpeg
-from .._record.choose.render_process import free_cores, render_now
-from .._record.episode import Episode
-from .._record.job import Look, RenderJob
+from .._record.draw.request import Look, RenderRequest
+from .._record.episodes.episode import Episode
+from .._record.run_process.render_process import free_cores, render_now
 from .._viewer import data
 from .._viewer.export import Export
 from .._viewer.kept_runs import KeptRun
@@ -29,16 +29,16 @@ class _Order:
 
     run: KeptRun
     episode: Episode
-    for_file: RenderJob | None = None  # None if the folder has it
-    for_page: RenderJob | None = None
+    for_file: RenderRequest | None = None  # None if the folder has it
+    for_page: RenderRequest | None = None
 
     @property
     def key(self) -> str:
         return data.key_of(self.run, self.episode)
 
     @property
-    def jobs(self) -> list[RenderJob]:
-        return [job for job in (self.for_file, self.for_page) if job]
+    def requests(self) -> list[RenderRequest]:
+        return [request for request in (self.for_file, self.for_page) if request]
 
 
 class Rendering:
@@ -61,13 +61,13 @@ class Rendering:
         export = Export(self._out, list(chosen), [each.key for each in _opening(orders)])
         for order in orders:
             self._prepare(order, export)
-        by_job = {job: order for order in orders for job in order.jobs}
-        done = render_now(list(by_job), self._look, free_cores())
-        with click.progressbar(done, len(by_job), "Rendering", file=sys.stderr) as bar:
-            for job in bar:
-                self._report(by_job[job].run, job)
-                if all(each.rendered for each in by_job[job].jobs):
-                    self._store(by_job[job], export)
+        by_request = {request: order for order in orders for request in order.requests}
+        done = render_now(list(by_request), self._look, free_cores())
+        with click.progressbar(done, len(by_request), "Rendering", file=sys.stderr) as bar:
+            for request in bar:
+                self._report(by_request[request].run, request)
+                if all(each.rendered for each in by_request[request].requests):
+                    self._store(by_request[request], export)
         page = export.finish()
         for order in orders:
             path = self._out.find(self._file_key(order))
@@ -84,35 +84,35 @@ class Rendering:
             return
         try:
             if not self._out.find(self._file_key(order)):
-                order.for_file = run.render_job(episode, self._look, self._is_trusted)
+                order.for_file = run.render_request(episode, self._look, self._is_trusted)
             if not export.has_video(order.key, self._look.cameras):
                 look = data.player_look(self._look.cameras)
-                order.for_page = run.render_job(episode, look, self._is_trusted)
+                order.for_page = run.render_request(episode, look, self._is_trusted)
         except (OSError, ValueError) as error:
             self._say(f"An episode of {episode.name} cannot be read: {error}.")
             self.has_failed = True
 
-    def _report(self, run: KeptRun, job: RenderJob) -> None:
-        assert job.rendered
-        self._say(job.rendered.warning)
-        if job.rendered.topic == "untrusted":
+    def _report(self, run: KeptRun, request: RenderRequest) -> None:
+        assert request.rendered
+        self._say(request.rendered.warning)
+        if request.rendered.topic == "untrusted":
             self.was_refused = True
-        elif job.rendered.topic == "Differed" and job.episode.is_in_doubt:
+        elif request.rendered.topic == "Differed" and request.episode.is_in_doubt:
             self.differed.add(run)
-        elif not job.video:
+        elif not request.video:
             self.has_failed = True
 
     def _store(self, order: _Order, export: Export) -> None:
         """The page comes first, so that no file in the folder is ever missing from it."""
         if order.for_page:
             export.add(order.run, order.episode, order.for_page)
-        job = order.for_file
-        if job and job.rendered and job.video:
+        request = order.for_file
+        if request and request.rendered and request.video:
             name = _stem(order.episode) + (".png" if self._look.stills else ".mp4")
-            path = self._out.write(self._file_key(order), name, job.video)
+            path = self._out.write(self._file_key(order), name, request.video)
             if self._look.stills:
-                self._say(f"{path.name} shows {job.rendered.note}.")
-        for each in order.jobs:
+                self._say(f"{path.name} shows {request.rendered.note}.")
+        for each in order.requests:
             each.video = b""
 
     def _file_key(self, order: _Order) -> str:

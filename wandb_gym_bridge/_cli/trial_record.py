@@ -13,11 +13,11 @@ import imageio_ffmpeg
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from .._media.frames import FrameConverter
-from .._record.choose.render_process import render_now
 from .._record.draw import opengl
+from .._record.draw.request import Look, RenderRequest
 from .._record.follow import patches
 from .._record.follow.slicing import KeptTraces
-from .._record.job import Look, RenderJob
+from .._record.run_process.render_process import render_now
 from .._transport import status
 
 _STEPS = 20
@@ -53,17 +53,21 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
         raise RuntimeError(episode.no_picture)
     names = episode.cameras if with_sheet else []
     cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
-    jobs = {
-        label: RenderJob(episode, trace.pieces, Look(camera, has_strip=False), is_trusted=True)
+    requests = {
+        label: RenderRequest(episode, trace.pieces, Look(camera, has_strip=False), is_trusted=True)
         for label, camera in cameras.items()
     }
-    first, *_ = render_now(list(jobs.values()), Look())
+    first, *_ = render_now(list(requests.values()), Look())
     if first.rendered and first.rendered.warning:
         raise RuntimeError(first.rendered.warning)
     result = f"renders. It is captured as {_CAPTURES[trace.capture]}"
     if not with_sheet:
         return result
-    views = {label: _last_frame(job.video, scratch) for label, job in jobs.items() if job.video}
+    views = {
+        label: _last_frame(request.video, scratch)
+        for label, request in requests.items()
+        if request.video
+    }
     if may_draw or trace.capture != "poses":
         with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
             own = FrameConverter(env_id)(tracker.api.render(env.unwrapped, "rgb_array"))

@@ -12,7 +12,6 @@ from typing import Any
 
 import click
 
-from .. import _lifecycle
 from .._core import files, settings
 from .._core.clip import Clip
 from .._delivery import labels, leftovers
@@ -20,6 +19,7 @@ from .._delivery.session import Session
 from .._media.probe import Unfit, probe
 from .._transport import publishing
 from .._wandb import internals
+from .._wiring import lifecycle
 
 # The run's own summary remembers what it was sent, so a repeat from any machine adds nothing.
 UPLOADED_KEY = "wandb_gym_bridge/uploaded"
@@ -63,7 +63,7 @@ def upload(
     root = Path(os.environ.get("WANDB_DIR") or os.curdir)
     project = project or _project_of_leftovers(root, run_id)
     with _open_run(run_id, project, entity, root) as run:
-        session = _lifecycle.session_of(run)
+        session = lifecycle.session_of(run)
         if session is None:
             raise click.ClickException(
                 "This wandb is unsupported. Install one that the README lists."

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from .._core.guard import guarded, output, print_waiting, remove_printer, warn
+from .._core.threads import OurThread
 from .._wandb import hooks
 from .pipeline import POLL_SECONDS
 
@@ -30,7 +31,7 @@ class DeliveryThread:
         self._working_since = math.inf
         self._stopping = False
         self._jobs: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="wandb-gym-bridge", daemon=True)
+        self._thread = OurThread("delivery", self._work)
 
     def start(self) -> None:
         self._thread.start()

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
-import threading
 import weakref
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO
 
 from .._core import files
+from .._core.threads import OurThread
 from . import ffmpeg
 from .frames import Frame
 
@@ -39,12 +40,8 @@ class Encoder:
             self._room.put(None)
         # Also runs if the encoder is dropped, or still open at exit.
         self.discard = weakref.finalize(self, _release, self._ffmpeg, self._frames)
-        self._feeder = threading.Thread(
-            target=_feed,
-            args=(self._frames, self._room, self._ffmpeg.process),
-            name="wandb-gym-bridge-encoder",
-            daemon=True,
-        )
+        feed = functools.partial(_feed, self._frames, self._room, self._ffmpeg.process)
+        self._feeder = OurThread("encoder", feed)
         assert self._ffmpeg.process.stdin
         _pipes.add(self._ffmpeg.process.stdin)
         self._feeder.start()

@@ -3,7 +3,7 @@
 import pickle
 from typing import Any
 
-from .picture import ActionSetup, ActionState, PoseSetup, PoseState, Start
+from .traces.setups import ActionSetup, ActionState, PoseSetup, PoseState, Start
 
 
 def read(capture: str, pickled: bytes) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from pathlib import Path
 import click
 
 from .._core import files, process_state
-from .episode import Episode
+from .episodes.episode import Episode
 
 Pieces = Mapping[str, bytes | bytearray]
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from .._core import files, process_state
 from .._core.clip import Clip, Origin, new_id
 from .._core.guard import guarded
+from .._core.threads import OurThread
 from .._media.probe import Unfit, probe
 from .._transport import publishing, status
 from .._transport.status import Fact, PendingClip
@@ -67,9 +68,7 @@ class Watcher:
         self._origin = Origin.here()
         self._done = set(self._list(self.folders))
         stop: SimpleQueue[None] = SimpleQueue()
-        thread = threading.Thread(
-            target=self._poll, name="wandb-gym-bridge-watch", args=(stop,), daemon=True
-        )
+        thread = OurThread("watch", lambda: self._poll(stop))
         thread.start()
         self._polling = _Polling(thread, stop)
         status.opened(self._id, PendingClip(self.folders[0], self._origin, self._end, last=True))

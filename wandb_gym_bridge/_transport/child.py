@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import sys
-import threading
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any
 from .._core import files, job_end, process_state, settings
 from .._core.clip import Origin, new_id
 from .._core.guard import guarded, output, retried_later
+from .._core.threads import OurThread
 from . import routing, status
 from .link import Link
 from .notices import MonitoredRun, Notice
@@ -173,7 +173,7 @@ class Child:
         # multiprocessing's children skip atexit, and on Ctrl-C SB3's leave their env open.
         sys.modules["multiprocessing.util"].Finalize(None, self.hand_over, exitpriority=0)
         # A thread, because a worker's own loop is blocked on its next command.
-        threading.Thread(target=self._listen, name="wandb-gym-bridge-worker", daemon=True).start()
+        OurThread("worker", self._listen).start()
 
     def _listen(self) -> None:
         while routing.parent() is self:

@@ -9,11 +9,17 @@ from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .._core import process_state, settings
 from .._core.clip import Clip, Origin, clock
-from .far_clock import Times
 from .link import Link
 from .outbox import Outbox
 
 T = TypeVar("T")
+
+
+class Times(NamedTuple):
+    """Of a machine's two clocks."""
+
+    clock: int
+    wall: float
 
 
 class Point(NamedTuple):
@@ -75,7 +81,7 @@ class Parent(Protocol):
 
 
 class FarParent(Parent, Protocol):
-    """One that is remote. `ray_child.py` describes these."""
+    """One that is remote. `ray/child.py` describes these."""
 
     @property
     def is_in_trial(self) -> bool: ...

@@ -13,12 +13,12 @@ import msgspec
 from msgspec import Struct
 
 from .._core import phrases
-from .._record import labels
-from .._record.episode import Episode, Series
-from .._record.job import Look, Rendered
-from .._record.slice import Slice
-from .._record.step_arrays import Column, StepArrays
-from .._record.tally import Tally
+from .._record.draw.request import Look, Rendered
+from .._record.episodes import labels
+from .._record.episodes.episode import Episode, Series
+from .._record.episodes.slice import Slice
+from .._record.episodes.step_arrays import Column, StepArrays
+from .._record.episodes.tally import Tally
 from .kept_runs import KeptRun
 
 PHASES = {False: "train", True: "eval"}  # by `is_evaluation`

@@ -9,8 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from .._core.clip import new_id
-from .._record.episode import Episode
-from .._record.job import RenderJob
+from .._record.draw.request import RenderRequest
+from .._record.episodes.episode import Episode
 from . import data, page_files
 from .kept_runs import KeptRun, NoRun, find_runs
 from .out_folder import OWN, OutFolder
@@ -57,14 +57,14 @@ class Export:
     def has_video(self, key: str, cameras: str | None) -> bool:
         return self._cameras.get(key) == (cameras or "") and self._out.has_own(f"{key}.js")
 
-    def add(self, run: KeptRun, episode: Episode, job: RenderJob | None) -> None:
-        """With the video that came of `job`, or why none did. It is on the page at once."""
+    def add(self, run: KeptRun, episode: Episode, request: RenderRequest | None) -> None:
+        """With the video that came of `request`, or why none did. It is on the page at once."""
         key = data.key_of(run, episode)
-        recording = _recording(run, episode, job)
+        recording = _recording(run, episode, request)
         with self._out.locked():
             contents = self._contents()
-            if job and job.look and job.video:
-                contents.cameras[key] = job.look.cameras or ""
+            if request and request.look and request.video:
+                contents.cameras[key] = request.look.cameras or ""
             if recording.video or key not in contents.cameras:  # a failure replaces no video
                 script = b'recordings.set("%s", %s);' % (key.encode(), _encoded(recording))
                 self._out.write_own(f"{key}.js", script)
@@ -142,16 +142,16 @@ def _merged(earlier: data.Run, now: data.Run) -> data.Run:
     return msgspec.structs.replace(now, lines=lines, episodes=list(episodes.values()))
 
 
-def _recording(run: KeptRun, episode: Episode, job: RenderJob | None) -> _Recording:
+def _recording(run: KeptRun, episode: Episode, request: RenderRequest | None) -> _Recording:
     try:
         steps = data.steps(run.steps(episode))
     except (OSError, ValueError):  # it was merged away while it was rendered
         steps = None
-    if job is None or job.rendered is None:
+    if request is None or request.rendered is None:
         return _Recording(steps)
-    if not job.video:
-        return _Recording(steps, problem=job.rendered.warning)
-    return _Recording(steps, data.timing(job.rendered), job.video)
+    if not request.video:
+        return _Recording(steps, problem=request.rendered.warning)
+    return _Recording(steps, data.timing(request.rendered), request.video)
 
 
 def _encoded(content: object) -> bytes:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from .._record import labels
-from .._record.episode import Episode, Series
-from .._record.job import Look, RenderJob
-from .._record.slice import Slice, limit_of
-from .._record.step_arrays import StepArrays
-from .._record.store import About, KeptJob
+from .._record.draw.request import Look, RenderRequest
+from .._record.episodes import labels
+from .._record.episodes.episode import Episode, Series
+from .._record.episodes.slice import Slice, limit_of
+from .._record.episodes.step_arrays import StepArrays
+from .._record.storage.store import About, KeptJob
 from . import finding
 from .finding import JobFolder
 
@@ -73,10 +73,10 @@ class KeptRun:
         """Raises `OSError` or `ValueError` if its file cannot be read."""
         return self._job_of(episode).steps(episode)
 
-    def render_job(self, episode: Episode, look: Look, is_trusted: bool) -> RenderJob:
+    def render_request(self, episode: Episode, look: Look, is_trusted: bool) -> RenderRequest:
         """Raises as `steps` does."""
         job = self._job_of(episode)
-        return RenderJob(job.load(episode), job.folder, look, is_trusted=is_trusted)
+        return RenderRequest(job.load(episode), job.folder, look, is_trusted=is_trusted)
 
     def _job_of(self, episode: Episode) -> KeptJob:
         job = self.jobs[self.episodes[episode]]

@@ -3,9 +3,9 @@
 import threading
 from collections.abc import Sequence
 
-from .._record import labels
-from .._record.episode import Episode
-from .._record.job import Look, RenderJob
+from .._record.draw.request import Look, RenderRequest
+from .._record.episodes import labels
+from .._record.episodes.episode import Episode
 from . import data
 from .kept_runs import KeptRun, NoRun, Say, find_runs, why_empty
 
@@ -46,11 +46,11 @@ class LiveRuns:
             run, episode = self._find(key)
             return data.steps(run.steps(episode))
 
-    def render_job(self, key: str, look: Look, is_trusted: bool) -> RenderJob:
+    def render_request(self, key: str, look: Look, is_trusted: bool) -> RenderRequest:
         """Raises as `steps` does."""
         with self._lock:
             run, episode = self._find(key)
-            return run.render_job(episode, look, is_trusted)
+            return run.render_request(episode, look, is_trusted)
 
     def _find(self, key: str) -> tuple[KeptRun, Episode]:
         if key not in self._episodes:

@@ -14,8 +14,8 @@ import platformdirs
 
 from .. import __version__
 from .._core import files
-from .._record.choose.render_process import RenderProcess
-from .._record.job import RenderJob
+from .._record.draw.request import RenderRequest
+from .._record.run_process.render_process import RenderProcess
 from . import data
 from .live_runs import LiveRuns
 
@@ -38,7 +38,7 @@ class Status(msgspec.Struct, omit_defaults=True):
 
 @dataclass(eq=False)
 class _Wanted:
-    job: RenderJob
+    request: RenderRequest
     name: str  # of its files
     status: Status
     asked: float = 0.0
@@ -58,7 +58,7 @@ class OnDemand:
         self.folder = _cache_folder() or Path(self._scratch.name)
 
     def status(self, key: str, camera: str, is_hurried: bool) -> Status:
-        """A render lasts only while it is asked for. Raises as `LiveRuns.render_job` does."""
+        """A render lasts only while it is asked for. Raises as `LiveRuns.render_request` does."""
         with self._lock:
             if (key, camera) not in self._wanted:
                 self._wanted[key, camera] = self._want(key, camera)
@@ -69,7 +69,7 @@ class OnDemand:
 
     def poll(self) -> None:
         with self._lock:
-            for request, wanted in list(self._wanted.items()):
+            for key, wanted in list(self._wanted.items()):
                 try:
                     self._advance(wanted)
                 except OSError as error:
@@ -77,7 +77,7 @@ class OnDemand:
                     wanted.status = Status(problem=f"Could not write its video: {error}.")
                 if time.monotonic() - wanted.asked > FORGET_SECONDS:
                     _stop(wanted)
-                    del self._wanted[request]
+                    del self._wanted[key]
 
     def close(self) -> None:
         with self._lock:
@@ -86,9 +86,9 @@ class OnDemand:
             self._scratch.cleanup()
 
     def _want(self, key: str, camera: str) -> _Wanted:
-        job = self._runs.render_job(key, data.player_look(camera), self._is_trusted)
+        request = self._runs.render_request(key, data.player_look(camera), self._is_trusted)
         # By the content, so that no other folder's episode can pass for this one.
-        digest = hashlib.sha256(f"{__version__} {key} {camera}".encode() + job.episode.data)
+        digest = hashlib.sha256(f"{__version__} {key} {camera}".encode() + request.episode.data)
         name = digest.hexdigest()[:32]
         try:
             os.utime(self.folder / f"{name}.mp4")  # it is in use, so it is the last to go
@@ -96,7 +96,7 @@ class OnDemand:
             status = Status(f"{name}.mp4", msgspec.json.decode(text, type=data.Timing))
         except (OSError, msgspec.DecodeError):
             status = Status()
-        return _Wanted(job, name, status)
+        return _Wanted(request, name, status)
 
     def _advance(self, wanted: _Wanted) -> None:
         if wanted.status.video or wanted.status.problem:
@@ -108,7 +108,7 @@ class OnDemand:
                 return
             look = data.player_look(None)
             is_idle = not wanted.is_hurried
-            wanted.process = RenderProcess([wanted.job], look, self._scratch.name, is_idle)
+            wanted.process = RenderProcess([wanted.request], look, self._scratch.name, is_idle)
         process = wanted.process
         if list(process.collect()):
             _stop(wanted)
@@ -117,17 +117,17 @@ class OnDemand:
             wanted.status = Status(
                 has_begun=True,
                 is_stalled=process.idle and process.stalled_seconds() >= STALLED_SECONDS,
-                share=process.states_seen / (wanted.job.episode.steps + 1),
+                share=process.states_seen / (wanted.request.episode.steps + 1),
             )
 
     def _keep(self, wanted: _Wanted) -> Status:
-        rendered = wanted.job.rendered
+        rendered = wanted.request.rendered
         assert rendered
-        if not wanted.job.video:
+        if not wanted.request.video:
             return Status(problem=rendered.warning)
-        _trim(self.folder, CACHE_BYTES - len(wanted.job.video))
+        _trim(self.folder, CACHE_BYTES - len(wanted.request.video))
         timing = data.timing(rendered)
-        files.write_whole(self.folder / f"{wanted.name}.mp4", wanted.job.video)
+        files.write_whole(self.folder / f"{wanted.name}.mp4", wanted.request.video)
         files.write_whole(self.folder / f"{wanted.name}.json", msgspec.json.encode(timing))
         return Status(f"{wanted.name}.mp4", timing)
 

@@ -11,10 +11,10 @@ from .._core import settings, training_step
 from .._core.clip import Clip, Origin
 from .._core.guard import guarded, warn
 from .._core.ranking import Extremes
-from .._ray import algorithms, cluster, tune
-from .._ray.results import Results
 from .._transport import publishing, routing, status
 from .._transport.status import Fact
+from .._wiring.ray import algorithms, cluster, tune
+from .._wiring.ray.results import Results
 from . import _rendering
 from ._runner import CANNOT_RENDER, Options, Report, Request, Winner, answer, recorder_of
 
@@ -182,7 +182,7 @@ class VideoCallback(RLlibCallback):
         """Under `record`, whose windows are then the iterations. Returns as `_collect` does."""
         if not settings.is_on("record"):
             return False
-        from .._record.choose import render_thread
+        from .._record.run_process import render_thread
 
         trial = algorithms.trial_of(algorithm)
         if trial:

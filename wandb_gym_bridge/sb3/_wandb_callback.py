@@ -14,10 +14,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.vec_env import VecEnv
 from wandb.integration.sb3 import WandbCallback as _StockCallback
 
-from .. import _lifecycle
 from .._core import files, patching, process_state, settings
 from .._core.guard import guarded
 from .._transport import routing, status
+from .._wiring import lifecycle
 from . import _normalization
 from ._episodes import EpisodeCounter
 from ._evaluation import Evaluation
@@ -85,7 +85,7 @@ class WandbCallback(_StockCallback):
             self._evaluation.start(self.model, masked=bool(self.locals.get("use_masking")))
         _follow_saves(self.model, self._on_save)
         self._metrics = None
-        session = _lifecycle.session_of(wandb.run)
+        session = lifecycle.session_of(wandb.run)
         if session and session.target in routing.live_targets():
             with guarded(_METRICS):
                 self._episodes.start(self.model)

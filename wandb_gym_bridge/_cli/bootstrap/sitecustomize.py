@@ -13,7 +13,7 @@ def _start() -> None:
 
     launch = json.loads(os.environ.get("_WANDB_GYM_BRIDGE_LAUNCH", "{}"))
     if launch.get("prefix") == sys.prefix:  # a child may be another Python, without the package
-        importlib.import_module("wandb_gym_bridge._launched").start(launch["watch"])
+        importlib.import_module("wandb_gym_bridge._wiring.launched").start(launch["watch"])
 
     ours = sys.modules.pop("sitecustomize")
     if importlib.util.find_spec("sitecustomize"):  # the one that we hid

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..observations import as_float
-from ..trace import Trace
+from ..traces.observations import as_float
+from ..traces.trace import Trace
 
 MAX_SHOWN = 6  # agents, or else teams
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..observations import checksum
-from ..picture import Start
+from ..traces.observations import checksum
+from ..traces.setups import Start
 from . import gymnasium
 from .generic import Step
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..picture import Start
+from ..traces.setups import Start
 from . import generic
 
 

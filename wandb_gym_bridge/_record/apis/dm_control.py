@@ -3,8 +3,9 @@
 from typing import Any
 
 from ..._core import task_names
-from . import field, generic
+from . import generic
 from .generic import Step, View
+from .inspecting import field
 
 
 class Api(generic.Api):

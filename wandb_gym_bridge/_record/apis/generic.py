@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal, TypedDict
 
 import numpy as np
 
-from ..observations import checksum
-from ..picture import Start
-from ..trace import Trace
-from . import field
+from ..traces.observations import checksum
+from ..traces.setups import Start
+from ..traces.trace import Trace
+from .inspecting import field
 
 Step = tuple[Any, Any, Any, Any, Any]  # observation, reward, terminated, truncated, info
 Role = Literal["env", "wrapper", None]  # of a class. Only a wrapper that may end an episode counts

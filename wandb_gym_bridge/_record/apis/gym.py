@@ -4,8 +4,9 @@ import inspect
 import sys
 from typing import Any
 
-from . import gymnasium, inherits
+from . import gymnasium
 from .generic import View
+from .inspecting import inherits
 
 
 class Api(gymnasium.Api):

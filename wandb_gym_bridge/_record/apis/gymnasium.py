@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..observations import checksum
-from ..picture import Start
-from . import ADAPTERS, field, generic, inherits
+from ..traces.observations import checksum
+from ..traces.setups import Start
+from . import generic
 from .generic import Role, View
+from .inspecting import field, inherits
 
 # Not BipedalWalker, whose physics depends on its earlier episodes.
 SIMULATORS = ("classic_control.", "toy_text.", "box2d.lunar_lander.", "box2d.car_racing.")
@@ -21,6 +22,14 @@ _WATCHED_WRAPPERS = (  # they end episodes, or change rewards
     "RewardWrapper",
     "NormalizeReward",
     "NormalizeRewardV1",
+)
+# These only show another library's env as gymnasium's. It is the env inside that is followed.
+_ADAPTERS = (
+    "ray.rllib.env.wrappers.pettingzoo_env.ParallelPettingZooEnv",
+    "ray.rllib.env.wrappers.pettingzoo_env.PettingZooEnv",
+    "robosuite.wrappers.gym_wrapper.GymWrapper",
+    "shimmy.openai_gym_compatibility.GymV21CompatibilityV0",
+    "shimmy.openai_gym_compatibility.GymV26CompatibilityV0",
 )
 # Attributes that are drawn when an env is made, or that outlast a reset.
 _MAP = ("desc", "P", "initial_state_distrib")  # FrozenLake's
@@ -43,7 +52,7 @@ class Api(generic.Api):
             matters = any(base.__name__ in _WATCHED_WRAPPERS for base in cls.__mro__)
             return "wrapper" if matters or not is_own else None
         # Before gymnasium 1, a vector env was an `Env` too.
-        is_other = inherits(cls, f"{self.library}.vector.vector_env.VectorEnv", *ADAPTERS)
+        is_other = inherits(cls, f"{self.library}.vector.vector_env.VectorEnv", *_ADAPTERS)
         return None if is_other else "env"
 
     def view(self, env: Any) -> View:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from . import field, gymnasium
+from . import gymnasium
+from .inspecting import field
 
 
 class Api(gymnasium.Api):

@@ -4,10 +4,11 @@ import copy
 import functools
 from typing import Any
 
-from ..trace import Trace
-from . import field, generic, inherits
+from ..traces.trace import Trace
+from . import generic
 from .agents import AgentReturns
 from .generic import Role, Step
+from .inspecting import field, inherits
 
 _ROOTS = ("AECEnv", "ParallelEnv")
 _FAMILIES = ("atari", "butterfly", "classic", "mpe", "sisl")

@@ -10,8 +10,9 @@ import numpy as np
 from ..._core import patching, process_state
 from ..._core.guard import guarded
 from ..._core.patching import Function
-from . import field, generic
+from . import generic
 from .generic import Step, View
+from .inspecting import field
 
 _CHECK = "_check_success"
 # The `Api` of each followed env, by the env's id.

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..trace import Trace
+from ..traces.trace import Trace
 from . import gymnasium
 from .generic import Step, View
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import plain
 from ..apis.generic import Api
-from ..observations import NUMBERS
-from ..picture import ActionSetup, ActionState, Start
-from ..trace import Trace
+from ..traces import plain
+from ..traces.observations import NUMBERS
+from ..traces.setups import ActionSetup, ActionState, Start
+from ..traces.trace import Trace
 from . import modules
 from .attributes import Attributes
 from .base import Capture

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from .. import plain
+from ..traces import plain
 
 MAX_ITEMS = 2000  # in one attribute
 MAX_ARRAY_BYTES = 1 << 16

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from ..._transport import status
 from ..apis.generic import Api
-from ..trace import Trace
+from ..traces.trace import Trace
 
 STEP_BYTES = 160  # a reward, and a state without its data
 

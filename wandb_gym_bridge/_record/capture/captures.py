@@ -7,8 +7,8 @@ from typing import Any
 from ..._core import process_state, settings
 from ..._core.guard import is_ours, warn
 from ..apis.generic import Api
-from ..observations import checksum
-from ..trace import USE_A_RECORDER, Trace
+from ..traces.observations import checksum
+from ..traces.trace import USE_A_RECORDER, Trace
 from . import choice
 from .base import STEP_BYTES, Capture, NoCapture, Planned, explain
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..._core import following, settings
 from .. import apis
 from ..apis.generic import Api
+from ..apis.inspecting import path_of
 from . import poses
 from .actions import Actions, entry_point_of
 from .base import Capture, NoCapture
@@ -23,7 +24,7 @@ class NotNamed(NoCapture):
 
 def name_of(env: Any, api: Api, spec: Any) -> str:
     """An adapter that has no id is named for the task that it holds."""
-    if spec is None and apis.path_of(type(env)).startswith("shimmy."):
+    if spec is None and path_of(type(env)).startswith("shimmy."):
         for held in vars(env).values():
             if apis.file_for(type(held)) != "generic":
                 return apis.api_for(type(held)).name(held, None)
@@ -42,7 +43,7 @@ def captures_for(
     if paths := poses.find(env):
         return [poses.Poses(api, paths)]
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
-    if drawer is None or (drawer.__name__ in _ABSTRACT and apis.path_of(drawer) in apis.BASES):
+    if drawer is None or (drawer.__name__ in _ABSTRACT and path_of(drawer) in apis.BASES):
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
     patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)

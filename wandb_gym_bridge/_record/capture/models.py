@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from ..apis.generic import View
-from ..picture import PoseSetup
-from ..trace import Trace, store_pieces
+from ..traces.setups import PoseSetup
+from ..traces.trace import Trace, store_pieces
 
 # No picture of a given pose depends on these arrays.
 UNSEEN = re.compile(

@@ -8,7 +8,7 @@ from typing import Any
 from ..._core import process_state
 from ..._core.budgets import TimeShare
 from ..apis.generic import Api
-from ..trace import Trace, store_pieces
+from ..traces.trace import Trace, store_pieces
 from .actions import Actions
 from .attributes import Attributes
 from .state.code_picklers import MakerPickler

@@ -16,7 +16,8 @@ from typing import Any
 import cloudpickle
 
 from .. import apis
-from ..trace import Trace
+from ..apis.inspecting import inherits, path_of
+from ..traces.trace import Trace
 from .modules import SCRIPT
 
 Resolve = Callable[[Any], Any]  # gives the object that a reference stands for
@@ -133,7 +134,7 @@ def _loads_badly(kind: Any) -> bool:
     """An `EzPickle` would run its `__init__`, and a `__getattr__` that forwards would recurse."""
     is_plain = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
     forwards = is_plain and hasattr(kind, "__getattr__") and not hasattr(kind, "__setstate__")
-    return (forwards and bool(kind.__dictoffset__)) or apis.inherits(kind, *_BY_ATTRIBUTES)
+    return (forwards and bool(kind.__dictoffset__)) or inherits(kind, *_BY_ATTRIBUTES)
 
 
 def _reduce_known(value: Any) -> Any:
@@ -150,7 +151,7 @@ def _reduce_known(value: Any) -> Any:
         return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
     if kind is not ModuleType and issubclass(kind, ModuleType):  # as pygame's lazy ones
         return importlib.import_module, (value.__name__,)
-    if apis.path_of(kind) == "torch.Tensor":  # whose own pickle is slow, and never the same twice
+    if path_of(kind) == "torch.Tensor":  # whose own pickle is slow, and never the same twice
         with contextlib.suppress(TypeError):  # numpy lacks its type
             return sys.modules["torch"].from_numpy, (value.detach().cpu().numpy(),)
     return None

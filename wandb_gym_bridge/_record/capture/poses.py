@@ -6,8 +6,8 @@ from typing import Any
 from ..._core import process_state, settings
 from .. import apis
 from ..apis.generic import DRAWN_FLAGS, Api, View
-from ..picture import POSE, PoseState
-from ..trace import Trace
+from ..traces.setups import POSE, PoseState
+from ..traces.trace import Trace
 from .base import Capture, Planned, explain
 from .models import StoredModel
 from .simulation import Path, Simulation, follow

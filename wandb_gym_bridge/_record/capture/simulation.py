@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from ..._core import process_state
-from ..picture import POSE, PoseState
+from ..traces.setups import POSE, PoseState
 from . import models
 
 # The model's arrays are kept at each step, but for its assets. Those are large, so they are

@@ -12,8 +12,8 @@ from typing import Any
 from ..._core import process_state, settings
 from ..._core.budgets import TimeShare
 from ..apis.generic import Api
-from ..observations import checksum
-from ..trace import USE_A_RECORDER, Trace
+from ..traces.observations import checksum
+from ..traces.trace import USE_A_RECORDER, Trace
 from .base import Capture, NoCapture, Planned, explain
 from .state.copier import Copier, State, Unpicklable, Untrue, label
 from .state.large import Large, TooCostly

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..._core.guard import is_ours
-from ..trace import Trace
+from ..traces.trace import Trace
 from .base import STEP_BYTES, Capture
 from .own_actions import OwnActions
 from .snapshots import Snapshots

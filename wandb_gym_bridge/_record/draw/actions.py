@@ -11,9 +11,9 @@ from .. import apis
 from ..apis.generic import Api
 from ..capture import pickling
 from ..capture.attributes import Attributes
-from ..observations import as_float
-from ..picture import ActionSetup
-from ..trace import Differed, Draw, Trace, Undrawable
+from ..traces.observations import as_float
+from ..traces.setups import ActionSetup
+from ..traces.trace import Differed, Draw, Trace, Undrawable
 from .pictures import Pictures
 
 _ENTRY_POINT = re.compile(r"(?P<module>[a-z]\w*(\._?[a-z]\w*)*):(?P<name>[A-Za-z]\w*)", re.ASCII)

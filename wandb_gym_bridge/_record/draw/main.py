@@ -1,4 +1,4 @@
-"""The render process's program: render each job, and write what came of it as JSON."""
+"""The render process's program: render each request, and write what came of it as JSON."""
 
 import contextlib
 import json
@@ -10,11 +10,12 @@ import traceback
 from pathlib import Path
 
 from ..._core import files
-from .. import slice_file, trust
-from ..episode import Episode
-from ..job import Look, Rendered, RenderJob
-from ..trace import USE_A_RECORDER, Differed, NeedsTrust, Trace, Undrawable
+from .. import trust
+from ..episodes.episode import Episode
+from ..storage import slice_file
+from ..traces.trace import USE_A_RECORDER, Differed, NeedsTrust, Trace, Undrawable
 from . import opengl, own_actions, pictures, project, versions
+from .request import Look, Rendered, RenderRequest
 from .video import render_side_by_side, render_trace
 
 _UNTRUSTED = (
@@ -28,9 +29,9 @@ def main(parent: str, folder: str) -> None:
     if sys.platform != "win32":  # where a parent's id stays after its death
         threading.Thread(target=_leave_with, args=(int(parent),), daemon=True).start()
     pictures.prepare()
-    jobs, look = pickle.load(sys.stdin.buffer)
-    for number, job in enumerate(jobs):
-        rendered = attempt(job, Path(folder, f"{number}.mp4"), job.look or look)
+    requests, look = pickle.load(sys.stdin.buffer)
+    for number, request in enumerate(requests):
+        rendered = attempt(request, Path(folder, f"{number}.mp4"), request.look or look)
         files.write_whole(Path(folder, f"{number}.json"), json.dumps(rendered).encode())
     os._exit(0)  # without the env's `__del__` or its threads
 
@@ -41,24 +42,24 @@ def _leave_with(parent: int) -> None:
     os._exit(1)
 
 
-def attempt(job: RenderJob, video: Path, look: Look) -> Rendered:
-    if job.parts:
-        return render_side_by_side(job.parts, video)
+def attempt(request: RenderRequest, video: Path, look: Look) -> Rendered:
+    if request.parts:
+        return render_side_by_side(request.parts, video)
     with contextlib.ExitStack() as stack:
-        return _attempt_episode(job, video, look, stack)
+        return _attempt_episode(request, video, look, stack)
 
 
 def _attempt_episode(
-    job: RenderJob, video: Path, look: Look, stack: contextlib.ExitStack
+    request: RenderRequest, video: Path, look: Look, stack: contextlib.ExitStack
 ) -> Rendered:
     """Nothing that its folder says is acted on until it is known to be trusted."""
-    episode = job.episode
+    episode = request.episode
     may_run_code = False
     try:
-        pieces = job.pieces
+        pieces = request.pieces
         if isinstance(pieces, Path):
             pieces = slice_file.read_pieces(pieces, episode.piece_names)
-        may_run_code = job.is_trusted or trust.is_signed(episode, pieces)
+        may_run_code = request.is_trusted or trust.is_signed(episode, pieces)
         if may_run_code:
             if refusal := versions.other_python(episode, pieces):
                 return Rendered(warning=refusal, topic="python")

@@ -14,9 +14,9 @@ import msgspec
 import mujoco
 import numpy as np
 
-from .. import plain
 from ..capture import models
-from ..trace import Trace, Undrawable
+from ..traces import plain
+from ..traces.trace import Trace, Undrawable
 from .skeleton import Skeleton
 
 _DRAWN = re.compile(r"qpos0|(body|jnt|geom|site|cam|light|mat|tex|mesh|hfield|tendon|wrap)_")

@@ -1,8 +1,8 @@
 """What a video's strip says of the episode, and what only rendering can add to its caption."""
 
 from ..._core import phrases
-from .. import labels
-from ..trace import Trace
+from ..episodes import labels
+from ..traces.trace import Trace
 
 _HUGE_REWARD = 1e6
 

@@ -9,7 +9,7 @@ from typing import Any
 from ..capture.state import places
 from ..capture.state.replay_checks import Address
 from ..capture.state.summary import summary
-from ..trace import Differed, Draw, Trace
+from ..traces.trace import Differed, Draw, Trace
 from .actions import Replay
 from .references import References
 

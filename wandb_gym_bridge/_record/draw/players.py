@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ..job import Look
-from ..trace import Draw, Trace
+from ..traces.trace import Draw, Trace
 from . import actions, own_actions, snapshots
+from .request import Look
 
 
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:

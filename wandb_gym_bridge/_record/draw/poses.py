@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..job import Look
-from ..picture import PoseState
-from ..trace import Draw, Trace, Undrawable
+from ..traces.setups import PoseState
+from ..traces.trace import Draw, Trace, Undrawable
 from . import cameras
+from .request import Look
 from .scene import Scene
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from ..episode import Episode
+from ..episodes.episode import Episode
 
 _home: list[str] = []  # the working folder, while an episode's takes its place
 _imported: dict[str, bytes] = {}  # by module, the sources that it came with

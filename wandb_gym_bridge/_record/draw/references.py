@@ -10,7 +10,7 @@ import xxhash
 
 from ..capture import pickling
 from ..capture.state.arrays import Layout
-from ..trace import USE_A_RECORDER, Trace, Undrawable
+from ..traces.trace import USE_A_RECORDER, Trace, Undrawable
 from .project import moved
 
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "pow", "and", "or")

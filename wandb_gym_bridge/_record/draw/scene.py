@@ -8,10 +8,10 @@ import numpy as np
 
 from .. import apis
 from ..apis.generic import DRAWN_FLAGS, View
-from ..job import Look
-from ..picture import PoseSetup, PoseState
-from ..trace import Trace
+from ..traces.setups import PoseSetup, PoseState
+from ..traces.trace import Trace
 from .models import Model
+from .request import Look
 
 _WIDTH = 480
 _HEIGHT = 360

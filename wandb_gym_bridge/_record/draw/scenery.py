@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.state.scenery import Figures
-from ..trace import Trace, Undrawable
+from ..traces.trace import Trace, Undrawable
 from .references import References
 
 _UNKNOWN = (1, 254, 3)  # the colour of the pixels that changed in the real window

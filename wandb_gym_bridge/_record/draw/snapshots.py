@@ -14,7 +14,7 @@ from ..capture.state import places
 from ..capture.state.copier import State, label
 from ..capture.state.places import GONE, Key, Kind
 from ..capture.state.summary import summary
-from ..trace import USE_A_RECORDER, Draw, Trace, Undrawable
+from ..traces.trace import USE_A_RECORDER, Draw, Trace, Undrawable
 from .pictures import Pictures
 from .references import References
 from .scenery import Scenery

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from ..._core import phrases
-from .. import labels
-from ..step_arrays import Column, StepArrays
-from ..trace import Trace
+from ..episodes import labels
+from ..episodes.step_arrays import Column, StepArrays
+from ..traces.trace import Trace
 
 Colour = tuple[int, int, int]
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..capture import modules
-from ..episode import Episode
+from ..episodes.episode import Episode
 
 _BYTECODE = b"CodeType"  # as cloudpickle names it
 

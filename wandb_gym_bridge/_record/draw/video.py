@@ -13,10 +13,10 @@ from ..._media import ffmpeg
 from ..._media.frames import Frame, FrameConverter
 from ..._media.one_colour import OneColour
 from ..._media.writer import VideoWriter
-from ..job import Look, Rendered
-from ..trace import USE_A_RECORDER, Trace, Undrawable
+from ..traces.trace import USE_A_RECORDER, Trace, Undrawable
 from .notes import caption_notes, title
 from .players import play
+from .request import Look, Rendered
 from .strip import MIN_WIDTH, Strip, resized
 
 MAX_FPS = 30

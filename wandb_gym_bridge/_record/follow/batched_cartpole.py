@@ -12,15 +12,15 @@ from ..._core import patching, process_state, settings, training_step
 from ..._core.clip import clock
 from ..._core.patching import Function
 from ..._transport import phase
-from .. import labels
 from ..apis.batched_cartpole import Api
 from ..capture.actions import Actions
 from ..capture.captures import MAX_BYTES
-from ..episode import Ending
-from ..observations import checksum
-from ..slice import Slice
-from ..step_arrays import StepArrays
-from ..tally import Tally
+from ..episodes import labels
+from ..episodes.episode import Ending
+from ..episodes.slice import Slice
+from ..episodes.step_arrays import StepArrays
+from ..episodes.tally import Tally
+from ..traces.observations import checksum
 from .endings import FollowedTrace
 from .slicing import RunSink, Sink
 from .tracker import guard

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..._core.ranking import success_of
-from ..episode import Ending
-from ..step_arrays import StepArrays
-from ..tally import InfoSums
-from ..trace import Trace
+from ..episodes.episode import Ending
+from ..episodes.step_arrays import StepArrays
+from ..episodes.tally import InfoSums
+from ..traces.trace import Trace
 from .step_log import StepLog
 
 

@@ -18,6 +18,7 @@ from ..._core import following, patching, process_state, settings
 from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
+from ..apis.inspecting import inherits
 from ..capture.base import explain
 from .slicing import RunSink, Sink
 from .tracker import EpisodeTracker, guard, trackers
@@ -54,7 +55,7 @@ def watch(cls: type) -> None:
 
 def attach(env: Any, sink: Sink) -> EpisodeTracker:
     """Follow `env` from its next reset, whatever the settings. Raises `NoCapture`."""
-    while apis.inherits(type(env), "gymnasium.core.Wrapper", "gym.core.Wrapper"):
+    while inherits(type(env), "gymnasium.core.Wrapper", "gym.core.Wrapper"):
         watch(type(env))
         env = env.env
     env = getattr(env, "unwrapped", env)

@@ -11,13 +11,16 @@ from typing import Any, NamedTuple, Protocol
 from ..._core import process_state, settings
 from ..._core.clip import Origin, new_id
 from ..._core.guard import guarded
+from ..._core.threads import OurThread
 from ..._transport import routing, status
 from ..._transport.routing import Target
-from .. import labels, slice_file, trust
-from ..episode import Episode, Series
-from ..slice import Slice
-from ..trace import USE_A_RECORDER, Trace
-from . import sending
+from .. import trust
+from ..episodes import labels
+from ..episodes.episode import Episode, Series
+from ..episodes.slice import Slice
+from ..relay import sending
+from ..storage import slice_file
+from ..traces.trace import USE_A_RECORDER, Trace
 from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
@@ -50,7 +53,7 @@ class SliceWriter:
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", target.origin_inside, self.close)
         status.opened(self._id, pending)
-        threading.Thread(target=self._work, name="wandb-gym-bridge-slices", daemon=True).start()
+        OurThread("slices", self._work).start()
 
     def offer(self, slice_: Slice) -> None:
         is_urgent = False

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..step_arrays import Column, StepArrays
-from ..tally import CONSTANT, MAX_NUMBER, InfoSums
+from ..episodes.step_arrays import Column, StepArrays
+from ..episodes.tally import CONSTANT, MAX_NUMBER, InfoSums
 from .infos import InfoReader, Name, Reading
 from .terms import TermFinder, Terms
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.clip import ordered_words
 from ..._core.ranking import SUCCESS_KEYS
-from ..step_arrays import Column
+from ..episodes.step_arrays import Column
 from .infos import InfoReader, Name
 
 _TOLERANCE = 1e-5  # of the terms' size at that step. Envs add them up in float32

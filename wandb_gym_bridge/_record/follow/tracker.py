@@ -14,16 +14,17 @@ from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.ranking import success_of
 from ..._transport import phase, status
-from .. import apis, step_arrays
+from .. import apis
 from ..apis.generic import Step
 from ..capture import choice
 from ..capture.base import explain
 from ..capture.captures import Captures
-from ..episode import Ending
-from ..observations import NUMBERS, as_float, copy_of, fault_in, total, values_of
-from ..slice import Slice
-from ..tally import MAX_NUMBER
-from ..trace import USE_A_RECORDER
+from ..episodes import step_arrays
+from ..episodes.episode import Ending
+from ..episodes.slice import Slice
+from ..episodes.tally import MAX_NUMBER
+from ..traces.observations import NUMBERS, as_float, copy_of, fault_in, total, values_of
+from ..traces.trace import USE_A_RECORDER
 from . import endings, slicing, specs
 from .endings import End, FollowedTrace
 from .infos import InfoReader, Reading

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...._core.guard import is_ours
-from ...trace import Trace
+from ...traces.trace import Trace
 from . import scenery
 from .large import MAX_COPY_BYTES, Copy, Large, TooCostly, size_of
 from .large_values import LargeValues

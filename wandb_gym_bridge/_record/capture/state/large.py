@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from ...trace import PIECE_BYTES, store_pieces
+from ...traces.trace import PIECE_BYTES, store_pieces
 from .. import pickling
 from . import arrays
 

@@ -5,6 +5,7 @@ from types import BuiltinFunctionType
 from typing import Any
 
 from ... import apis
+from ...apis.inspecting import path_of
 from ..modules import is_users, module_of
 
 _NEUTRAL_BASES = {
@@ -46,7 +47,7 @@ class Ownership:
 
 def is_neutral(cls: type) -> bool:
     """Whether it is a base that calls only those methods which other code names."""
-    return apis.path_of(cls) in _NEUTRAL_BASES
+    return path_of(cls) in _NEUTRAL_BASES
 
 
 def is_incurious(module: str) -> bool:

@@ -10,6 +10,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from ... import apis
+from ...apis.inspecting import path_of
 from .. import pickling
 from ..modules import SCRIPT, is_importable, module_of
 from . import places
@@ -132,7 +133,7 @@ class Reach:
 
     def _visit_class(self, cls: type) -> None:
         for base in (*cls.__mro__, *type(cls).__mro__):
-            if self.ownership.is_own(base) or apis.path_of(base) in apis.BASES:
+            if self.ownership.is_own(base) or path_of(base) in apis.BASES:
                 self._place("class", base, Route(self._number(base)))
             else:
                 self._note_foreign(base)

@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from ...._core import process_state
-from ...trace import Trace, store_pieces
+from ...traces.trace import Trace, store_pieces
 from .. import modules
 from .credentials import Credentials
 from .pruning import Source

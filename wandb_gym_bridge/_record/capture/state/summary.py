@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...observations import checksum
+from ...traces.observations import checksum
 
 _MAX_OBJECTS = 256
 _MAX_ARRAY_BYTES = 1 << 16

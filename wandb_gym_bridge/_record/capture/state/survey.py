@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...._core import process_state
-from ...trace import store_pieces
+from ...traces.trace import store_pieces
 from .. import modules
 from . import places, sources
 from .code_picklers import CodePickler

@@ -1,0 +1,1 @@
+"""What is known of an episode: its facts, its labels, and sums over many."""

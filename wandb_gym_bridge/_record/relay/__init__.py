@@ -1,0 +1,1 @@
+"""How the episodes of Ray's workers reach the driver."""

@@ -1,0 +1,1 @@
+"""The formats of kept episodes, and how a folder of them is opened."""

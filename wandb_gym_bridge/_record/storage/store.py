@@ -1,0 +1,126 @@
+"""Opens what one job has kept, also while it trains. This runs no code from the folder."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ..._core import files
+from ..episodes import labels
+from ..episodes.episode import Episode
+from ..episodes.slice import Slice
+from ..episodes.step_arrays import StepArrays
+from . import slice_file
+from .slice_file import SliceFile
+
+ABOUT = "run.json"
+_MAX_ABOUT_BYTES = 1_000_000
+_LISTINGS = 5  # of a folder whose files are being merged meanwhile
+
+
+class About(msgspec.Struct):
+    """The run that a job belongs to."""
+
+    id: str = ""
+    name: str = ""
+    project: str = ""
+    config: dict[str, Any] = {}
+
+
+class KeptJob:
+    """`skip` is told once of each file that cannot be read, and why.
+
+    `earlier_steps` are the env steps of the run's earlier jobs, which this one's continue.
+    """
+
+    def __init__(
+        self, folder: Path, skip: Callable[[Path, str], None], earlier_steps: int = 0
+    ) -> None:
+        self.folder = folder
+        self.earlier_steps = earlier_steps
+        self.slices: list[Slice] = []  # each episode counts in one of them
+        self.env_steps = 0  # that this job has taken
+        self._skip = skip
+        self._files: dict[str, SliceFile | None] = {}  # by name. A file never changes
+        self._homes: dict[str, str] = {}  # the name of each episode's file
+
+    @property
+    def about(self) -> About:
+        """Empty for format 1."""
+        path = self.folder / ABOUT
+        with contextlib.suppress(OSError, msgspec.DecodeError, ValueError, RecursionError):
+            if path.is_file() and path.stat().st_size <= _MAX_ABOUT_BYTES:
+                return msgspec.json.decode(path.read_bytes(), type=About)
+        return About()
+
+    def refresh(self) -> bool:
+        """Read the files that are new. Returns whether anything has changed."""
+        before = set(self._files)
+        for _ in range(_LISTINGS):
+            if self._read_new():
+                break
+        if before == self._files.keys():
+            return False
+        found = {name: file for name, file in self._files.items() if file}
+        # A merge writes its file before it removes those that it replaces.
+        replaced = {name for file in found.values() for name in file.replaces}
+        current = {name: file.slice for name, file in found.items() if name not in replaced}
+        self.slices = sorted(current.values(), key=lambda each: each.began)
+        self._homes = {each.id: name for name, one in current.items() for each in one.episodes}
+        self._fill_in_steps()
+        return True
+
+    def load(self, episode: Episode) -> Episode:
+        """With its data. Raises `OSError` or `ValueError`, as when it was merged away meanwhile."""
+        if episode.id in self._homes:
+            for stored in slice_file.read(self.folder / self._homes[episode.id]).slice.episodes:
+                if stored.id == episode.id:
+                    return episode.with_data_of(stored)
+        raise FileNotFoundError("that episode is no longer kept")
+
+    def steps(self, episode: Episode) -> StepArrays | None:
+        """None for format 1. Raises as `load` does."""
+        data = self.load(episode).step_data
+        return StepArrays.unpacked(data) if data else None
+
+    def _read_new(self) -> bool:
+        """False if a file went meanwhile, so that the one which replaces it may be missing."""
+        names = self._names()
+        self._files = {name: file for name, file in self._files.items() if name in names}
+        for name in sorted(names - self._files.keys()):
+            path = self.folder / name
+            try:
+                self._files[name] = self._read(path)
+            except (OSError, ValueError) as error:
+                if name in self._names():
+                    self._files[name] = None
+                    self._skip(path, str(error))
+        return names == self._names()
+
+    def _names(self) -> set[str]:
+        return {name for name in files.names_in(self.folder) if name.endswith(".zip")}
+
+    def _read(self, path: Path) -> SliceFile:
+        file = slice_file.read(path, with_data=False)
+        for episode in file.slice.episodes:
+            if episode.env_step is not None:
+                episode.env_step += self.earlier_steps
+        return file
+
+    def _fill_in_steps(self) -> None:
+        """For workers' last episodes, which the run's process has not seen yet, or never did."""
+        step = None
+        env_step = self.earlier_steps
+        for episode in labels.oldest_first(e for each in self.slices for e in each.episodes):
+            if episode.env_step is None:
+                episode.env_step = max(env_step, self.earlier_steps + episode.env_steps)
+            env_step = max(env_step, episode.env_step)
+            if episode.global_step is not None:
+                step = episode.global_step
+            elif episode.awaits_step and episode.after_step is None:
+                episode.after_step = step
+        self.env_steps = env_step - self.earlier_steps

@@ -1,0 +1,1 @@
+"""What is kept of an episode so that it can be drawn."""
