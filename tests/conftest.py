@@ -1,9 +1,7 @@
 import contextlib
 import logging
 import os
-import shutil
 import signal
-import tempfile
 import uuid
 from importlib import metadata
 
@@ -72,13 +70,6 @@ def pytest_addoption(parser):
         metavar="NAME",
         help="fail unless tests that need this distribution run",
     )
-
-
-def pytest_configure(config):
-    """The key that signs kept episodes is never the user's own, also in the tests' subprocesses."""
-    folder = tempfile.mkdtemp(prefix="config-")
-    os.environ.update(XDG_CONFIG_HOME=folder, APPDATA=folder)
-    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
 
 
 def pytest_ignore_collect(collection_path):

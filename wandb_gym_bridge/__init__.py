@@ -95,8 +95,8 @@ def configure(**settings: Any) -> None:
 def follow(env: _Env) -> _Env:
     """Under `record`, follow an env that has no known base class, from its next reset.
 
-    It counts as naming the env's class in `record_envs`, so its `render` may run on a copy in
-    a second process.
+    It counts as naming the env's class in `record_envs`, so its `render` is called during
+    training, for as many episodes as `record_budget` allows.
 
     Args:
         env: Any object whose class has `reset`, `step` and `render`. Its `step` returns the

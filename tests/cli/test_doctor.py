@@ -49,7 +49,7 @@ def test_it_says_how_an_env_is_captured_or_why_it_is_not(scripts):
     said = scripts.python(*DOCTOR, "--env", "CartPole-v1", *walk, status=1).stdout
     assert "ok    record with CartPole-v1: renders. It is captured as actions" in said
     assert "add --record-envs 'Walk-v0'" in said
-    assert "captured as snapshots" in scripts.python(*DOCTOR, *walk, "--record-envs", "W*").stdout
+    assert "captured as frames" in scripts.python(*DOCTOR, *walk, "--record-envs", "W*").stdout
 
 
 @pytest.fixture

@@ -6,10 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from wandb_gym_bridge._record import trust
-
-from ..record.envs import frame
-from ..support.kept import backdate, own_env, render, videos
+from ..support.kept import backdate, render, videos
 from .test_render import listed
 
 pytestmark = pytest.mark.once
@@ -75,22 +72,3 @@ def test_a_copy_of_the_episodes_outlasts_wandb_clean(train, scripts):
     scripts.python("-m", "wandb", "clean", "--force")
     assert "There is no run ppo" in render("ppo", status=1)
     assert videos(render("saved")) == [VIDEO]
-
-
-def test_a_cloned_repositorys_code_runs_only_with_trust(train, monkeypatch):
-    mark = os.path.abspath("ran")
-
-    def leave_a_mark(self):
-        Path(mark).touch()
-        return frame(self.steps)
-
-    with monkeypatch.context() as other_user:
-        other_user.setattr(trust, "_key", lambda: bytes(32))
-        theirs = train([1], "x", env=own_env("Theirs", render=leave_a_mark))
-    theirs.rename("wandb/run-29991231_235959-x")
-    train([1])
-    assert "--trust lets it run, with all your rights" in render(status=1)
-    assert videos(render("x", "abc")) == [VIDEO]
-    assert not Path(mark).exists()
-    assert videos(render("--trust")) == ["Theirs_step_100_return_3.mp4"]
-    assert Path(mark).exists()

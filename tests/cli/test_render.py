@@ -2,7 +2,6 @@
 
 import json
 import os
-import random
 import re
 import shlex
 import shutil
@@ -11,17 +10,15 @@ import sys
 import zipfile
 from pathlib import Path
 
-import gymnasium as gym
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.storage import slice_file
 
-from ..record.envs import Walk, frame, shown
+from ..record.envs import shown
 from ..record.test_launched import launch
 from ..support.kept import ODD, backdate, own_env, render, videos
 from ..support.scripts import wait_until
@@ -136,9 +133,9 @@ def test_a_damaged_and_a_newer_file_are_named_and_skipped(train):
     damaged, newer, _ = sorted(paths, key=lambda path: slice_file.read(path).slice.began)
     damaged.write_bytes(damaged.read_bytes()[:-30])
     with zipfile.ZipFile(newer, "w") as archive:
-        archive.writestr("slice.json", '{"version": 3}')
+        archive.writestr("slice.json", '{"version": 4}')
     said = render()
-    for path, why in ((damaged, "damaged"), (newer, "version 3")):
+    for path, why in ((damaged, "damaged"), (newer, "version 4")):
         assert re.search(f"Skipping .*{path.name}: .*{why}", said)
     assert videos(said) == ["Walk-v0_step_300_return_12.mp4"]
     assert [each["return"] for each in listed()] == [12]
@@ -179,17 +176,12 @@ from tests.record.envs import Walk, frame
 from . import style
 
 class Own(Walk):
-    def __init__(self):
-        super().__init__()
-        self.lock = __import__("threading").Lock() if IS_REPLAYED else None
-
     def render(self):
         return frame(style.shade(self.steps))
 """
 
 
-@pytest.mark.parametrize("is_replayed", [False, True], ids=["snapshots", "actions"])
-def test_each_run_is_drawn_by_the_code_that_it_ran_though_that_is_gone(scripts, is_replayed):
+def test_each_run_shows_what_its_code_drew_though_that_is_gone(scripts):
     code = """
         import pathlib
         gym.register("Walk-v7", "own.env:Own", disable_env_checker=True)
@@ -201,7 +193,7 @@ def test_each_run_is_drawn_by_the_code_that_it_ran_though_that_is_gone(scripts, 
     for run_id, shade in (("first", "step"), ("second", "9 - step")):
         Path("own").mkdir(exist_ok=True)
         Path("own/__init__.py").touch()
-        Path("own/env.py").write_text(OWN_ENV.replace("IS_REPLAYED", str(is_replayed)))
+        Path("own/env.py").write_text(OWN_ENV)
         Path("own/style.py").write_text(f"def shade(step): return {shade}")
         job = launch(scripts, code.replace("sys.argv[1]", repr(run_id)))
         assert "WARNING" not in job.communicate()[1]
@@ -292,33 +284,6 @@ def test_a_winner_with_no_picture_is_named_and_the_nearest_in_rank_is_rendered(t
         assert (episode["return"], episode["has_picture"]) == (true, False)
 
 
-class Haunted(Walk):
-    """No replay meets the same ghost."""
-
-    def step(self, action):
-        self.ghost = random.random()
-        return super().step(action)
-
-    def render(self):
-        return frame(self.steps + int(getattr(self, "ghost", 0)))
-
-
-def test_a_winner_whose_replay_differs_gives_way_to_the_nearest_with_snapshots(
-    begin, clock, monkeypatch
-):
-    monkeypatch.setattr(snapshots, "BURST_SECONDS", 0.1)
-    training = begin(
-        env=gym.make(gym.envs.registration.EnvSpec("Haunted-v0", Haunted, disable_env_checker=True))
-    )
-    clock.cost = 0.05
-    training.play(2, 9)
-    training.finish()
-    said = render("--best")
-    assert "differed from the real episode" in said
-    assert "The best that has one has return 6." in said
-    assert videos(said) == ["Haunted-v0_step_100_return_6.mp4"]
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads memory in Linux's units")
 def test_a_long_gif_takes_no_memory_for_each_frame(train, scripts):
     train([{"length": 400}])
@@ -341,7 +306,8 @@ def test_stills_are_spread_from_the_first_state_to_the_last(train):
     assert "shows steps 0, 4, 8, 12." in said
     image = Image.open("episodes/Walk-v0_step_100_return_12.png")
     assert image.size == (4 * 32, 32)
-    assert [image.getpixel((32 * n + 16, 16))[0] for n in range(4)] == [0, 40, 80, 120]
+    greys = [image.getpixel((32 * n + 16, 16))[0] for n in range(4)]
+    assert greys == pytest.approx([0, 40, 80, 120], abs=2)  # as it was kept in H.264
 
 
 def test_a_picture_that_is_too_wide_for_a_video_is_refused_in_words(train):

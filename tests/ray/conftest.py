@@ -1,6 +1,6 @@
 """One cluster for all tests: two raylets on 127.0.0.1, each with its own folders.
 
-The second also has other clocks, and not the user's key.
+The second also has other clocks.
 """
 
 import os
@@ -31,7 +31,6 @@ def cluster(server):
             cluster = Cluster(True, head_node_args={**NODE, "include_dashboard": False})
             patch.setenv("PYTHONPATH", str(Path(__file__).with_name("far_site")), os.pathsep)
             patch.setenv("TMPDIR", far_folder)
-            patch.setenv("XDG_CONFIG_HOME", far_folder)
             patch.chdir(far_folder)
             cluster.add_node(**NODE, resources={"far": 4})
         cluster.far_folder = far_folder

@@ -15,7 +15,7 @@ from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from wandb_gym_bridge import configure, set_step
 from wandb_gym_bridge.rllib import VideoCallback
 
-from .algorithms import WHOLE, configured, extremes, ranked, train
+from .algorithms import WHOLE, configured, train
 from .envs import CountedCartPole, TwoAgents, take_lines
 from .kept import Kept, return_of, step_of
 
@@ -83,12 +83,10 @@ def test_only_the_chosen_sub_envs_and_phase_are_followed(runs, run, build):
 
 
 def test_several_agents(runs, run, build):
-    configure(record_envs="MultiEnv")
     config = configured(REPLAY, TwoAgents, num_agents=2)
     config.multi_agent(policies={"shared"}, policy_mapping_fn=lambda *_, **__: "shared")
     (returns,) = train(build(config), run, 1)
     totals = list(map(sum, zip(returns[::2], returns[1::2], strict=True)))
-    assert take_lines(Path("renders")) == []
     assert [return_of(each) for each in winners(runs.finish(run))] == [max(totals), min(totals)]
     Kept().assert_has(totals)
 
@@ -129,12 +127,12 @@ def test_an_evaluations_only_episode_which_a_time_limit_ends(runs, run, build):
     assert [(each.key, step_of(each)) for each in uploads] == [("eval/videos/best", 80)]
 
 
-def test_an_unknown_env_is_rendered_instead(runs, run, said, build):
-    counted = train(build(configured(REPLAY)), run, 1)
-    assert "record_envs" in said.one_warning()
-    stored = runs.finish(run)
-    assert ranked(stored) == extremes(counted)
-    assert stored.videos[0].shades == WHOLE
+def test_an_unknown_env_is_filmed_and_kept_without_being_named(runs, run, build):
+    (returns,) = train(build(configured(REPLAY)), run, 1)
+    uploads = winners(runs.finish(run))
+    assert [return_of(each) for each in uploads] == [max(returns), min(returns)]
+    assert uploads[0].shades == WHOLE
+    Kept().assert_has(returns)
 
 
 def test_the_weights_are_the_same_with_replay_with_rendering_and_with_neither(runs, run, build):

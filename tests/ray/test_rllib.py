@@ -7,7 +7,7 @@ import pytest
 from ray.rllib.algorithms.impala import IMPALAConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
-from wandb_gym_bridge.rllib import VideoCallback, _runner
+from wandb_gym_bridge.rllib import VideoCallback
 
 from ..support import video
 from ..support.envs import FPS
@@ -48,12 +48,11 @@ def test_runners_on_a_second_raylet_and_their_failures(cluster, runs, run, said,
     assert {step for step, _ in ranked(runs.finish(run))} == {4, 5}
 
 
-def test_no_remote_runners_streaming_beside_the_users_callback(runs, run, build, monkeypatch):
+def test_no_remote_runners_beside_the_users_callback(runs, run, build):
     class Mine(RLlibCallback):
         def on_train_result(self, *, result, **_):
             result["mine"] = True
 
-    monkeypatch.setattr(_runner, "HELD_BYTES", 2000)  # so that ffmpeg starts in mid-episode
     algorithm = build(configured([Mine, VideoCallback]))
     counted = train(algorithm, run, 2)
     stored = runs.finish(run)
@@ -151,10 +150,11 @@ def test_an_asynchronous_algorithm(runs, run, build):
     assert all(upload.shades == WHOLE for upload in stored.videos)
 
 
-def test_an_env_that_cannot_render(runs, run, said, build):
-    train(build(configured(render_mode=None)), run, 2)
-    assert '"render_mode": "rgb_array"' in said.one_warning()
-    assert len(take_lines(Path("renders"))) == 1
+def test_an_env_with_no_render_mode_is_given_one_for_the_call(runs, run, build):
+    algorithm = build(configured(render_mode=None))
+    train(algorithm, run, 1)
+    assert [upload.shades for upload in runs.finish(run).videos] == [WHOLE] * 2
+    assert algorithm.env_runner.env.unwrapped.envs[0].unwrapped.render_mode is None
 
 
 def test_without_a_run(said, build):

@@ -72,22 +72,27 @@ def two_sub_envs(mode, **options):
 
 @pytest.mark.parametrize("mode", ["sync", "async"])
 @pytest.mark.parametrize(
-    ("options", "cause", "has_videos"),
-    [({"env": Blind}, "NotImplementedError", False), ({"fails_at": 3}, "no display", True)],
+    ("options", "cause"),
+    [({"env": Blind}, "NotImplementedError"), ({"fails_at": 3}, "no display")],
     ids=["missing", "raises once"],
 )
-def test_a_render_that_fails(runs, run, said, build, mode, options, cause, has_videos):
+def test_a_render_that_fails(runs, run, said, build, mode, options, cause):
     algorithm = build(two_sub_envs(mode, **options))
     assert [sampled(algorithm.train()) for _ in range(2)] == [40, 40]
     assert cause in said.one_warning()
-    assert [upload.shades for upload in runs.finish(run).videos] == [WHOLE] * 4 * has_videos
+    assert not runs.finish(run).videos
 
 
-def test_a_first_render_that_raises_is_the_last(run, said, build):
-    """MuJoCo's second would abort the process."""
-    build(two_sub_envs("sync", fails_at=0)).train()
+def test_a_render_that_raises_is_not_called_again(run, said, build):
+    build(configured(fails_at=1)).train()
     assert "no display" in said.one_warning()
-    assert len(take_lines(Path("renders"))) == 1
+    assert len(take_lines(Path("renders"))) == 2
+
+
+def test_a_render_that_needs_a_step_first_is(runs, run, build):
+    train(build(configured(fails_at=0)), run, 1)
+    assert all(upload.shades in (WHOLE, WHOLE[1:]) for upload in runs.finish(run).videos)
+    assert len(take_lines(Path("renders"))) > 40
 
 
 def test_async_sub_envs_are_rendered_once_a_step(runs, run, build):

@@ -1,11 +1,11 @@
 import os
-import types
 
 import pytest
 
-from wandb_gym_bridge._core import budgets
-from wandb_gym_bridge._record.capture import snapshots
+from wandb_gym_bridge._record.filming import budget
 from wandb_gym_bridge._record.run_process import render_process, render_queue
+
+from ..support.clocks import clock  # noqa: F401
 
 os.environ.setdefault("MUJOCO_GL", "osmesa")  # for the envs' own pictures, to compare ours with
 
@@ -16,23 +16,8 @@ def generous_time_limits(monkeypatch, request):
     monkeypatch.setattr(render_queue, "WAIT_SECONDS", 300.0)
     monkeypatch.setattr(render_process, "HUNG_SECONDS", 200.0)
     if "clock" not in request.fixturenames:  # the tests of the budget, which keep its own time
-        monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """Time passes only where a test says so, and each snapshot takes `cost`."""
-    clock = types.SimpleNamespace(now=0.0, cost=0.0, spent=0.0)
-
-    def snapshot(*arguments, original=snapshots.Snapshots._snapshot):
-        clock.now, clock.spent = clock.now + clock.cost, clock.spent + clock.cost
-        return original(*arguments)
-
-    clock.monotonic = clock.thread_time = lambda: clock.now
-    monkeypatch.setattr(snapshots.Snapshots, "_snapshot", snapshot)
-    for module in (snapshots, budgets):
-        monkeypatch.setattr(module, "time", clock)
-    return clock
+        monkeypatch.setattr(budget, "FREE_SECONDS", 1e6)
+        monkeypatch.setattr(budget, "EPISODE_SECONDS", 1e3)
 
 
 @pytest.fixture

@@ -1,72 +1,26 @@
-"""A simulator whose pictures say which step they show, and ways to follow any env."""
+"""Ways to follow any env, and to look at its traces."""
 
 import gc
-import os
 import random
 import sys
-import threading
 from collections import deque
 from pathlib import Path
-from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
 
 import wandb_gym_bridge
-from tests.support.video import frame, shades
-from wandb_gym_bridge._record.draw import main, players
+from tests.support.video import SHADE, frame, shades
+from wandb_gym_bridge._record import render_program
+from wandb_gym_bridge._record.draw import players
 from wandb_gym_bridge._record.draw.request import Look, RenderRequest
 from wandb_gym_bridge._record.follow import patches
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
-from wandb_gym_bridge._record.traces.trace import Trace
+from wandb_gym_bridge._record.storage import picture_file
+
+from .walk import Walk as Walk
 
 STRIP_HEIGHT = 124  # with a title of up to three lines
-
-
-class Walk(gym.Env):
-    """Pays each action as its reward. `options` give an episode's length, or a fault at a step."""
-
-    metadata: ClassVar = {"render_modes": ["rgb_array"]}
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
-    action_space = gym.spaces.Box(-100, 100, (1,), np.float32)
-
-    def __init__(self, render_mode=None, fps=10, on_render=None):
-        self.render_mode, self.on_render = render_mode, on_render
-        self.metadata = {**self.metadata, "render_fps": fps}
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.steps, self.options = 0, options or {}
-        return self._observe(), {}
-
-    def step(self, action):
-        self.steps += 1
-        observation, reward = self._observe(), float(np.nan_to_num(np.ravel(action)[0]))
-        fault = self.options.get("fault") if self.steps >= self.options.get("at", 0) else None
-        if fault == "raise":
-            raise ZeroDivisionError("the env's own")
-        if callable(fault):
-            fault()
-        if fault == "observation":
-            observation[1] = np.nan
-        if fault == "reward":
-            reward = -np.inf
-        is_over = self.steps == self.options.get("length", 3)
-        return observation, reward, is_over, False, self.options.get("info", {})
-
-    def render(self):
-        if self.on_render == "crash":
-            os._exit(7)
-        if self.on_render in ("black", "still"):
-            return np.eye(16) * (self.on_render == "still")
-        if self.on_render:  # a file, in which to say who hangs
-            with open(self.on_render, "a") as file:
-                print(os.getpid(), file=file)
-            threading.Event().wait(600)
-        return frame(self.steps)
-
-    def _observe(self):
-        return np.array([self.steps, self.np_random.normal()])
 
 
 class Grid(gym.Env):
@@ -100,12 +54,25 @@ gym.register("Walk-v0", f"{__name__}:Walk", disable_env_checker=True)
 
 
 def traced(env="Walk-v0", capture=None, **kwargs):
-    """An env, and the list that gets its traces. `capture` rules out the others."""
+    """An env, and the list that gets its traces. `capture` "actions" makes Walk a known one."""
+    if capture == "actions":
+        from .known import known
+
+        env = known(**kwargs)
     env, traces = env if isinstance(env, gym.Env) else gym.make(env, **kwargs), KeptTraces()
-    wandb_gym_bridge.configure(record_envs="Walk-*, Grid, highway-*, Walker2DBullet*")
-    captures = patches.attach(env, traces).captures.choices
-    captures[:] = [each for each in captures if capture in (None, each.name)]
+    wandb_gym_bridge.configure(record_envs="Walk-*, Grid, Walker2DBullet*, BipedalWalker*")
+    patches.attach(env, traces)
     return env, traces
+
+
+def made(cls, **kwargs):
+    """As `traced`, for a subclass of `Walk`."""
+    return traced(gym.envs.registration.EnvSpec("Walk-v1", cls, disable_env_checker=True), **kwargs)
+
+
+def own(cls, *args, **members):
+    """As `traced`, for a subclass that is built directly."""
+    return traced(type("Grid", (cls,), members)(*args))
 
 
 def walk(env, pay=1.0, steps=None, **options):
@@ -134,18 +101,30 @@ def play(env, seed=None, most=10_000):
 
 
 def request_for(trace):
-    return RenderRequest(trace.packed(), trace.pieces, is_trusted=True)
+    return RenderRequest(picture_file.packed(trace), trace.pieces)
 
 
 def drawings(trace, **look):
     """A function for each state, as in a render process."""
-    unpacked = Trace.unpacked(trace.packed(), trace.pieces, may_run_code=True)
+    unpacked = picture_file.unpacked(picture_file.packed(trace), trace.pieces)
     return players.play(unpacked, Look(**look), [])
+
+
+def filmed(trace):
+    """Its frames by step, as the env gave them."""
+    assert trace.capture == "frames"
+    states = enumerate(trace.states, trace.first_step)
+    return {step: state.frame.read() for step, state in states if state}
+
+
+def cells(trace):
+    """The number that each of its frames shows."""
+    return [int(each[0, 0, 0]) // SHADE for each in filmed(trace).values()]
 
 
 def attempt(trace, **look):
     """As a render process does, to video.mp4."""
-    return main.attempt(request_for(trace), Path("video.mp4").absolute(), Look(**look))
+    return render_program.attempt(request_for(trace), Path("video.mp4").absolute(), Look(**look))
 
 
 def replayed(trace):

@@ -11,6 +11,7 @@ from wandb_gym_bridge._record.episodes.tally import InfoSums
 from wandb_gym_bridge._record.follow.slicing import SliceWriter
 from wandb_gym_bridge._record.run_process.windows import EpisodeSelector
 from wandb_gym_bridge._record.storage import slice_file
+from wandb_gym_bridge._record.traces.setups import ActionSetup, Start
 from wandb_gym_bridge._record.traces.trace import Trace
 from wandb_gym_bridge._transport.outbox import Outbox
 from wandb_gym_bridge._transport.routing import Target
@@ -31,11 +32,17 @@ class Job:
         self.selector = EpisodeSelector(target, self.chosen.append)
 
     def play(self, score, worker=0, ending="whole", name="Any-v0", large=b"", **facts):
-        facts = {"states": [None], "capture": "actions", "steps": 1, **facts}
+        facts = {
+            "states": [(0, 0, None)],
+            "setup": ActionSetup(Start()),
+            "capture": "actions",
+            "steps": 1,
+            **facts,
+        }
         trace = Trace(name, self.episodes, episode_return=score, ending=ending, **facts)
         trace.store(large)
         self.episodes += 1
-        self.progress.env_steps = trace.env_steps = self.progress.env_steps + trace.steps
+        self.progress.env_steps = trace.steps_in_process = self.progress.env_steps + trace.steps
         trace.clock = clock()
         self.workers[worker].offer(Slice.of(trace, InfoSums()))
 

@@ -154,6 +154,7 @@ def test_a_zero_sum_game_is_ranked_by_its_first_player(runs):
 @pytest.mark.needs("pettingzoo>=1.24", "pygame-ce")
 @pytest.mark.parametrize(("game", "moves"), [("tictactoe", [0, 3, 0]), ("connect_four", [0] * 7)])
 def test_an_illegal_move_ends_a_whole_game_with_its_penalty(game, moves):
+    wandb_gym_bridge.configure(record=True)
     env = importlib.import_module(f"pettingzoo.classic.{game}.{game}").env()
     patches.attach(env, traces := KeptTraces())
     patches.watch(importlib.import_module("pettingzoo.utils.wrappers").TerminateIllegalWrapper)
@@ -213,7 +214,7 @@ def test_atari_under_gym_is_replayed_without_being_named():
             env.step(step % 5)
     own = env.render()
     env.close()
-    assert not traces[1].packed().runs_code
+    assert traces[1].capture == "actions"
     assert np.array_equal(last_picture(traces[1]), own)
 
 

@@ -12,14 +12,18 @@ from wandb_gym_bridge._record.run_process.render_process import render_now
 
 from .envs import (
     STRIP_HEIGHT,
+    Walk,
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
     attempt,
+    filmed,
+    made,
     play,
     replayed,
     request_for,
     returns,
     traced,
+    walk,
 )
 
 pytestmark = pytest.mark.needs("gymnasium>=1.1")
@@ -51,7 +55,7 @@ MINIGRID = ("MiniGrid-DoorKey-6x6", "MiniGrid-Dynamic-Obstacles-6x6", "BabyAI-Go
 def test_every_episode_replays_by_itself(env_id):
     most = 30 if "CarRacing" in env_id else 120  # which draws its every observation
     _, traces = assert_training_is_unchanged(lambda: gym.make(env_id), most)
-    assert traces[0].capture == "actions"  # as no unknown env is, where snapshots can be taken
+    assert traces[0].capture == "actions"
     assert [replayed(trace) for trace in traces] == [trace.steps for trace in traces]
 
 
@@ -163,3 +167,50 @@ def test_with_no_opengl_it_says_what_to_install(tmp_path, monkeypatch):
     problem = attempt(traces[0]).warning
     assert "Hopper-v5" in problem
     assert "apt install libosmesa6" in problem
+
+
+@pytest.mark.needs("pybullet-envs-gymnasium")
+def test_each_episode_of_pybullet_is_drawn_in_its_own_world():
+    import pybullet as p
+
+    class Slide(Walk):
+        def __init__(self):
+            super().__init__()
+            self.client = p.connect(p.DIRECT)
+
+        def reset(self, **arguments):
+            p.resetSimulation(physicsClientId=self.client)
+            look = p.createVisualShape(
+                p.GEOM_BOX, rgbaColor=[1, 0, 0, 1], physicsClientId=self.client
+            )
+            self.cube = p.createMultiBody(1, -1, look, physicsClientId=self.client)
+            return super().reset(**arguments)
+
+        def step(self, action):
+            p.resetBaseVelocity(self.cube, [240 * action[0], 0, 0], physicsClientId=self.client)
+            p.stepSimulation(self.client)
+            return super().step(action)
+
+        def render(self):
+            view = p.computeViewMatrix([0, 0, 9], [0, 0, 0], [0, 1, 0])
+            lens = p.computeProjectionMatrixFOV(50, 4 / 3, 1, 20)
+            pixels = p.getCameraImage(160, 120, view, lens, physicsClientId=self.client)[2]
+            return np.reshape(pixels, (120, 160, 4))[..., :3].astype(np.uint8)
+
+    env, traces = made(Slide)
+    own = []
+    for direction in (1, -1):
+        walk(env, direction)
+        own.append(env.render())
+    assert not np.array_equal(*own)
+    assert np.array_equal([filmed(trace)[3] for trace in traces], own)
+
+
+@pytest.mark.needs("box2d", "pygame-ce")
+def test_bipedal_walker_is_filmed_and_trains_as_before():
+    env, traces = assert_training_is_unchanged(lambda: gym.make("BipedalWalker-v3"), most=10)
+    play(env, most=10)
+    env.unwrapped.render_mode = "rgb_array"
+    own = env.render()
+    env.close()
+    assert np.array_equal(filmed(traces[-1])[10], own)

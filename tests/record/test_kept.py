@@ -34,7 +34,9 @@ def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers
     for number in range(rounds):
         for worker, _ in itertools.product(range(workers), range(2)):
             now[0] += week / rounds / workers / 2
-            job.play(score := generator.random(), worker, states=[generator.randbytes(2000)])
+            job.play(
+                score := generator.random(), worker, states=[(generator.randbytes(2000), 0, None)]
+            )
             scores = [min([score, *scores]), max([score, *scores])]
         job.poll()
         if number in (rounds // 2, rounds - 1):
@@ -65,7 +67,12 @@ def test_the_megabytes_limit_all_but_the_model_and_spare_the_first_and_the_failu
     for number in range(40):
         ending = "failure" if number == 7 else "whole"
         texture = os.urandom(50_000)
-        job.play(number % 5.0, ending=ending, states=[os.urandom(20_000)], large=model + texture)
+        job.play(
+            number % 5.0,
+            ending=ending,
+            states=[(os.urandom(20_000), 0, None)],
+            large=model + texture,
+        )
         job.poll()
     job.selector.kept.close()
     assert 0.6e6 < sum(sizes(job)) - len(model + texture) <= 0.9e6
@@ -77,7 +84,7 @@ def test_the_megabytes_limit_all_but_the_model_and_spare_the_first_and_the_failu
 def test_an_episode_that_passes_the_limit_alone_keeps_only_its_numbers(said):
     wandb_gym_bridge.configure(keep_megabytes=0.01)
     job = Job()
-    job.play(1.0, states=[os.urandom(20_000)])
+    job.play(1.0, states=[(os.urandom(20_000), 0, None)])
     assert job.poll() == [(None, 1)]
     assert [(each.score, each.has_picture) for each in job.kept()] == [(1, False)]
     assert sum(sizes(job)) < 10_000

@@ -124,7 +124,8 @@ def test_ctrl_c_cuts_the_last_wait_short(scripts):
     code = """
         run = wandb.init()
         run.log({"loss": 1})
-        walk(gym.make("Walk-v0", on_render="hung"))
+        from tests.record.known import known
+        walk(known(on_render="hang"))
         run.finish()
         print("the next line")
     """

@@ -1,4 +1,4 @@
-"""We call none of the training env's code, and so leave its rewards as they were."""
+"""We call none of the code of an env that is not named, and so leave its rewards as they were."""
 
 import gc
 import importlib
@@ -71,7 +71,6 @@ def tictactoe(env, generator, is_broken):
     [
         *libraries.args[1],
         made("Pendulum-v1"),
-        made("Walk-v0"),
         made("Hopper-v5", "mujoco"),
         made("ale_py:ALE/Tetris-v5", "ale-py>=0.9"),
         made("minigrid:MiniGrid-Empty-5x5-v0", "minigrid"),
@@ -100,12 +99,26 @@ def test_an_env_is_called_as_often_with_record_as_without(runs, name, make, play
         return env, calls
 
     _, bare = train()
-    wandb_gym_bridge.configure(record=True, record_envs="*")
+    wandb_gym_bridge.configure(record=True, record_envs="Old")
     runs.init()
     _env, followed = train()
-    assert any(each.captures.choices for each in trackers().values())
+    assert any(each.captures.capture for each in trackers().values())
     assert bare
+    if name in ("Plain", "Old"):  # which are named
+        assert followed.pop(f"{name}.render")
     assert dict(followed) == dict(bare)
+
+
+def test_an_env_that_is_not_named_is_never_called(runs, said):
+    def train():
+        env = gym.make("Walk-v0")
+        return calls_during(lambda: play(env))
+
+    bare = train()
+    wandb_gym_bridge.configure(record=True)
+    runs.init()
+    assert train() == bare
+    assert "its render(), and nothing else, called during training" in said.one_warning()
 
 
 def robosuite_task(**methods):

@@ -1,13 +1,15 @@
 """Envs whose `render` gives no image."""
 
+import time
+
 import numpy as np
 import pytest
 
-from tests.support.video import decode
+from tests.support.video import decode, frame
 from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.run_process.render_process import render_now
 
-from .envs import Grid, play, request_for, shown, traced
+from .envs import Grid, Walk, cells, made, own, play, request_for, shown, traced, walk
 
 
 class Window(Grid):
@@ -21,8 +23,6 @@ class Window(Grid):
         self.tile.fill((10, 10, 10))
 
     def render(self):
-        import time
-
         import pygame
 
         if self.render_mode == "human":
@@ -105,3 +105,96 @@ def test_what_opencv_shows_is_filmed_in_its_own_colours():
     env, video = video_of(type("Shown", (Grid,), {"render": render}))
     reds = [round(each[4, 4, 0] / 10) for each in decode(video)[1][:6]]
     assert reds == [cell + 1 for cell in env.path]
+
+
+@pytest.mark.needs("pygame-ce", "matplotlib")
+@pytest.mark.parametrize("cls", ["Plotted", "Windowed"])
+@pytest.mark.parametrize("in_step", [False, True], ids=["in render", "in step"])
+def test_what_the_env_paints_and_never_shows_is_filmed(cls, in_step):
+    env, traces = own(globals()[cls], in_step)
+    play(env)
+    assert cells(traces[0])[1:] == [cell + 1 for cell in env.path[1:]]
+
+
+class Plotted(Grid):
+    """A figure that is filled by one patch, whose shade is the agent's place."""
+
+    def __init__(self, in_step):
+        from matplotlib.figure import Figure
+
+        super().__init__()
+        self.in_step = in_step
+        self.figure = Figure(figsize=(1, 1))
+        axes = self.figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        axes.set_ylim(-1, 1)
+        axes.plot([0, 0], [0, 0])
+        self.patch = axes.axhspan(-9, 9)
+
+    def step(self, action):
+        result = super().step(action)
+        if self.in_step:
+            self.paint()
+        return result
+
+    def paint(self):
+        self.patch.set_facecolor([(self.path[-1] + 1) * 10 / 255] * 3)
+
+    def render(self):
+        if not self.in_step:
+            self.paint()
+        return self.figure
+
+
+class Windowed(Plotted):
+    def __init__(self, in_step):
+        import pygame
+
+        Grid.__init__(self)
+        self.in_step = in_step
+        self.screen = pygame.display.set_mode((32, 32))
+
+    def step(self, action):
+        result = Grid.step(self, action)
+        if self.in_step:
+            self.paint()
+        return result
+
+    def paint(self):
+        self.screen.fill([10 * (self.path[-1] + 1)] * 3)
+
+    def render(self):
+        if not self.in_step:
+            self.paint()
+
+
+@pytest.mark.needs("matplotlib")
+def test_a_position_that_is_only_in_an_artist_with_no_figure_moves():
+    from matplotlib.patches import Circle
+
+    class Rolling(Walk):
+        ball = Circle((0, 0))
+
+        def step(self, action):
+            self.ball.center = self.steps + 1, 0
+            return super().step(action)
+
+        def render(self):
+            return frame(self.ball.center[0])
+
+    env, traces = made(Rolling)
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]
+
+
+def test_a_wait_before_the_picture_is_made(mocker):
+    """As for a simulator in another process, which saves its screen."""
+    waited = mocker.patch("time.sleep")
+
+    def render(self):
+        time.sleep(0.5)
+        print("drawn")
+        time.sleep(1000)
+
+    play(own(Grid, render=render)[0])
+    assert {call.args for call in waited.call_args_list} == {(0.5,)}

@@ -13,7 +13,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.episodes.episode import Episode
-from wandb_gym_bridge._record.traces.trace import Trace
+from wandb_gym_bridge._record.storage import picture_file
 
 from .envs import attempt, drawings, last_picture, play, traced
 from .test_true_poses import Room, episode
@@ -78,10 +78,10 @@ def as_of_another_release(trace):
 def test_the_pictures_are_those_that_its_own_release_drew(release):
     kept = dict(np.load(KEPT / f"{release}.npz"))
     own = kept.pop("pictures")
-    facts = Episode("Room", capture="poses", format=2, versions={"mujoco": release})
+    facts = Episode("Room", capture="poses", versions={"mujoco": release})
     facts.data = kept.pop("data").tobytes()
     pieces = {name: piece.tobytes() for name, piece in kept.items()}
-    ours = pictures(Trace.unpacked(facts, pieces, may_run_code=False))
+    ours = pictures(picture_file.unpacked(facts, pieces))
     assert (np.abs(own[0].astype(int) - own[-1]).max(axis=2) > 30).mean() > 0.02
     assert (np.abs(ours - own).max(axis=3) > 30).mean() < 0.002
 
@@ -139,10 +139,10 @@ def test_an_array_that_this_release_lacks_is_refused_if_it_is_in_use():
     from wandb_gym_bridge._record.traces.trace import Undrawable
 
     kept = dict(np.load(KEPT / "4.2.0.npz"))
-    facts = Episode("Room", capture="poses", format=2, versions={"mujoco": "4.2.0"})
+    facts = Episode("Room", capture="poses", versions={"mujoco": "4.2.0"})
     facts.data = kept.pop("data").tobytes()
     pieces = {name: piece.tobytes() for name, piece in kept.items()}
-    model = Model(Trace.unpacked(facts, pieces, may_run_code=False))
+    model = Model(picture_file.unpacked(facts, pieces))
     with pytest.raises(Undrawable, match=r"site_dataid.*mujoco==4\.2\.0"):
         model.write("site_dataid", np.array([0, -1], np.int32).tobytes())  # a site that is a mesh
     with pytest.raises(Undrawable, match="cam_projection"):
@@ -168,7 +168,7 @@ if __name__ == "__main__":
 
     wandb_gym_bridge.install()
     trace = kept_episode()
-    buffers = {"data": trace.packed().data, **trace.pieces}
+    buffers = {"data": picture_file.packed(trace).data, **trace.pieces}
     arrays = {name: np.frombuffer(each, np.uint8) for name, each in buffers.items()}
     own = pictures(trace).astype(np.uint8)
     np.savez_compressed(KEPT / f"{mujoco.__version__}.npz", pictures=own, **arrays)

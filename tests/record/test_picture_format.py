@@ -1,8 +1,9 @@
-"""A picture in format 2: what is data, and what a file's text can make the reader do."""
+"""A kept picture: what is data, and what a file's text can make the reader do."""
 
 import dataclasses
 import enum
 import gzip
+import importlib
 import pickle
 import random
 import sys
@@ -19,9 +20,10 @@ from hypothesis.extra import numpy as arrays
 
 from wandb_gym_bridge._record.draw import players
 from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.storage import picture_file
+from wandb_gym_bridge._record.storage.picture_file import packed
 from wandb_gym_bridge._record.traces import plain
-from wandb_gym_bridge._record.traces import trace as traces_module
-from wandb_gym_bridge._record.traces.trace import NeedsTrust, Trace, Undrawable
+from wandb_gym_bridge._record.traces.trace import Undrawable
 
 from .envs import play, trace_of, traced
 from .test_true_poses import Room, episode
@@ -41,8 +43,7 @@ def kept(env_id="Pendulum-v1", **kwargs):
 
 
 def opened(episode, trace):
-    """As one that is not trusted."""
-    return Trace.unpacked(episode, trace.pieces, may_run_code=False)
+    return picture_file.unpacked(episode, trace.pieces)
 
 
 def run_through(trace):
@@ -51,7 +52,7 @@ def run_through(trace):
 
 def edited(trace, change, **facts):
     """Its episode, as after `change` has edited the values in its file."""
-    episode = trace.packed()
+    episode = packed(trace)
     data = msgspec.msgpack.decode(gzip.decompress(episode.data))
     values = plain.loads(data["picture"])
     change(values["setup"])
@@ -88,9 +89,8 @@ def test_a_plain_value_comes_back_with_its_types(value):
 def test_poses_and_a_known_simulators_actions_are_data(env_id, mocker):
     trace = kept(env_id)
     modules = set(sys.modules)
-    episode = trace.packed()
+    episode = packed(trace)
     assert set(sys.modules) == modules
-    assert (episode.format, episode.runs_code, episode.sources) == (2, False, [])
     assert episode.cameras == (["track"] if env_id == "Hopper-v5" else [])
     mocker.patch.multiple(pickle, loads=None, load=None, Unpickler=None)
     assert run_through(opened(episode, trace)) == trace.steps + 1
@@ -108,32 +108,44 @@ def pushed(options=None, action=0, **kwargs):
     return traces[0]
 
 
+def pushed_by_a_tensor():
+    env, traces = traced(gym.make("Pendulum-v1", max_episode_steps=1))
+    env.reset()
+    env.step(importlib.import_module("torch").ones(1))
+    return traces[0]
+
+
 @pytest.mark.parametrize(
     "make",
     [
         lambda: pushed(action=Push.LEFT),
-        lambda: pushed(sutton_barto_reward=Push.LEFT),
-        lambda: pushed(options={"tag": "../tag.py"}),
-        lambda: trace_of(capture="actions"),
-        lambda: trace_of(),
+        pytest.param(pushed_by_a_tensor, marks=pytest.mark.needs("torch")),
+        trace_of,
     ],
-    ids=["an action", "an argument", "an option", "own env", "snapshots"],
+    ids=["an enum", "a tensor", "frames"],
 )
-def test_all_else_needs_trust_whatever_its_facts_claim(make, mocker):
+def test_these_are_data_too(make, mocker):
     trace = make()
-    episode = trace.packed()
-    assert episode.runs_code
-    assert run_through(Trace.unpacked(episode, trace.pieces, may_run_code=True)) > 1
-    mocker.patch.multiple(pickle, loads=None, load=None, Unpickler=None)
-    for claims in ({}, {"format": 1}):
-        with pytest.raises(NeedsTrust):
-            opened(dataclasses.replace(episode, runs_code=False, sources=[], **claims), trace)
+    mocker.patch.multiple(pickle, loads=None, load=None, Unpickler=None, dumps=None, Pickler=None)
+    assert run_through(opened(packed(trace), trace)) == trace.steps + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"options": {"tag": "../tag.py"}}, "its reset's options"),
+        ({"action": type("Move", (int,), {})(0)}, "its actions, which hold a Move"),
+    ],
+)
+def test_an_episode_that_is_no_data_has_no_picture_and_says_why(said, options, why):
+    with pytest.raises(IndexError):
+        pushed(**options)
+    assert f"a replay would need {why}. Give it only numbers" in said.one_warning()
 
 
 @pytest.mark.parametrize(
     "change",
     [
-        lambda setup: setup.update(stored_maker=[[], []]),
         lambda setup: setup.update(kwargs={"game": "../other"}),
         lambda setup: setup.update(kwargs={"auto_rom_install_path": "roms"}),
         lambda setup: setup.update(args=([np.array(["a.b"])],)),
@@ -141,9 +153,9 @@ def test_all_else_needs_trust_whatever_its_facts_claim(make, mocker):
         lambda setup: setup["start"].update(arguments={"options": {"x": b"module:name"}}),
     ],
 )
-def test_data_that_names_a_pickle_a_module_or_a_file_needs_trust(change):
+def test_data_that_names_a_module_or_a_file_is_refused(change):
     trace = kept()
-    with pytest.raises(NeedsTrust):
+    with pytest.raises(ValueError, match="the name of a file or a module"):
         opened(edited(trace, change), trace)
 
 
@@ -193,21 +205,19 @@ def test_only_data_is_set_on_mujocos_objects():
     assert run_through(opened(edited(trace, lambda setup: setup.update(view=view)), trace)) == 4
 
 
-def test_an_unknown_api_and_a_newer_format_are_named_and_a_newer_field_is_ignored():
+def test_an_unknown_api_is_named_and_a_newer_field_is_ignored():
     trace = kept()
     with pytest.raises(ValueError, match="for a newer wandb-gym-bridge"):
         opened(edited(trace, id, api="..trust"), trace)
-    with pytest.raises(ValueError, match="format 3, for a newer"):
-        opened(dataclasses.replace(trace.packed(), format=3), trace)
     newer = edited(trace, lambda setup: setup.update(later=1), later=1)
     assert run_through(opened(newer, trace)) == 6
 
 
 @pytest.mark.once
 def test_decompression_stops_at_its_limit(monkeypatch):
-    monkeypatch.setattr(traces_module, "MAX_DATA_BYTES", 1 << 20)
+    monkeypatch.setattr(picture_file, "MAX_BYTES", 1 << 20)
     trace = kept()
-    episode = dataclasses.replace(trace.packed(), data=gzip.compress(bytes(50 << 20), 1))
+    episode = dataclasses.replace(packed(trace), data=gzip.compress(bytes(50 << 20), 1))
     tracemalloc.start()
     with pytest.raises(ValueError, match="past the limit of 1 MB"):
         opened(episode, trace)
@@ -234,7 +244,7 @@ def mutated(content, generator):
 @pytest.mark.parametrize("env_id", ["Pendulum-v1", pytest.param("Room", marks=with_poses)])
 def test_seeded_mutations_are_read_or_refused(env_id, mocker):
     trace = kept(env_id)
-    episode = trace.packed()
+    episode = packed(trace)
     content = gzip.decompress(episode.data)
     data = msgspec.msgpack.decode(content)
     mocker.patch.multiple(pickle, loads=None, load=None, Unpickler=None)
@@ -246,6 +256,6 @@ def test_seeded_mutations_are_read_or_refused(env_id, mocker):
         for each in (*damaged, mutated(episode.data, generator)):
             try:
                 opened(dataclasses.replace(episode, data=each), trace)
-            except (ValueError, NeedsTrust):
+            except ValueError:
                 refused += 1
     assert 450 < refused < 900

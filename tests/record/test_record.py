@@ -2,7 +2,6 @@
 
 import re
 import signal
-import threading
 from pathlib import Path
 
 import gymnasium as gym
@@ -15,6 +14,7 @@ from tests.support.video import decode
 from wandb_gym_bridge._record.draw import strip
 
 from .envs import STRIP_HEIGHT, Grid, Walk, by_key, play, returns, shown, walk
+from .known import known
 
 once = pytest.mark.once
 
@@ -127,32 +127,20 @@ def test_budgets_apply(runs, recording, said):
 
 
 @once
-def test_an_unknown_env_gets_one_hint_and_no_second_copy(runs, said):
+def test_an_unknown_env_gets_one_hint(runs, said):
     wandb_gym_bridge.configure(record=True)
     run = runs.init()
     for _ in range(2):
-        walk(gym.make("Walk-v0", on_render="crash"))
+        walk(gym.make("Walk-v0"))
     assert not runs.finish(run).videos
     assert re.search("Walk-v0 .* --record-envs 'Walk-v0'", hint := said.one_warning())
     assert hint in said.lines[-1]
 
 
-class Locked(Walk):
-    """Its `render` reads what does not pickle, so its actions are replayed."""
-
-    def __init__(self, render_mode=None):
-        super().__init__(render_mode)
-        self.lock = threading.Lock()
-
-    def render(self):
-        with self.lock:
-            return super().render()
-
-
 @once
 def test_a_script_that_changes_a_replayed_env_gets_one_warning_and_no_video(runs, recording, said):
     run = runs.init()
-    env = gym.make(gym.envs.registration.EnvSpec("Walk-v0", Locked, disable_env_checker=True))
+    env = known()
     for pay in (1, 2):
         env.reset()
         env.step(np.array([pay]))
@@ -160,23 +148,6 @@ def test_a_script_that_changes_a_replayed_env_gets_one_warning_and_no_video(runs
         env.step(np.array([pay]))
     assert not runs.finish(run).mp4s
     assert re.search("Walk-v0 differed .* RecordVideo", said.one_warning())
-
-
-@once
-def test_an_env_that_cannot_be_sent_to_the_render_process_still_trains(runs, recording, said):
-    run = runs.init()
-    walk(gym.make(gym.envs.registration.EnvSpec("Walk-v1", _locked())))
-    assert not runs.finish(run).videos
-    assert "Could not record the episodes of Walk-v1" in said.one_warning()
-
-
-def _locked():
-    def make(lock=threading.Lock()):  # noqa: B008
-        env = Locked()
-        env.lock = lock
-        return env
-
-    return make
 
 
 @pytest.mark.needs("gymnasium>=1.1", "pygame-ce")

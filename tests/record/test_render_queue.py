@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.scripts import wait_until
 from wandb_gym_bridge._core.clip import Clip
+from wandb_gym_bridge._record import render_program
 from wandb_gym_bridge._record.capture import captures
-from wandb_gym_bridge._record.draw import main
 from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.run_process import render_process, render_queue
 from wandb_gym_bridge._record.run_process.render_queue import RenderQueue, Wanted, clip_of
@@ -43,14 +43,14 @@ class Renders:
 
     def hang(self, rank="best"):
         Path("hung").touch()
-        self.add(rank, make={"on_render": os.path.abspath("hung")})
+        self.add(rank, capture="actions", make={"on_render": "hang"})
 
 
 @pytest.fixture
 def renders():
     yield Renders()
     assert not list(Path("scratch").iterdir())
-    assert not [p for p in psutil.Process().children() if "draw.main" in " ".join(p.cmdline())]
+    assert not [p for p in psutil.Process().children() if "render_program" in " ".join(p.cmdline())]
 
 
 def test_newer_choices_replace_older_ones_and_are_counted(renders, said):
@@ -65,7 +65,7 @@ def test_newer_choices_replace_older_ones_and_are_counted(renders, said):
 
 
 def test_a_crash_is_a_warning_and_costs_one_video(renders, said):
-    renders.add("best", make={"on_render": "crash"})
+    renders.add("best", capture="actions", make={"on_render": "crash"})
     renders.add("worst")
     renders.finish()
     assert "died (exit code 7" in said.one_warning()
@@ -154,12 +154,12 @@ def test_a_video_of_videos_shows_that_it_is_alive(renders):
     for job in jobs:
         renders.queue.add(Wanted(job, Clip("Walk")))
     renders.finish()
-    main.attempt(render_process.RenderRequest.side_by_side(jobs), Path("all.mp4"), Look())
+    render_program.attempt(render_process.RenderRequest.side_by_side(jobs), Path("all.mp4"), Look())
     assert Path("frames").stat().st_size > 0
 
 
 def test_a_render_that_fails_on_a_full_disk_blames_only_the_disk(renders, said, mocker):
-    renders.add("best", make={"on_render": "crash"})
+    renders.add("best", capture="actions", make={"on_render": "crash"})
     renders.queue.poll()
     full = OSError(errno.ENOSPC, "No space left on device")
     mocker.patch.object(tempfile, "TemporaryFile", side_effect=full)
@@ -191,7 +191,9 @@ def test_one_process_at_the_lowest_priority_and_off_the_gpu(renders):
     renders.add("worst")
     renders.queue.poll()
     renders.queue.poll()
-    (process,) = [p for p in psutil.Process().children() if "draw.main" in " ".join(p.cmdline())]
+    (process,) = [
+        p for p in psutil.Process().children() if "render_program" in " ".join(p.cmdline())
+    ]
     assert os.sched_getscheduler(process.pid) == os.SCHED_IDLE
     assert process.environ()["CUDA_VISIBLE_DEVICES"] == ""
     renders.finish()

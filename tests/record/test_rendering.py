@@ -13,12 +13,14 @@ from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.episodes import labels
 from wandb_gym_bridge._record.follow import batched_cartpole
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.storage import picture_file
 from wandb_gym_bridge._record.traces.trace import Differed, Trace
 
-from .envs import STRIP_HEIGHT, attempt, play, replayed, shown, trace_of, traced, walk
+from .envs import STRIP_HEIGHT, attempt, play, replayed, request_for, shown, trace_of, traced, walk
 
 
 def render_trace(trace):
+    trace = picture_file.unpacked(picture_file.packed(trace), trace.pieces)
     note = video.render_trace(trace, Path("video.mp4"), Look()).note
     return phrases.joined([labels.describe(trace, None).removesuffix(", terminated"), note]), Path(
         "video.mp4"
@@ -125,10 +127,11 @@ def test_huge_rewards_are_in_the_caption():
 
 
 @pytest.mark.once
-def test_a_black_video_is_not_sent_and_a_still_one_says_so():
-    black, still = (attempt(trace_of(make={"on_render": x}, length=9)) for x in ("black", "still"))
-    assert not black.seconds
-    assert "Walk-v0 is not sent, as every frame is one flat colour" in black.warning
+def test_a_black_video_is_not_sent_and_a_still_one_says_so(said):
+    black, still = (trace_of(make={"look": look}, length=9) for look in ("black", "still"))
+    assert not request_for(black).episode.has_picture
+    assert "Walk-v0 is not sent, as every frame is one flat colour" in said.one_warning()
+    still = attempt(still)
     assert still.note == "the picture never changes"
     assert "Walk-v0 never moves" in still.warning
 

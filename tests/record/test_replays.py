@@ -1,17 +1,21 @@
 """A replay beside the real env, whatever the script does to that env's attributes."""
 
-import ctypes
 import importlib
-import random
+import io
 from collections import deque
 
-import gymnasium as gym
 import numpy as np
 import pytest
+from PIL import Image
 
+import wandb_gym_bridge
+from wandb_gym_bridge._record.draw.request import Look
+from wandb_gym_bridge._record.episodes.episode import Episode
+from wandb_gym_bridge._record.run_process.render_process import render_now
+from wandb_gym_bridge._record.traces import versions
 from wandb_gym_bridge._record.traces.trace import Differed
 
-from .envs import Walk, attempt, drawings, frame, last_picture, play, replayed, shown, traced
+from .envs import attempt, drawings, last_picture, play, replayed, request_for, traced, walk
 
 pytestmark = pytest.mark.needs("gymnasium>=1.1")
 draws = pytest.mark.needs("pygame-ce")
@@ -33,7 +37,7 @@ def drive(env, changes, steps=6):
 def test_the_flag_is_where_the_script_put_it(step):
     env, traces = traced("MountainCar-v0", render_mode="rgb_array", max_episode_steps=6)
     drive(env, {step: -0.2})
-    assert not traces[0].packed().runs_code
+    assert traces[0].capture == "actions"
     assert np.array_equal(last_picture(traces[0]), env.render())
 
 
@@ -96,51 +100,6 @@ def test_a_change_to_an_ataris_memory_is_refused():
         replayed(traces[0])
 
 
-class Haunted(Walk):
-    """Its ghost is in no observation, and its memory is held by its address."""
-
-    def __init__(self, render_mode=None, is_random=False):
-        super().__init__(render_mode)
-        self.is_random = is_random
-        self.memory = ctypes.create_string_buffer(8)
-        self.address = ctypes.addressof(self.memory) | 1 << 40
-        self.history = []
-
-    def reset(self, **arguments):
-        assert self.address == ctypes.addressof(self.memory) | 1 << 40
-        self.ghost = [3]
-        return super().reset(**arguments)
-
-    def step(self, action):
-        self.ghost[0] += random.random() if self.is_random else 1
-        self.history += [{"step": 1}] * 5000
-        return super().step(action)
-
-    def render(self):
-        return frame(int(self.ghost[0]))
-
-
-gym.register("Walk-Haunted-v0", f"{__name__}:Haunted", disable_env_checker=True)
-
-
-def test_an_own_env_is_given_no_address_and_no_long_log():
-    env, traces = traced("Walk-Haunted-v0", capture="actions")
-    play(env)
-    play(env)
-    assert not {"address", "history"} & traces[1].setup.attributes.keys()
-    assert attempt(traces[1]).seconds
-    with open("video.mp4", "rb") as video:
-        assert shown(video.read()) == [3, 4, 5, 6]
-
-
-def test_an_own_env_must_end_as_the_real_one_did():
-    env, traces = traced("Walk-Haunted-v0", capture="actions", is_random=True)
-    play(env)
-    refused = attempt(traces[0])
-    assert not refused.seconds
-    assert "`ghost`" in refused.warning
-
-
 @draws
 def test_a_taxi_that_is_stuck_for_all_the_steps_that_are_shown_gets_no_warning():
     env, traces = traced("Taxi")
@@ -151,3 +110,61 @@ def test_a_taxi_that_is_stuck_for_all_the_steps_that_are_shown_gets_no_warning()
     assert first != last
     assert rendered.first_step > 10
     assert not rendered.warning
+
+
+@draws
+def test_classic_control_shows_a_state_that_the_script_sets_in_mid_episode():
+    env, traces = traced("CartPole-v1", render_mode="rgb_array", max_episode_steps=4)
+    env.reset(seed=0)
+    for step in range(4):
+        env.unwrapped.state = np.array([step / 2, 0, 0, 0])
+        env.step(0)
+    assert np.array_equal(last_picture(traces[0]), env.render())
+
+
+WITHOUT_FMA = {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2,-FMA4"}
+
+
+@draws
+@pytest.mark.once
+def test_classic_control_is_drawn_on_a_machine_that_rounds_differently(monkeypatch):
+    env, traces = traced("Acrobot-v1", render_mode="rgb_array")
+    env.action_space.seed(0)
+    for seed in range(3):
+        play(env, seed)
+    for name, value in WITHOUT_FMA.items():
+        monkeypatch.setenv(name, value)
+    requests = list(render_now([request_for(each) for each in traces], Look(stills=2)))
+    assert [each.rendered.warning for each in requests] == [""] * 3
+    last = np.array(Image.open(io.BytesIO(requests[-1].video)))[:, 500:]
+    assert np.array_equal(last, env.render())
+
+
+def test_a_replay_that_differs_on_another_platform_names_that_and_not_the_script():
+    env, traces = traced(capture="actions")
+    walk(env, steps=1)
+    env.np_random.normal()
+    for _ in range(2):
+        env.step(np.ones(1))
+    assert "The script or a wrapper changes" in attempt(traces[0]).warning
+    traces[0].versions = {**traces[0].versions, "the platform": "darwin arm64, arithmetic 0"}
+    warning = attempt(traces[0]).warning
+    assert "rounds numbers differently (darwin arm64" in warning
+    assert "script" not in warning
+
+
+def test_only_the_versions_that_may_matter_are_blamed():
+    episode = Episode("Walk-v0", versions={"numpy": f"{np.__version__}.1", "gymnasium": "0.1"})
+    assert versions.mismatch(episode).startswith("It ran with gymnasium 0.1 (here: ")
+    assert "numpy" not in versions.mismatch(episode)
+
+
+def test_a_known_simulator_that_is_built_directly_needs_no_name():
+    from gymnasium.envs.toy_text import FrozenLakeEnv
+
+    wandb_gym_bridge.configure(record=True)
+    env, traces = traced(FrozenLakeEnv(None, ["SF", "HG"], is_slippery=False))
+    env.reset()
+    for action in (2, 1):
+        env.step(action)
+    assert (traces[0].episode_return, replayed(traces[0])) == (1, 2)

@@ -218,20 +218,10 @@ def test_where_the_best_has_no_picture_the_caption_gives_its_return():
     assert {583, 31} < {each.episode_return for each in job.kept()}
 
 
-def test_a_replay_that_may_differ_is_tried_before_the_nearest_that_is_certain():
-    job = Job()
-    for score, is_in_doubt in ((5.0, False), (9.0, True), (7.0, False)):
-        job.play(score, is_in_doubt=is_in_doubt)
-    job.poll()
-    (best,) = [each for each in job.chosen if each.clip.rank == "best"]
-    assert (best.clip.episode_return, best.otherwise.clip.episode_return) == (9, 7)
-    assert best.otherwise.clip.note.endswith("the best had return 9 and no picture")
-
-
 def test_a_picture_that_cannot_be_packed_costs_no_numbers(said):
     job = Job(workers=1)
     job.play(1.0)
-    job.play(2.0, confirm=lambda _trace: 1 / 0)
+    job.play(2.0, complete=lambda _trace: 1 / 0)
     job.poll()
     assert [(each.score, each.has_picture) for each in job.kept()] == [(1, True), (2, False)]
     assert "Could not keep an episode of Any-v0 (ZeroDivisionError" in said.one_warning()

@@ -101,7 +101,7 @@ def name_a_piece(index):
     ("damage", "why"),
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-30]), "damaged"),
-        (lambda path: rewrite(path, lambda index: index.update(version=3)), "version 3"),
+        (lambda path: rewrite(path, lambda index: index.update(version=4)), "version 4"),
         (lambda path: rewrite(path, lambda index: index["slice"].update(began="x")), "damaged"),
         (lambda path: rewrite(path, name_a_piece), "damaged"),
         (lambda path: os.truncate(path, slice_file.MAX_FILE_BYTES + 1), "limit of 1000 MB"),

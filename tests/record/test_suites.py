@@ -11,7 +11,10 @@ from .envs import (
     STRIP_HEIGHT,
     assert_drawn_as_by_the_env,
     assert_training_is_unchanged,
+    filmed,
+    own,
     play,
+    replayed,
     traced,
 )
 
@@ -51,7 +54,7 @@ def test_training_is_unchanged_and_the_pictures_are_true(env_id, options, rate, 
     if "highway" not in env_id:  # which would keep a viewer
         options = {**options, "render_mode": "rgb_array"}
     env, traces = assert_training_is_unchanged(lambda: gym.make(env_id, **options), most=5)
-    assert traces[0].capture == ("snapshots" if "highway" in env_id else "poses")
+    assert traces[0].capture == ("actions" if "highway" in env_id else "poses")
     assert traces[0].steps_per_second == pytest.approx(rate)
     simulator = env.unwrapped
     simulator.render_mode = "rgb_array"
@@ -61,7 +64,7 @@ def test_training_is_unchanged_and_the_pictures_are_true(env_id, options, rate, 
 
 @pytest.mark.parametrize(("env_id", "options", "rate"), cases("Fetch", "walker", "MT1", "highway"))
 def test_a_video_arrives_and_plays_in_real_time(runs, env_id, options, rate):
-    wandb_gym_bridge.configure(record=True, record_envs="highway-*")
+    wandb_gym_bridge.configure(record=True)
     env = gym.make(env_id, **options)
     run = runs.init()
     steps = len(play(env, most=max(rate, 3))) - 1
@@ -97,3 +100,28 @@ def test_an_env_in_an_adapter_is_counted_once_and_named_for_its_task(runs):
     play(DmControlCompatibilityV0(inner))
     (upload,) = runs.finish(run).videos
     assert upload.caption.startswith("cartpole-balance, episode 0, env step 5, 5 steps")
+
+
+@pytest.mark.needs("highway-env")
+@pytest.mark.parametrize("name", ["highway-fast", "merge", "roundabout", "intersection", "parking"])
+def test_highway_env_replays_with_the_config_that_the_script_gave_it(name):
+    env, traces = traced(f"highway_env:{name}-v0", config={"screen_width": 320})
+    env.unwrapped.config["policy_frequency"] = 5
+    play(env, 0, most=4)
+    env.reset(options={"config": {"simulation_frequency": 10}})
+    play(env, most=4)
+    env.close()
+    assert [replayed(trace) for trace in reversed(traces)] == [t.steps for t in reversed(traces)]
+    assert len(traces) == 2
+
+
+@pytest.mark.needs("highway-env")
+def test_a_subclass_of_highway_env_is_filmed_and_never_renders_by_itself(monkeypatch):
+    from highway_env.envs import HighwayEnvFast
+
+    monkeypatch.setenv("SDL_VIDEODRIVER", "offscreen")
+    env, traces = own(HighwayEnvFast)
+    steps = len(play(env, 0, most=3)) - 1
+    assert not env.enable_auto_render
+    env.close()
+    assert len({each.tobytes() for each in filmed(traces[0]).values()}) == steps + 1

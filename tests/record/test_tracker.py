@@ -18,7 +18,7 @@ from wandb_gym_bridge._record.follow import patches, tracker
 from wandb_gym_bridge._record.follow.slicing import KeptTraces
 from wandb_gym_bridge._record.traces import observations
 
-from .envs import Walk, drawings, play, traced, walk
+from .envs import Walk, filmed, play, traced, walk
 
 
 def wholeness(traces):
@@ -59,7 +59,7 @@ def test_the_trace_has_the_actions_that_the_simulator_got():
     buffer = np.zeros(1)
     for buffer[0] in (1, 2, 3):
         env.unwrapped.step(action=buffer)
-    taken = [[action.item() for action, _ in trace.states[1:]] for trace in traces]
+    taken = [[action.item() for action, *_ in trace.states[1:]] for trace in traces]
     assert taken == [[100] * 3, [1, 2, 3]]
     assert [(trace.steps, trace.episode_return) for trace in traces] == [(3, 300), (3, 6)]
 
@@ -186,7 +186,6 @@ def test_a_limit_that_no_wrapper_applies_is_told_by_its_length():
 
 
 def test_an_endless_episode_of_images_takes_bounded_memory():
-    walk(traced()[0])  # a run's first episode reads the sources of all these tests
     env, traces = traced(capture="actions")
     env.reset(options={"length": 400})
     image = np.ones((512, 512, 3), np.uint8)
@@ -242,9 +241,11 @@ def test_an_env_that_resets_itself_has_every_episode_and_no_frame_of_the_next(sc
     for _ in range(3 + 4 + 5):
         if env.step(np.ones(1))[2] and script_resets:
             env.reset(options=env.unwrapped.options)
-    found = [(each.episode, each.ending, each.episode_return, each.env_steps) for each in traces]
+    found = [
+        (each.episode, each.ending, each.episode_return, each.steps_in_process) for each in traces
+    ]
     assert found == [(0, "whole", 3, 3), (1, "whole", 4, 7), (2, "whole", 5, 12)]
-    assert np.array_equal([draw() for draw in drawings(traces[1])], list(map(frame, range(4))))
+    assert np.array_equal(list(filmed(traces[1]).values()), list(map(frame, range(4))))
 
 
 def test_only_known_or_named_simulators_get_a_capture():
@@ -257,14 +258,14 @@ def test_only_known_or_named_simulators_get_a_capture():
 
     def chosen(env, names=None):
         wandb_gym_bridge.configure(record_envs=names)
-        return [capture.name for capture in patches.attach(env, KeptTraces()).captures.choices]
+        return patches.attach(env, KeptTraces()).captures.capture.name
 
     for names in (None, "Other-v0"):
         with pytest.raises(choice.NoCapture, match="--record-envs 'CartPole-v1'"):
             chosen(impostor, names)
     for names in ("Other-v0, Cart*", "Robot", "*"):
-        assert chosen(impostor, names) == ["snapshots", "actions"]
-    assert chosen(gym.make("CartPole-v1")) == ["actions"]
+        assert chosen(impostor, names) == "frames"
+    assert chosen(gym.make("CartPole-v1")) == "actions"
 
 
 @pytest.mark.parametrize("size", [3, 5000])
@@ -309,4 +310,4 @@ def test_a_functions_name_gives_the_phase(function, is_evaluation):
     for play_one in (inside, walk, inside):
         play_one(env)
     assert [trace.is_evaluation for trace in traces] == [is_evaluation, False, is_evaluation]
-    assert traces[-1].env_steps == 9 - 6 * is_evaluation
+    assert traces[-1].steps_in_process == 9 - 6 * is_evaluation

@@ -8,7 +8,6 @@ from click.testing import CliRunner
 
 import wandb_gym_bridge
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._record.capture import snapshots
 from wandb_gym_bridge._record.follow import slicing
 from wandb_gym_bridge._record.run_process import render_process, render_thread
 from wandb_gym_bridge._transport import routing
@@ -65,16 +64,15 @@ class Training:
 
 
 def own_env(name, **members):
-    """One whose code is kept with its episodes."""
+    """One that is filmed."""
     return type(name, (Walk,), members)()
 
 
 @pytest.fixture
 def begin(runs, monkeypatch):
     monkeypatch.setattr(render_thread.RenderQueue, "add", lambda *_: None)
-    monkeypatch.setattr(snapshots, "BURST_SECONDS", 1e6)  # or a busy machine would leave some out
     monkeypatch.setattr(render_process, "HUNG_SECONDS", 200.0)
-    wandb_gym_bridge.configure(record=True, record_envs="*")
+    wandb_gym_bridge.configure(record=True, record_envs="*", record_budget=100)
 
     def begin(run_id="abc", env="Walk-v0", first_step=100, **options):
         return Training(runs, run_id, env, first_step, options)

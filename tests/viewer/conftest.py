@@ -9,6 +9,7 @@ from wandb_gym_bridge._viewer import on_demand
 from wandb_gym_bridge._viewer.live_runs import LiveRuns
 from wandb_gym_bridge._viewer.server import POLL_SECONDS, Server
 
+from ..support.clocks import clock  # noqa: F401
 from ..support.kept import begin, train  # noqa: F401
 from ..support.scripts import TIMEOUT
 

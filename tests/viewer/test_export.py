@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import signal
-import threading
 from pathlib import Path
 
 import pytest
@@ -14,7 +13,7 @@ import wandb_gym_bridge
 from wandb_gym_bridge._core import files
 from wandb_gym_bridge._viewer.out_folder import OWN
 
-from ..record.envs import frame
+from ..record.known import known
 from ..support.kept import ODD, own_env, render, videos
 from ..support.scripts import wait_until
 
@@ -76,14 +75,14 @@ def test_what_was_rendered_stays_whatever_becomes_of_its_run(train, visit):
 
 
 def test_two_commands_at_once_and_one_that_is_interrupted_lose_nothing(train, visit, scripts):
-    def hang_in_the_second(self):
-        if self.options.get("length") == 4:
-            threading.Event().wait(600)
-        return frame(self.steps)
 
-    train([1, {"length": 4}], "one", env=own_env("Walk-v0", render=hang_in_the_second))
+    train([1, {"length": 4}], "one", env=known(on_render="hang", at=4))
     train([1, 2], "two")
-    command = ("-m", "wandb_gym_bridge", "render")
+    command = (
+        "-c",
+        "import tests.record.known, wandb_gym_bridge._cli as cli; cli.main()",
+        "render",
+    )
     first = scripts.start(*command, "one", "--first", "--last")
     scripts.python(*command, "two", "--first", "--last")
     wait_until(lambda: len(list(Path("episodes").glob("*.mp4"))) == 3)

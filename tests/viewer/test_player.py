@@ -2,17 +2,19 @@
 
 import os
 import re
+import shutil
 import signal
 
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record import trust
 from wandb_gym_bridge._record.run_process import render_process
 from wandb_gym_bridge._viewer import on_demand
 
 from ..record.envs import Walk, frame
+from ..record.known import known
 from ..support.kept import own_env
+from ..support.scripts import ROOT
 from ..support.video import SHADES, shades
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -132,24 +134,44 @@ def test_an_episode_with_no_picture_has_its_plots_and_says_why(train, serve, vis
     assert viewer.readouts("return so far") == ["6"]
 
 
-def test_a_render_that_fails_gives_the_cause_and_the_cure(train, serve, visit):
+def test_a_render_that_fails_gives_the_cause_and_the_cure(train, serve, visit, said):
     train([1], env=own_env("Dark", render=lambda self: frame(0)))
+    said.one_warning()
     viewer = visit(serve())
     expect(viewer[".problem"]).to_contain_text(re.compile("one flat colour. Have render"))
 
 
-def test_code_that_is_not_signed_plays_only_with_trust(train, serve, visit, mocker):
-    mocker.patch.object(trust, "signature", return_value="")
-    train([1], env=own_env("Theirs"))
-    expect(visit(serve())[".problem"]).to_contain_text("--trust")
-    visit(serve(is_trusted=True)).wait_for_videos(1)
+@pytest.mark.needs("numpy>=2")
+def test_code_that_an_older_release_kept_plays_only_with_trust(serve, visit):
+    shutil.copytree(ROOT / "tests/cli/kept_v1", "kept")
+    expect(visit(serve("kept"))[".problem"]).to_contain_text("--trust")
+    visit(serve("kept", is_trusted=True)).wait_for_videos(1)
+
+
+def test_a_filmed_episode_needs_no_render_process_and_says_which_step_it_shows(
+    begin, serve, visit, clock, mocker
+):
+    training = begin()
+    wandb_gym_bridge.configure(record_budget=3)
+    clock.cost = 0.7
+    training.play({"length": 20})
+    clock.now += 1000
+    training.play({"length": 20})
+    training.finish()
+    mocker.patch.object(on_demand, "RenderProcess", None)
+    viewer = visit(serve())
+    viewer.wait_at(20)
+    for step, filmed in ((20, 20), (9, 9), (11, 9), (19, 18), (1, 0)):
+        viewer.hold(step)
+        assert viewer.frames() == [filmed]
+        expect(viewer[".held"]).to_have_text(f"Latest frame: step {filmed}" * (step != filmed))
 
 
 def test_with_no_core_free_it_says_so_and_can_be_hurried(train, serve, visit, monkeypatch):
     """A stopped process stands for one that gets no CPU."""
     monkeypatch.setattr(render_process, "_lower_priority", lambda pid: os.kill(pid, signal.SIGSTOP))
     monkeypatch.setattr(on_demand, "STALLED_SECONDS", 0.5)
-    train([1])
+    train([1], env=known())
     viewer = visit(serve())
     expect(viewer[".notice"]).to_contain_text("Waiting for a free core")
     expect(viewer["progress"]).to_be_visible()

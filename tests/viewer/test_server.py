@@ -6,7 +6,6 @@ import os
 import signal
 import socket
 import sys
-import threading
 import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -18,12 +17,11 @@ from click.testing import CliRunner
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._viewer import on_demand
 
-from ..record.envs import frame
-from ..support.kept import own_env
+from ..record.known import known
 from ..support.scripts import wait_until
 
 pytestmark = pytest.mark.once
-VIEW = ("-m", "wandb_gym_bridge", "view")
+VIEW = ("-c", "import tests.record.known, wandb_gym_bridge._cli as cli; cli.main()", "view")
 
 
 def get(address, path="", **headers):
@@ -56,14 +54,6 @@ def rendered(address, key):
     return wait_for("video", address, key)
 
 
-def stuck_env():
-    def render(self):
-        threading.Event().wait(600 if self.steps == 2 else 0)
-        return frame(self.steps)
-
-    return own_env("Stuck", render=render)
-
-
 def keys(address):
     return [each["key"] for each in ask(address, "catalogue")["runs"][0]["episodes"]]
 
@@ -71,7 +61,9 @@ def keys(address):
 def renders_of(pid):
     processes = psutil.process_iter(["ppid", "cmdline", "nice"])
     return [
-        each for each in processes if each.info["ppid"] == pid and "draw.main" in str(each.info)
+        each
+        for each in processes
+        if each.info["ppid"] == pid and "render_program" in str(each.info)
     ]
 
 
@@ -99,7 +91,7 @@ def test_it_serves_its_own_files_and_nothing_else(train, serve):
 
 
 def test_a_render_tells_its_progress_and_ends_when_no_page_asks(train, serve, monkeypatch):
-    train([1], env=stuck_env())
+    train([1], env=known(on_render="hang", at=2))
     address = serve()
     wait_until(lambda: wait_for("share", address, keys(address)[0]) == 3 / 4)
     assert renders_of(os.getpid())
@@ -127,7 +119,7 @@ def test_a_cache_that_cannot_be_written_costs_no_video(train, serve):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's priorities")
 def test_the_command_renders_at_low_priority_and_ctrl_c_ends_its_renders(train, scripts):
-    train([1], env=stuck_env())
+    train([1], env=known(on_render="hang", at=2))
     Path("tmp").mkdir()
     env = {"SSH_CONNECTION": "x", "XDG_CACHE_HOME": "cache", "TMPDIR": os.path.abspath("tmp")}
     view = scripts.start(*VIEW, env=env)

@@ -54,14 +54,7 @@ class Choice:
 class Chooser:
     """`say` is told wherever the result is not quite what was asked for."""
 
-    def __init__(
-        self,
-        run: KeptRun,
-        choice: Choice,
-        say: Callable[[str], None],
-        has_picture: Callable[[Episode], bool] = lambda each: each.has_picture,
-    ) -> None:
-        self._has_picture = has_picture
+    def __init__(self, run: KeptRun, choice: Choice, say: Callable[[str], None]) -> None:
         self._run = run
         self._choice = choice
         self._say = say
@@ -110,7 +103,7 @@ class Chooser:
         """A listing has no need of pictures."""
         if self._choice.is_listing:
             return episodes
-        return list(filter(self._has_picture, episodes)) or episodes
+        return [each for each in episodes if each.has_picture] or episodes
 
     def _nearest(self, episodes: list[Episode], step: int) -> list[Episode]:
         episodes = self._watchable(self._main_series(episodes))

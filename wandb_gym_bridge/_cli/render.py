@@ -18,7 +18,7 @@ trust_option = click.option(
     "--trust",
     "is_trusted",
     is_flag=True,
-    help="Run episodes' code though your own jobs did not sign it. It can do all that you can.",
+    help="Run the code that releases before 0.2 kept with an episode of one's own env.",
 )
 
 
@@ -98,7 +98,7 @@ def render(names: tuple[str, ...], **given: Any) -> None:
             lines = [f"Run {run.name}", *(_line(run, each) for each in episodes)]
             click.echo("\n".join(map(_printable, lines)))
     else:
-        _render(chosen, choice, given)
+        _render(chosen, given)
 
 
 def _read_runs(names: tuple[str, ...]) -> list[KeptRun]:
@@ -124,7 +124,7 @@ def _printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _render(chosen: dict[KeptRun, list[Episode]], choice: Choice, given: dict[str, Any]) -> None:
+def _render(chosen: dict[KeptRun, list[Episode]], given: dict[str, Any]) -> None:
     for episode in (each for episodes in chosen.values() for each in episodes):
         if given["camera"] and episode.has_picture and episode.capture != "poses":
             raise click.ClickException(f"{episode.name} draws itself, and has no cameras.")
@@ -139,19 +139,9 @@ def _render(chosen: dict[KeptRun, list[Episode]], choice: Choice, given: dict[st
     rendering = Rendering(given["out"], look, given["gif"], given["is_trusted"])
     try:
         page = rendering.render(chosen)
-        others = {run: _instead(run, choice, chosen[run]) for run in rendering.differed}
-        if any(others.values()):
-            page = rendering.render(others)
     except OSError as error:
         raise click.ClickException(f"Could not write to {given['out']}: {error}.") from None
     for path in [*rendering.files, page]:
         click.echo(path)
-    is_left_out = rendering.was_refused or bool(rendering.differed)
-    if rendering.has_failed or (is_left_out and not rendering.files):
+    if rendering.has_failed or (rendering.was_refused and not rendering.files):
         raise SystemExit(1)
-
-
-def _instead(run: KeptRun, choice: Choice, tried: list[Episode]) -> list[Episode]:
-    """For a run whose replays differ, so that only its other captures give a picture."""
-    chooser = Chooser(run, choice, say, lambda each: each.has_picture and not each.is_in_doubt)
-    return [each for each in chooser.episodes() if each not in tried]

@@ -48,7 +48,6 @@ class Rendering:
         self.files: list[Path] = []
         self.has_failed = False
         self.was_refused = False  # code that is not trusted
-        self.differed: set[KeptRun] = set()  # in which a replay that was in doubt did
         self._out = OutFolder(out)
         self._look = look
         self._as_gif = as_gif
@@ -65,7 +64,7 @@ class Rendering:
         done = render_now(list(by_request), self._look, free_cores())
         with click.progressbar(done, len(by_request), "Rendering", file=sys.stderr) as bar:
             for request in bar:
-                self._report(by_request[request].run, request)
+                self._report(request)
                 if all(each.rendered for each in by_request[request].requests):
                     self._store(by_request[request], export)
         page = export.finish()
@@ -92,13 +91,11 @@ class Rendering:
             self._say(f"An episode of {episode.name} cannot be read: {error}.")
             self.has_failed = True
 
-    def _report(self, run: KeptRun, request: RenderRequest) -> None:
+    def _report(self, request: RenderRequest) -> None:
         assert request.rendered
         self._say(request.rendered.warning)
         if request.rendered.topic == "untrusted":
             self.was_refused = True
-        elif request.rendered.topic == "Differed" and request.episode.is_in_doubt:
-            self.differed.add(run)
         elif not request.video:
             self.has_failed = True
 

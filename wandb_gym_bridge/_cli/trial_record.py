@@ -1,7 +1,6 @@
 """The doctor's trial of `record` on one env, and its sheet of views."""
 
 import contextlib
-import io
 import math
 import re
 import sys
@@ -15,9 +14,11 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from .._media.frames import FrameConverter
 from .._record.draw import opengl
 from .._record.draw.request import Look, RenderRequest
+from .._record.filming.renderer import Renderer
 from .._record.follow import patches
 from .._record.follow.slicing import KeptTraces
 from .._record.run_process.render_process import render_now
+from .._record.storage import picture_file
 from .._transport import status
 
 _STEPS = 20
@@ -29,7 +30,7 @@ _LABEL = 26  # its height
 _CAPTURES = {
     "actions": "actions, which a second env replays",
     "poses": "poses, which MuJoCo alone draws",
-    "snapshots": "snapshots, from which a copy of the env draws",
+    "frames": "frames, by its own render() during training",
 }
 
 
@@ -48,13 +49,13 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
     if not traces:
         raise RuntimeError(status.facts().get(status.Fact.REPLAY, "no episode was kept"))
     trace = traces[0]
-    episode = trace.packed()
+    episode = picture_file.packed(trace)
     if not episode.has_picture:
         raise RuntimeError(episode.no_picture)
     names = episode.cameras if with_sheet else []
     cameras = {"record's default view": None} | {f"camera {n}": n for n in names[:_MAX_CAMERAS]}
     requests = {
-        label: RenderRequest(episode, trace.pieces, Look(camera, has_strip=False), is_trusted=True)
+        label: RenderRequest(episode, trace.pieces, Look(camera, has_strip=False))
         for label, camera in cameras.items()
     }
     first, *_ = render_now(list(requests.values()), Look())
@@ -69,8 +70,8 @@ def try_env(env_id: str, scratch: Path, with_sheet: bool) -> str:
         if request.video
     }
     if may_draw or trace.capture != "poses":
-        with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()):
-            own = FrameConverter(env_id)(tracker.api.render(env.unwrapped, "rgb_array"))
+        with contextlib.suppress(Exception):
+            own = FrameConverter(env_id)(Renderer(tracker.api).picture(env.unwrapped))
             views = {"the env's own render()": Image.fromarray(own), **views}
     path = Path(re.sub(r"[^\w.-]+", "_", env_id.rpartition(":")[2]) + "_views.png").absolute()
     _sheet(views).save(path)

@@ -29,19 +29,20 @@ class Budgets:
 
 
 class TimeShare:
-    """Up to `burst` seconds of work may come at once, so a short job is never held back."""
+    """Earns `share` of the wall time. It begins with `most` seconds, and saves up no more."""
 
-    def __init__(self, share: float, burst: float) -> None:
-        self._share = share
-        self._burst = burst
-        self._paid_until = time.monotonic()
+    def __init__(self, share: float, most: float) -> None:
+        self.share = share
+        self._most = most
+        self._balance = most
+        self._time = time.monotonic()
+
+    def balance(self) -> float:
+        """The seconds of work that are allowed by now. Below 0, it is in debt."""
+        now = time.monotonic()
+        self._balance = min(self._most, self._balance + (now - self._time) * self.share)
+        self._time = now
+        return self._balance
 
     def spend(self, seconds: float) -> None:
-        self._paid_until = max(self._paid_until, time.monotonic()) + seconds / self._share
-
-    def debt(self) -> float:
-        """The seconds of work beyond what is allowed by now."""
-        return (self._paid_until - time.monotonic()) * self._share - self._burst
-
-    def is_due(self) -> bool:
-        return self.debt() <= 0
+        self._balance = self.balance() - seconds

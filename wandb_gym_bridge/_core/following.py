@@ -1,7 +1,9 @@
 """What `record` is told about envs. It is kept here, as `_record` may not be loaded yet."""
 
+import contextlib
 import threading
 import weakref
+from collections.abc import Iterator
 
 from . import process_state
 
@@ -14,9 +16,22 @@ named_classes = process_state.part(weakref.WeakSet[type])  # of the envs given t
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.is_paused = False
+        # The followed env whose `reset`, `step` or `render` is running. Whatever that calls is a
+        # part of it: its parent class's method, or an env that it holds.
+        self.inside: object = None
 
 
-_thread = _ThisThread()
+thread = _ThisThread()
+
+
+@contextlib.contextmanager
+def inside(env: object) -> Iterator[None]:
+    outer = thread.inside
+    try:
+        thread.inside = env
+        yield
+    finally:
+        thread.inside = outer
 
 
 def is_named(cls: type) -> bool:
@@ -25,8 +40,8 @@ def is_named(cls: type) -> bool:
 
 def pause(is_paused: bool) -> None:
     """Episodes that this thread begins during a pause get their video from elsewhere."""
-    _thread.is_paused = is_paused
+    thread.is_paused = is_paused
 
 
 def is_paused() -> bool:
-    return _thread.is_paused
+    return thread.is_paused

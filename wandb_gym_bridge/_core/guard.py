@@ -93,7 +93,17 @@ def is_ours(error: BaseException | None) -> bool:
         return False
     if not error.args and (type(error) is Exception or type(error).__module__ == "__main__"):
         return False  # another thread can only send a class, as `wandb.agent` does
-    return not _any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
+    return not _is_from_handler(error)
+
+
+def is_raised_here(error: BaseException) -> bool:
+    """For the user's code that we call. That may also exit, or raise a bare class of its own."""
+    is_a_sweeps_stop = type(error) is Exception and not error.args
+    return not (is_a_sweeps_stop or _is_from_handler(error))
+
+
+def _is_from_handler(error: BaseException) -> bool:
+    return _any_handler([frame for frame, _ in traceback.walk_tb(error.__traceback__)])
 
 
 def _any_handler(frames: Sequence[FrameType]) -> bool:

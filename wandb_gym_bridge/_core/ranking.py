@@ -48,10 +48,6 @@ class Extremes(Generic[T]):
         self.seen = 0
         self._kept: dict[str, tuple[Merit, T]] = {}
 
-    def would_keep(self, merit: Merit) -> bool:
-        merits = [each for each, _ in self._kept.values()]
-        return not merits or not min(merits) < merit < max(merits)
-
     def add(self, merit: Merit, item: T) -> None:
         self.seen += 1
         self._kept = best_and_worst([*self._kept.values(), (merit, item)], operator.itemgetter(0))

@@ -160,8 +160,14 @@ class Settings:
     no_curves: bool = _setting(SWITCH, "With `record`, log no curves under `episodes/`.")
     record_envs: str | None = _setting(
         _TEXT,
-        "With `record`, the ids or class names of more envs whose code may run in a second "
-        "process, with commas between them. `*` matches any text.",
+        "With `record`, the ids or class names of envs to film by calling their `render` during "
+        "training, with commas between them. `*` matches any text.",
+    )
+    record_budget: float = _setting(
+        Kind("a number from 0 to 100", lambda v: _is_amount(v) and v <= 100, float, "PERCENT"),
+        "With `record`, the percent of wall time that filming may take, after a first 5 seconds. "
+        "At 100, every episode is filmed.",
+        3,
     )
 
 
@@ -187,14 +193,15 @@ def current() -> Settings:
     return Settings(disabled=True, quiet=True) if settings.disabled else settings
 
 
+def value(name: str) -> Any:
+    """Of one setting, for code that runs too often to read them all."""
+    text = os.environ.get(variable(name), "").strip()
+    given = configured().get(name, _from_variable(name, text) if text else None)
+    return getattr(Settings, name) if given is None else given
+
+
 def is_on(switch: str) -> bool:
-    """As `current` would say, for code that runs too often to read every setting."""
-
-    def read(name: str) -> Any:
-        text = os.environ.get(variable(name), "").strip()
-        return configured().get(name, text and _from_variable(name, text))
-
-    return bool(read(switch) and not read("disabled"))
+    return bool(value(switch) and not value("disabled"))
 
 
 def update(changes: Mapping[str, Any]) -> None:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from . import ffmpeg
 from .encoder import Encoder
 from .frames import Frame, FrameConverter
 
+SEEKABLE = ("-g", "10")  # to show a frame, a player decodes all since the last keyframe
 _ENLARGED = 256  # the most pixels on the longer side
 
 
 class VideoWriter:
-    """Encodes frames as they come, into a hidden file in `folder`.
-
-    It starts ffmpeg only past `held_bytes` of frames, for callers who discard most videos.
-    """
+    """Encodes frames as they come, into a hidden file in `folder`. `options` are x264's."""
 
     def __init__(
         self,
@@ -23,41 +22,34 @@ class VideoWriter:
         name: str,
         fps: float,
         max_height: int | None,
-        held_bytes: int = 0,
         *,
         enlarge: bool = False,
-        keyframe_interval: int | None = None,
+        options: Sequence[str] = (),
     ) -> None:
         self.frames = 0
-        self._keyframe_interval = keyframe_interval
+        self._options = options
         self._folder = folder
         self._fps = fps
         self._max_height = max_height
-        self._held_bytes = held_bytes
         self._enlarge = enlarge
         self._convert = FrameConverter(name)
-        self._held: list[Frame] = []
         self._encoder: Encoder | None = None
-
-    @property
-    def is_encoding(self) -> bool:
-        return self._encoder is not None
 
     def add(self, image: Any) -> None:
         frame = self._convert(image)
-        self._held.append(frame)
+        if self._encoder is None:
+            arguments = arguments_for(frame, self._fps, self._max_height, self._enlarge)
+            self._encoder = Encoder(self._folder, frame, [*arguments, *self._options])
         self.frames += 1
-        if self._encoder or self.frames * frame.nbytes > self._held_bytes:
-            self._encode_held()
+        self._encoder.write(frame)
 
     def finish(self) -> str:
         """The whole file's path. Publish or move it, and then call `discard`."""
-        if not self.frames:
+        if self._encoder is None:
             raise ValueError("a video needs at least one frame")
-        return str(self._encode_held().finish())
+        return str(self._encoder.finish())
 
     def discard(self) -> None:
-        self._held = []
         if self._encoder:
             self._encoder.discard()
 
@@ -66,16 +58,6 @@ class VideoWriter:
 
     def __exit__(self, *_error: object) -> None:
         self.discard()
-
-    def _encode_held(self) -> Encoder:
-        if self._encoder is None:
-            arguments = arguments_for(self._held[0], self._fps, self._max_height, self._enlarge)
-            if self._keyframe_interval:
-                arguments += ["-g", str(self._keyframe_interval)]
-            self._encoder = Encoder(self._folder, self._held[0], arguments)
-        while self._held:
-            self._encoder.write(self._held.pop(0))
-        return self._encoder
 
 
 def arguments_for(first: Frame, fps: float, max_height: int | None, enlarge: bool) -> list[str]:

@@ -16,4 +16,5 @@ class Link:
     worker: int | None = None
     rank: int | None = None
     vector_env: str = ""  # the id of the one whose worker it is
+    workers: int = 1  # of that vector env
     is_evaluation: bool = False  # it was started in one, and by no vector env

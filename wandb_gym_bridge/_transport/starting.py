@@ -23,6 +23,7 @@ _ACTION = "connect to a child process"
 class VectorWorkers:
     """The processes that one vector env starts. They are numbered from 0."""
 
+    expected: int
     vector_env: str = dataclasses.field(default_factory=new_id)
     count: int = 0
 
@@ -71,10 +72,10 @@ def link_for_child(worker: int | None = None) -> Link:
 
 
 @contextlib.contextmanager
-def workers_of_a_vector_env() -> Iterator[VectorWorkers]:
+def workers_of_a_vector_env(expected: int) -> Iterator[VectorWorkers]:
     """Around its constructor."""
     outer = _thread.workers
-    _thread.workers = VectorWorkers()
+    _thread.workers = VectorWorkers(expected)
     try:
         yield _thread.workers
     finally:
@@ -112,6 +113,6 @@ def _link_for(process: Any) -> Link:
     if workers:
         workers.count += 1
         link = link_for_child(workers.count - 1)
-        return dataclasses.replace(link, vector_env=workers.vector_env)
+        return dataclasses.replace(link, vector_env=workers.vector_env, workers=workers.expected)
     link = link_for_child(process._identity[-1] - 1)  # multiprocessing counts children from 1
     return dataclasses.replace(link, is_evaluation=phase.is_evaluation())

@@ -1,5 +1,6 @@
 """What a vector env knows beyond its workers: their order, steps, phase and end."""
 
+import operator
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -44,7 +45,8 @@ def hook(collect: Callable[[set[int]], None]) -> None:
 
 
 def _init(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> None:
-    with starting.workers_of_a_vector_env() as workers:
+    makers = args[0] if args else kwargs.get("env_fns")
+    with starting.workers_of_a_vector_env(operator.length_hint(makers) or 1) as workers:
         original(env, *args, **kwargs)
     if workers.count:
         with guarded(_FOLLOW):

@@ -108,6 +108,7 @@ class Timing(Struct):
     first_step: int
     frames: int
     warning: str
+    steps: list[int] = []
 
 
 def player_look(cameras: str | None) -> Look:
@@ -115,7 +116,9 @@ def player_look(cameras: str | None) -> Look:
 
 
 def timing(rendered: Rendered) -> Timing:
-    return Timing(rendered.fps, rendered.first_step, rendered.frames, rendered.warning)
+    return Timing(
+        rendered.fps, rendered.first_step, rendered.frames, rendered.warning, list(rendered.steps)
+    )
 
 
 def key_of(run: KeptRun, episode: Episode) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from .._record.draw import frames
 from .._record.draw.request import Look, RenderRequest
 from .._record.episodes import labels
 from .._record.episodes.episode import Episode, Series
@@ -74,9 +75,12 @@ class KeptRun:
         return self._job_of(episode).steps(episode)
 
     def render_request(self, episode: Episode, look: Look, is_trusted: bool) -> RenderRequest:
-        """Raises as `steps` does."""
+        """It may be answered already. Raises as `steps` does."""
         job = self._job_of(episode)
-        return RenderRequest(job.load(episode), job.folder, look, is_trusted=is_trusted)
+        request = RenderRequest(job.load(episode), job.folder, look, is_trusted=is_trusted)
+        if look.every_step and episode.capture == "frames":
+            frames.answer_for_player(request)
+        return request
 
     def _job_of(self, episode: Episode) -> KeptJob:
         job = self.jobs[self.episodes[episode]]

@@ -101,6 +101,9 @@ class OnDemand:
     def _advance(self, wanted: _Wanted) -> None:
         if wanted.status.video or wanted.status.problem:
             return
+        if wanted.request.rendered:
+            wanted.status = self._keep(wanted)
+            return
         if wanted.process and wanted.process.idle and wanted.is_hurried:
             _stop(wanted)  # a priority once lowered stays low
         if not wanted.process:

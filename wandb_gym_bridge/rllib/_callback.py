@@ -39,8 +39,8 @@ class VideoCallback(RLlibCallback):
         max_height: Taller frames are scaled down to this; by default, to that setting.
         max_frames: A longer episode's video stops here. Its return is still the whole one.
         timeout_s: How long to wait for the runners' answers.
-        replay: Switch the `record` setting on. Under that, the runners render only envs that it
-            cannot, and the driver's node renders the winners of the others.
+        replay: Switch the `record` setting on. Under that, the runners film only envs that it
+            cannot replay, within `record_budget`, and the driver's node renders the winners.
         evaluation_only: Record evaluation episodes, and none from training.
 
     Raises:

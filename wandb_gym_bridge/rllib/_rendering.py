@@ -2,14 +2,17 @@
 
 import contextlib
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv, PettingZooEnv
 
-from .._core import patching
+from .._core import patching, process_state
 from .._media.frames import as_array
+from .._record import apis
+from .._record.filming.renderer import NoPicture, Renderer
 
 CALL_IN_SUB_ENV = "_call_for_wandb_gym_bridge"  # a method, which is given a function of the env
 # Their `render` passes an argument that PettingZoo no longer takes.
@@ -18,8 +21,7 @@ _MOST = 0.25  # of the timeout
 _LEAST = 0.02  # so that the pace of sampling is not judged by its first few steps
 
 
-class RenderError(Exception):
-    """What the env raised, perhaps in another process."""
+_renderers = process_state.part(weakref.WeakKeyDictionary[Any, Renderer])  # by env
 
 
 def prepare() -> None:
@@ -28,19 +30,14 @@ def prepare() -> None:
         patching.replace(gym.Env, CALL_IN_SUB_ENV, _call_with)
 
 
-class Renderer:
+class SubEnvs:
+    """Those of one vector env."""
+
     def __init__(self, env: Any) -> None:
         self.env = env
-        self._was_tried = False
-        self._has_worked = False
         self._all: Any = None  # this step's pictures, from an env that can only render them all
 
-    @property
-    def is_hopeless(self) -> bool:
-        """Its first render raised. MuJoCo's second would then abort the process."""
-        return self._was_tried and not self._has_worked
-
-    def is_safe(self) -> bool:
+    def are_safe(self) -> bool:
         is_async = isinstance(self.env, gym.vector.AsyncVectorEnv)
         return not is_async or all(self.env.call("has_wrapper_attr", CALL_IN_SUB_ENV))
 
@@ -52,24 +49,18 @@ class Renderer:
         self._all = None
 
     def picture(self, index: int) -> Any:
-        """None if the env gives no image."""
-        self._was_tried = True
-        image = self._render(index)
-        self._has_worked = True
-        return image
-
-    def _render(self, index: int) -> Any:
+        """Raises `NoPicture`."""
         if hasattr(self.env, "envs"):
-            return _image(drawing_env(self.env.envs[index]).render())
+            return _picture_of(self.env.envs[index])
+        if self._all is None and isinstance(self.env, gym.vector.AsyncVectorEnv):
+            self._all = self.env.call(CALL_IN_SUB_ENV, _picture_or_failure)
+        elif self._all is None:
+            self._all = self.env.render()
         if self._all is None:
-            if isinstance(self.env, gym.vector.AsyncVectorEnv):
-                self._all = self.env.call(CALL_IN_SUB_ENV, _safe_render)
-            else:
-                self._all = self.env.render()
-        image = None if self._all is None else self._all[index]
-        if isinstance(image, RenderError):
-            raise image
-        return _image(image)
+            raise NoPicture("gave no images")
+        if isinstance(self._all[index], NoPicture):
+            raise self._all[index]
+        return self._all[index]
 
 
 class RenderBudget:
@@ -125,19 +116,23 @@ def drawing_env(env: Any) -> Any:
     return getattr(env.unwrapped, name) if name else env
 
 
-def _image(rendered: Any) -> Any:
-    if isinstance(rendered, list):  # rgb_array_list
-        rendered = rendered[-1] if rendered else None
-    image = as_array(rendered)
-    return image if image.dtype.kind in "biuf" else None
+def _picture_of(sub_env: Any) -> Any:
+    wrapper = drawing_env(sub_env)
+    env = wrapper.unwrapped
+    if env not in _renderers():
+        _renderers()[env] = Renderer.for_training(apis.api_for(type(env)), env)
+    return _renderers()[env].picture(env, wrapper)
+
+
+def _picture_or_failure(sub_env: Any) -> Any:
+    """In an async sub-env's process."""
+    try:
+        return as_array(_picture_of(sub_env))
+    except NoPicture as failure:
+        return failure
+    except Exception as error:
+        return NoPicture(f"could not be called ({type(error).__name__}: {error})")
 
 
 def _call_with(env: Any, function: Callable[[Any], Any]) -> Any:
     return function(env)
-
-
-def _safe_render(env: Any) -> Any:
-    try:
-        return _image(env.render())
-    except Exception as error:
-        return RenderError(f"{type(error).__name__}: {error}")

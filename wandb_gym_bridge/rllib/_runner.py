@@ -13,16 +13,14 @@ from .._core import settings
 from .._core.clip import Clip
 from .._core.guard import is_ours
 from .._core.ranking import Extremes, Merit
+from .._media.frames import FrameConverter
 from .._media.writer import VideoWriter
-from ._rendering import RenderBudget, Renderer
+from .._record.filming import frame_store
+from .._record.filming.frame_store import StoredFrame
+from .._record.filming.renderer import NoPicture
+from ._rendering import RenderBudget, SubEnvs
 
-# Most episodes lose, and a short one costs less to hold than an ffmpeg process to start.
-HELD_BYTES = 16_000_000
 CANNOT_RENDER = "rllib render"  # a problem's topic
-_NO_IMAGE = (
-    "The env rendered no image, so RLlib's episodes have no videos. Use "
-    'config.environment(..., env_config={"render_mode": "rgb_array"}), and have the env honour it.'
-)
 _UNSAFE = (
     "RLlib's episodes have no videos: its async sub-envs were not forked, so an error in "
     'render() would end them. Use config.env_runners(gym_env_vectorize_mode="sync").'
@@ -76,19 +74,26 @@ class Report(NamedTuple):
     problems: dict[str, str]  # by topic. The driver warns, so that many runners give one warning
 
 
-class _Episode(VideoWriter):
-    cut_short = False
-    merit = Merit(False, False, 0.0)
+class _Episode:
+    """Most lose, so its frames are encoded only if the driver asks for it."""
+
+    def __init__(self, fps: float) -> None:
+        self.fps = fps
+        self.convert = FrameConverter("an RLlib episode")
+        self.frames: list[StoredFrame] = []
+        self.steps = -1  # that were rendered
+        self.cut_short = False
+        self.merit = Merit(False, False, 0.0)
 
 
 class RunnerRecorder:
-    """Renders those of a runner's episodes that `record` cannot, and keeps the best and worst."""
+    """Without `record`, films a runner's episodes and keeps the best and the worst."""
 
     def __init__(self, runner: Any, options: Options) -> None:
         self._index = int(runner.worker_index or 0)
         self._options = options
         self._on = False
-        self._renderer: Renderer | None = None
+        self._sub_envs: SubEnvs | None = None
         self._budget: RenderBudget | None = None
         self._rendered: set[int] = set()  # sub-envs
         self._videos: dict[int, _Episode] = {}
@@ -101,47 +106,40 @@ class RunnerRecorder:
         self._drop(index)  # a forced reset cut it off
         with self._noting_errors():
             if self._on or settings.is_on("record"):
-                renderer = self._set_up(runner)
-                if self._on and index in self._rendered and not renderer.is_hopeless:
-                    self._videos[index] = _Episode(
-                        tempfile.gettempdir(),
-                        "an episode",
-                        renderer.fps(index),
-                        self._options.max_height or settings.current().max_height,
-                        HELD_BYTES,
-                    )
+                sub_envs = self._set_up(runner)
+                if self._on and index in self._rendered:
+                    self._videos[index] = _Episode(sub_envs.fps(index))
         self.step(index)
 
     def step(self, index: int) -> None:
-        if not (self._rendered and self._renderer and self._budget):
+        if not (self._rendered and self._sub_envs and self._budget):
             return
         self._budget.count_step()
         if index == 0:
-            self._renderer.next_step()
+            self._sub_envs.next_step()
         video = self._videos.get(index)
         if video is None or video.cut_short:
             return
-        if video.frames >= self._options.max_frames or self._is_out_of_time(self._budget):
+        if len(video.frames) >= self._options.max_frames or self._is_out_of_time(self._budget):
             video.cut_short = True
             return
         with self._noting_errors(), self._budget.spending():
-            image = self._renderer.picture(index)
-            if image is None:
-                self._give_up(CANNOT_RENDER, _NO_IMAGE)
-            else:
-                video.add(image)
+            video.steps += 1
+            try:
+                image = self._sub_envs.picture(index)
+                video.frames.append(frame_store.store(video.convert(image)))
+            except NoPicture as failure:
+                if video.steps or failure.is_final:  # some envs draw nothing before a step
+                    self._give_up(CANNOT_RENDER, failure.explained("RLlib's env"))
 
     def end(self, index: int, chunks: list[Any]) -> None:
         video = self._videos.get(index)
         with self._noting_errors():
-            if video and video.frames and self._budget:
+            if video and video.frames:
                 total = float(sum(chunk.get_return() for chunk in chunks))
                 video.merit = Merit(False, False, total)
-                if not math.isnan(total) and self._extremes.would_keep(video.merit):
-                    if video.is_encoding:
-                        with self._budget.spending():
-                            video.finish()  # which lets its ffmpeg process go
-                    self._extremes.add(video.merit, self._videos.pop(index))
+                if not math.isnan(total):
+                    self._extremes.add(video.merit, video)
         self._drop(index)
 
     def end_sample(self) -> None:
@@ -181,40 +179,41 @@ class RunnerRecorder:
 
             _following.send_episodes(runner.env.unwrapped)
 
-    def _set_up(self, runner: Any) -> Renderer:
+    def _set_up(self, runner: Any) -> SubEnvs:
         """Once for each env that the runner makes, and again if `record` comes on or goes off."""
         env = runner.env.unwrapped
         is_under_record = settings.is_on("record")
-        is_same = self._renderer and self._renderer.env is env
-        if self._renderer and is_same and is_under_record == self._is_under_record:
-            return self._renderer
+        is_same = self._sub_envs and self._sub_envs.env is env
+        if self._sub_envs and is_same and is_under_record == self._is_under_record:
+            return self._sub_envs
         self._is_under_record = is_under_record
-        self._renderer = Renderer(env)
+        self._sub_envs = SubEnvs(env)
         self._budget = RenderBudget(runner)
         self._drop(*self._videos)
         self._rendered = self._options.sub_envs(runner)
         if is_under_record:
             from . import _following
 
-            refusals = _following.follow_only(env, self._rendered)
-            self._rendered = set(refusals)
-            for why in refusals.values():  # as its topic, so that `record` does not repeat it
-                self._problems[why] = f"VideoCallback renders in the runners instead. {why}"
-        if self._rendered and not self._renderer.is_safe():
+            _following.follow_only(env, self._rendered)
+            self._rendered = set()
+        if self._rendered and not self._sub_envs.are_safe():
             self._give_up("rllib unsafe", _UNSAFE)
-        return self._renderer
+        return self._sub_envs
 
     def _encoded(self, episode: _Episode) -> Video:
         clip = Clip(
             "",
-            episode.frames,
+            len(episode.frames),
             episode_return=episode.merit.episode_return,
             cut_short=episode.cut_short,
             worker=self._index,
             source="elsewhere",
         )
-        with episode:
-            return Video(clip, Path(episode.finish()).read_bytes())
+        height = self._options.max_height or settings.current().max_height
+        with VideoWriter(tempfile.gettempdir(), "an episode", episode.fps, height) as video:
+            for frame in episode.frames:
+                video.add(frame.read())
+            return Video(clip, Path(video.finish()).read_bytes())
 
     def _is_out_of_time(self, budget: RenderBudget) -> bool:
         is_used_up = budget.is_used_up()
@@ -233,10 +232,7 @@ class RunnerRecorder:
 
     def _drop(self, *indices: int) -> None:
         for index in indices:
-            video = self._videos.pop(index, None)
-            if video:
-                with contextlib.suppress(OSError):
-                    video.discard()
+            self._videos.pop(index, None)
 
     @contextlib.contextmanager
     def _noting_errors(self) -> Iterator[None]:

@@ -1,13 +1,13 @@
 """Any object with `reset`, `step` and `render`. Each library's file changes what differs there."""
 
-import copy
 import functools
 import inspect
 import sys
-from typing import Any, ClassVar, Literal, TypedDict
+from typing import Any, ClassVar, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from ..traces import plain
 from ..traces.observations import checksum
 from ..traces.setups import Start
 from ..traces.trace import Trace
@@ -40,10 +40,17 @@ class View(TypedDict, total=False):
     geom_groups: list[int]
 
 
+class RenderCall(NamedTuple):
+    """How to have an env render in some mode."""
+
+    arguments: dict[str, Any]
+    attributes: dict[str, Any]  # that the env has for the length of the call
+
+
 class Api:
     """One is made for each env, so it may keep what it learns during an episode."""
 
-    known: ClassVar[tuple[str, ...]] = ()  # modules whose envs may run again without being named
+    known: ClassVar[tuple[str, ...]] = ()  # the modules of simulators that can be replayed
     unchecked: ClassVar[frozenset[str]] = frozenset()  # attributes that a replay need not repeat
 
     # In the env's process.
@@ -119,9 +126,13 @@ class Api:
         """Whether the episodes of its envs follow from `before_reset` and the actions."""
         return module.startswith(self.known)
 
+    def has_few_numbers(self, env: Any) -> bool:
+        """Whether its attribute `state` is all that moves, and can be kept at each step."""
+        return False
+
     def before_reset(self, env: Any, seed: Any = None, options: Any = None, **more: Any) -> Start:
         if options is not None:
-            more["options"] = copy.deepcopy(options)
+            more["options"] = plain.copy_of(options)
         if seed is not None:
             return Start({**more, "seed": seed})
         generator = _generator_of(env)
@@ -164,18 +175,30 @@ class Api:
     def checksum(self, observation: Any) -> int:
         return checksum(observation)
 
-    # In the render process, for an env that draws itself.
+    # For an env that draws itself.
+
+    def render_mode(self, env: Any) -> str | None:
+        """The one that it was given."""
+        mode = field(env, "render_mode")
+        return mode if isinstance(mode, str) else None
+
+    def declared_modes(self, env: Any) -> list[str]:
+        """`env` may be its class."""
+        metadata = (
+            getattr(env, "metadata", None) if isinstance(env, type) else field(env, "metadata")
+        )
+        if not isinstance(metadata, dict):
+            return []
+        return list(metadata.get("render_modes") or metadata.get("render.modes") or ())
 
     def render_modes(self, env: Any) -> list[str]:
-        """Those to try, best first."""
-        metadata = getattr(env, "metadata", None) or {}
-        declared = metadata.get("render_modes") or metadata.get("render.modes") or ()
+        """The usual ones, best first."""
+        declared = self.declared_modes(env)
         return sorted(_MODES, key=lambda mode: mode not in declared)
 
-    def render(self, env: Any, mode: str) -> Any:
-        vars(env)["render_mode"] = mode
+    def call_for(self, env: Any, mode: str) -> RenderCall:
         takes_mode = "mode" in inspect.signature(env.render).parameters
-        return env.render(mode=mode) if takes_mode else env.render()
+        return RenderCall({"mode": mode} if takes_mode else {}, {"render_mode": mode})
 
 
 def _generator_of(env: Any) -> Any:

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from . import gymnasium
-from .generic import View
+from .generic import RenderCall, View
 from .inspecting import inherits
 
 
@@ -19,10 +19,10 @@ class Api(gymnasium.Api):
         module = sys.modules.get(type(env).__module__, sys)
         return gymnasium.mujoco_env_view(vars(env), vars(module).get("DEFAULT_CAMERA_CONFIG", {}))
 
-    def render(self, env: Any, mode: str) -> Any:
+    def call_for(self, env: Any, mode: str) -> RenderCall:
         """0.25 hides `render` in a closure, and under a `render_mode` gives old frames."""
-        hidden = inspect.getclosurevars(type(env).render).nonlocals.get("render_func")
-        if not hidden or "mode" not in inspect.signature(hidden).parameters:
-            return super().render(env, mode)
-        vars(env)["render_mode"] = None
-        return env.render(mode=mode)
+        render = inspect.unwrap(type(env).render)
+        hidden = inspect.getclosurevars(render).nonlocals.get("render_func")
+        if hidden and "mode" in inspect.signature(hidden).parameters:
+            return RenderCall({"mode": mode}, {"render_mode": None})
+        return super().call_for(env, mode)

@@ -78,6 +78,9 @@ class Api(generic.Api):
         kwargs = field(spec, "kwargs", field(spec, "_kwargs", {}))  # the latter in gym 0.21
         return functools.partial(creator, **kwargs)
 
+    def has_few_numbers(self, env: Any) -> bool:
+        return type(env).__module__.startswith(f"{self.library}.envs.classic_control.")
+
     def after_reset(self, env: Any, start: Any) -> Start:
         names = {"FrozenLakeEnv": _MAP, "LunarLander": _WIND}.get(type(env).__name__, ())
         start.more = {name: vars(env)[name] for name in names if name in vars(env)}

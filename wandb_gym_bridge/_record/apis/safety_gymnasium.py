@@ -36,7 +36,3 @@ class Api(gymnasium.Api):
             camera = asked.camera_name or "vision"
         # Goals and hazards are in groups that MuJoCo hides by default.
         return View(camera=camera, width=asked.width, height=asked.height, geom_groups=[1] * 6)
-
-    def render(self, env: Any, mode: str) -> Any:
-        env.render_parameters.mode = mode
-        return env.render()

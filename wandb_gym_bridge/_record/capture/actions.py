@@ -2,21 +2,20 @@
 
 import functools
 import operator
-import pickle
 import sys
 import weakref
 from typing import Any
 
 import numpy as np
 
+from ..._core import settings
 from ..apis.generic import Api
-from ..traces import plain
+from ..traces import plain, versions
 from ..traces.observations import NUMBERS
 from ..traces.setups import ActionSetup, ActionState, Start
 from ..traces.trace import Trace
-from . import modules
 from .attributes import Attributes
-from .base import Capture
+from .base import Capture, explain
 
 _ARRAY_BYTES = 128  # an array without its data
 
@@ -36,7 +35,7 @@ class Actions(Capture):
         self._entry_point = entry_point_of(maker, api)
         self._keeps_more = type(api).after_step is not Api.after_step
         # From the first episode on.
-        self._class: type = object
+        self._has_few_numbers = False
         self._env: weakref.ref[Any] | None = None
         self._attributes = Attributes(object, ())
         self._versions: dict[str, str] = {}
@@ -47,29 +46,33 @@ class Actions(Capture):
         self._array_ids: dict[str, int] = {}  # numpy would not resize an array that we hold
         self._steps = -1  # that were kept
         self._is_in_step = False
+        self._not_plain = ""  # what it was given that cannot be kept
 
     def begin(self, env: Any, trace: Trace) -> bool:
         if self._env is None:
             self._meet(env)
         start = self.api.after_reset(env, Start() if trace.setup is None else trace.setup)
-        self._setup = ActionSetup(start, attributes=self.start_attributes(env))
+        self._setup = ActionSetup(
+            start=start,
+            entry_point=self._entry_point,
+            args=self._maker.args,
+            kwargs=self._maker.keywords,
+            attributes=self._attributes.values(env),
+        )
         own = vars(env)
         self._steady = {name: own[name] for name in self._setup.attributes}
         arrays = [name for name, value in self._steady.items() if type(value) is np.ndarray]
         self._array_ids = {name: id(self._steady.pop(name)) for name in arrays}
         self._steps = -1
+        self._not_plain = "" if plain.is_inert(start.arguments) else "its reset's options"
         trace.setup = self._setup
         trace.steps_per_second = self._rate
         return True
 
-    def start_attributes(self, env: Any) -> dict[str, Any]:
-        """Those that the replay is given."""
-        return self._attributes.values(env)
-
-    def before_step(self, trace: Trace) -> None:
+    def before_step(self, env: Any, trace: Trace) -> None:
         self._is_in_step = True
 
-    def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
+    def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
         self._steps += 1
         self._is_in_step = False
         steady = self._steady
@@ -82,13 +85,29 @@ class Actions(Capture):
         if type(action) is np.ndarray:
             size = _ARRAY_BYTES + action.nbytes
         elif type(action) not in NUMBERS:
-            size = _ARRAY_BYTES + len(pickle.dumps(action))
+            try:
+                size = _ARRAY_BYTES + len(plain.dumps(action))
+            except plain.NotPlain as error:
+                self._not_plain = f"its actions, which hold {error}"
+                return None
+        numbers = None
+        if self._has_few_numbers:
+            numbers = plain.copy_of(vars(env)["state"])
+            size += _ARRAY_BYTES
         if self._keeps_more:
             action = self.api.after_step(env, action)
-        state = action, self.api.checksum(observation)
+        state = action, self.api.checksum(observation), numbers
         return tuple.__new__(ActionState, state), size  # without a call
 
     def seal(self, trace: Trace) -> bool:
+        if self._not_plain:
+            trace.no_picture = (
+                f"An episode of {trace.name} has no video, as a replay would need "
+                f"{self._not_plain}. Give it only numbers, arrays and single words."
+            )
+            explain(trace.no_picture)
+            settings.hint(trace.no_picture)
+            return False
         env = self._env() if self._env else None
         if env is not None:
             self.api.find_new_generator(env, self._setup.start)
@@ -98,22 +117,12 @@ class Actions(Capture):
                 names = vars(env).keys() - later
                 self._setup.checks[self._steps] = self._attributes.digests(env, names)
         trace.versions = self._versions
-        self.store_maker(trace)
         return True
 
-    def store_maker(self, trace: Trace) -> None:
-        """Add to `trace.setup` what makes the second env."""
-        trace.setup.entry_point = self._entry_point
-        trace.setup.args = self._maker.args
-        trace.setup.kwargs = self._maker.keywords
-
-    def attributes_for(self, env: Any) -> Attributes:
-        return Attributes(type(env), self.api.unchecked)
-
     def _meet(self, env: Any) -> None:
-        self._class = type(env)
-        self._attributes = self.attributes_for(env)
-        self._versions = modules.versions(base.__module__ for base in type(env).__mro__)
+        self._has_few_numbers = self.api.has_few_numbers(env)
+        self._attributes = Attributes(type(env), self.api.unchecked)
+        self._versions = versions.of_modules(base.__module__ for base in type(env).__mro__)
         self._rate = self.api.steps_per_second(env)
         self._env = weakref.ref(env)
 

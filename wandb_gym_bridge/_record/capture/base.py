@@ -7,8 +7,6 @@ from ..._transport import status
 from ..apis.generic import Api
 from ..traces.trace import Trace
 
-STEP_BYTES = 160  # a reward, and a state without its data
-
 
 class NoCapture(Exception):
     """Its text is the cause and the cure."""
@@ -17,15 +15,21 @@ class NoCapture(Exception):
 class Planned(NoCapture):
     """The env was put back to an earlier state, so some of its steps were only a planner's."""
 
+    def __init__(self, name: str, earlier: str = "states") -> None:
+        super().__init__(
+            f"An env of {name} has no videos, as it is put back to earlier {earlier} in "
+            "mid-episode, as by a planner. Plan on a copy.deepcopy of it."
+        )
+
 
 class Capture(abc.ABC):
-    """For one env. If a method raises, the tracker turns to that env's next capture.
+    """For one env. If a method raises, that env has no more pictures in the run.
 
     `draw/players.py` has the other half of each.
     """
 
     name: ClassVar[str]
-    replays = False  # whether a state is of use only with all those before it
+    replays: ClassVar[bool] = False  # whether a state is of use only with all those before it
 
     def __init__(self, api: Api) -> None:
         self.api = api
@@ -34,15 +38,18 @@ class Capture(abc.ABC):
     def begin(self, env: Any, trace: Trace) -> bool:
         """Just before the first step. False to leave this episode out."""
 
-    def before_step(self, trace: Trace) -> None:  # noqa: B027
+    def before_step(self, env: Any, trace: Trace) -> None:  # noqa: B027
         """Before each later one. It may raise `Planned`."""
 
     @abc.abstractmethod
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
         """The state as it is now, and its size. None to keep no more of the episode."""
 
-    def last_state(self, env: Any, trace: Trace) -> Any:
-        """For a crash in an episode that was not kept to its end, if the capture can give one."""
+    def keep_last(self, env: Any, trace: Trace, observation: Any) -> None:  # noqa: B027
+        """The step that was just kept turns out to be the last."""
+
+    def last_state(self, env: Any) -> Any:
+        """For a failure in an episode that was not kept to its end, if the capture can give one."""
         return None
 
     @abc.abstractmethod
@@ -52,7 +59,7 @@ class Capture(abc.ABC):
         Then `trace.no_picture` says why.
         """
 
-    def release(self) -> None:  # noqa: B027
+    def release(self, trace: Trace) -> None:  # noqa: B027
         """The episode is over."""
 
 

@@ -11,9 +11,9 @@ from ..apis.inspecting import path_of
 from . import poses
 from .actions import Actions, entry_point_of
 from .base import Capture, NoCapture
-from .own_actions import OwnActions
-from .snapshots import Snapshots
-from .with_actions import WithActions
+from .frames import Frames
+
+Maker = functools.partial[Any] | None
 
 _ABSTRACT = ("Env", "AECEnv", "ParallelEnv")  # whose `render` only raises
 
@@ -31,29 +31,26 @@ def name_of(env: Any, api: Api, spec: Any) -> str:
     return api.name(env, spec)
 
 
-def captures_for(
-    env: Any, api: Api, name: str, maker: functools.partial[Any] | None
-) -> list[Capture]:
-    """Those to try, best first. Raises `NoCapture`."""
-    # By what would run a second time, as anyone can register an id or write a subclass.
-    module = f"{getattr(maker.func if maker else type(env), '__module__', '')}."
-    if maker and api.is_replayable(module):
-        is_plain = bool(entry_point_of(maker, api))
-        return [Actions(api, maker) if is_plain else OwnActions(api, maker, is_in_doubt=False)]
+def is_known(api: Api, maker: Maker) -> bool:
+    """By what would run a second time, as anyone can register an id or write a subclass."""
+    return maker is not None and bool(entry_point_of(maker, api))
+
+
+def capture_for(env: Any, api: Api, name: str, maker: Maker) -> Capture:
+    """Raises `NoCapture`."""
+    if maker and is_known(api, maker):
+        return Actions(api, maker)
     if paths := poses.find(env):
-        return [poses.Poses(api, paths)]
+        return poses.Poses(api, paths)
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
     if drawer is None or (drawer.__name__ in _ABSTRACT and path_of(drawer) in apis.BASES):
         raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
-    patterns = [each.strip() for each in (settings.current().record_envs or "").split(",")]
+    patterns = [each.strip() for each in (settings.value("record_envs") or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
-    if not (is_named or module.startswith(api.known) or following.is_named(type(env))):
+    if not (is_named or following.is_named(type(env))):
         raise NotNamed(
-            f"{name} has no videos, as record runs an unknown env's code in a second process only "
-            f"if you name it. If that is harmless, add --record-envs {name!r}, "
+            f"{name} has no videos, as record calls nothing of an env unless you name it. To have "
+            f"its render(), and nothing else, called during training, add --record-envs {name!r}, "
             f"or call configure(record_envs={name!r})."
         )
-    if maker is None:
-        return [Snapshots(api)]
-    actions = OwnActions(api, maker, is_in_doubt=True)
-    return [WithActions(Snapshots(api), actions), actions]
+    return Frames(api, env)

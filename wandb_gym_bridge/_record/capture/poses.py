@@ -52,14 +52,11 @@ class Poses(Capture):
         trace.steps_per_second = self.api.steps_per_second(env)
         return True
 
-    def before_step(self, trace: Trace) -> None:
+    def before_step(self, env: Any, trace: Trace) -> None:
         qpos = self._rivals[0].qpos.tobytes()
         is_moved = not trace.states[-1].pose.startswith(qpos)
         if is_moved and any(state.pose.startswith(qpos) for state in trace.states):
-            raise Planned(
-                f"An env of {trace.name} has no videos, as it is put back to earlier poses in "
-                "mid-episode, as by a planner. Plan on a copy.deepcopy of it."
-            )
+            raise Planned(trace.name, "poses")
 
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int]:
         if self._trace and self._trace.states:
@@ -95,7 +92,7 @@ class Poses(Capture):
         explain(trace.no_picture)
         return False
 
-    def release(self) -> None:
+    def release(self, trace: Trace) -> None:
         if self._rivals[0].model.nbuffer > MAX_LOOKS_BYTES:  # the env may be about to replace it
             self._rivals = []
 

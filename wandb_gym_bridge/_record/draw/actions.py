@@ -9,24 +9,19 @@ from typing import Any
 
 from .. import apis
 from ..apis.generic import Api
-from ..capture import pickling
 from ..capture.attributes import Attributes
+from ..filming.renderer import Renderer
 from ..traces.observations import as_float
-from ..traces.setups import ActionSetup
+from ..traces.setups import ActionSetup, ActionState
 from ..traces.trace import Differed, Draw, Trace, Undrawable
-from .pictures import Pictures
 
 _ENTRY_POINT = re.compile(r"(?P<module>[a-z]\w*(\._?[a-z]\w*)*):(?P<name>[A-Za-z]\w*)", re.ASCII)
 
 
 def play(trace: Trace) -> Iterator[Draw]:
     setup: ActionSetup = trace.setup
-    if setup.stored_maker is None:
-        cls = _known_simulator(setup.entry_point, apis.named(trace.api))
-        maker = functools.partial(cls, *setup.args, **setup.kwargs)
-    else:
-        maker = pickling.fetch(trace, setup.stored_maker)
-    return Replay(trace, maker).play()
+    cls = _known_simulator(setup.entry_point, apis.named(trace.api))
+    return Replay(trace, functools.partial(cls, *setup.args, **setup.kwargs)).play()
 
 
 class Replay:
@@ -35,7 +30,7 @@ class Replay:
         self._setup: ActionSetup = trace.setup
         self._api = apis.named(trace.api)
         self.env = _make(maker, self._api)
-        self._pictures = Pictures(self._api, self.env)
+        self._renderer = Renderer(self._api)
         self._attributes = Attributes(type(self.env), self._api.unchecked)
         self._differing: dict[str, int] = {}  # attributes, with the first step of that
         self._set_by_render: set[str] = set()
@@ -43,7 +38,9 @@ class Replay:
     def play(self) -> Iterator[Draw]:
         """Raises `Differed`, at the latest when the state after the last is asked for."""
         first, *later = self._trace.states
-        if self._api.checksum(self._restart()) == first.checksum:
+        is_alike = self._api.checksum(self._restart()) == first.checksum
+        if is_alike or first.numbers is not None:
+            self._set_numbers(first)
             yield self._draw
         elif later:  # a restored emulator has the right state, but draws it only at its next step
             yield lambda: None
@@ -54,8 +51,10 @@ class Replay:
             if step is None:
                 raise Differed(f"at step {number}")
             observation, own_reward, *_ = step
-            if as_float(own_reward) != reward or self._api.checksum(observation) != state.checksum:
+            own = as_float(own_reward), self._api.checksum(observation)
+            if state.numbers is None and own != (reward, state.checksum):
                 raise Differed(f"at step {number}")
+            self._set_numbers(state)
             self._compare_attributes(number)
             yield self._draw
         for name, number in self._differing.items():
@@ -71,6 +70,11 @@ class Replay:
             self._attributes.give(self.env, self._setup.attributes)
         return observation
 
+    def _set_numbers(self, state: ActionState) -> None:
+        """Another machine rounds differently, so a state that was kept replaces the replay's."""
+        if state.numbers is not None:
+            self.env.state = state.numbers
+
     def _compare_attributes(self, step: int) -> None:
         real = self._setup.checks.get(step, {})
         for name, digest in self._attributes.digests(self.env, real).items():
@@ -79,7 +83,7 @@ class Replay:
 
     def _draw(self) -> Any:
         before = self._attributes.digests(self.env)
-        image = self._pictures()
+        image = self._renderer.picture(self.env)
         after = self._attributes.digests(self.env)
         self._set_by_render.update(name for name, _ in before.items() ^ after.items())
         return image

@@ -1,10 +1,12 @@
 """The other half of each capture: from a trace, a function that draws each of its states."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ..traces.trace import Draw, Trace
-from . import actions, own_actions, snapshots
+from . import actions, frames
 from .request import Look
+
+Play = Callable[[Trace, Look, list[str]], Iterator[Draw]]
 
 
 def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
@@ -13,7 +15,4 @@ def play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
         from . import poses
 
         return poses.play(trace, look, warnings)
-    if trace.capture == "snapshots":
-        return snapshots.play(trace)
-    is_own = isinstance(trace.setup.stored_maker, dict)  # format 1's is a tuple
-    return own_actions.play(trace) if is_own else actions.play(trace)
+    return frames.play(trace) if trace.capture == "frames" else actions.play(trace)

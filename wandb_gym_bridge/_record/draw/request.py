@@ -35,6 +35,7 @@ class Rendered(NamedTuple):
     fps: float = 0.0
     frames: int = 0  # 0 if there is no video
     first_step: int = 0  # that the first frame shows
+    steps: Sequence[int] = ()  # that each frame shows, where a player's video has only some
 
 
 @dataclass(eq=False)
@@ -43,7 +44,7 @@ class RenderRequest:
     pieces: Path | Mapping[str, bytes | Piece] = field(repr=False)  # or the folder that has them
     look: Look | None = None  # None: by the settings
     parts: Sequence[tuple[bytes, Rendered]] = field(default=(), repr=False)  # to put side by side
-    is_trusted: bool = False  # its code may run though this user has not signed it
+    is_trusted: bool = False  # code that was kept with it may run
     # Once it is rendered, so that an episode which wins again is not rendered again.
     rendered: Rendered | None = None
     video: bytes = field(default=b"", repr=False)
@@ -60,9 +61,9 @@ class RenderRequest:
         )
 
     @property
-    def env(self) -> tuple[str, ...]:
-        """A process sets up OpenGL once, and imports the user's modules once."""
-        return self.episode.name, *self.episode.sources
+    def env(self) -> tuple[str, str]:
+        """A process sets up OpenGL once. One that runs kept code runs only that project's."""
+        return self.episode.name, repr(self.episode.kept_code)
 
     @property
     def is_lost(self) -> bool:

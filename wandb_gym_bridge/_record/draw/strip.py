@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from ..._core import phrases
+from ..._media.sizes import MIN_WIDTH
 from ..episodes import labels
 from ..episodes.step_arrays import Column, StepArrays
 from ..traces.trace import Trace
 
 Colour = tuple[int, int, int]
 
-MIN_WIDTH = 320  # a narrower picture is enlarged, so that the text fits
 _MAX_WIDTH = 1024
 # In pixels.
 _TITLE_LINE = 20
@@ -159,12 +159,3 @@ def _term_curves(trace: Trace) -> list[_Curve]:
         _Curve(name, np.where(is_kept, values.take(rows, mode="clip"), np.nan), colour)
         for (name, values), colour in zip(columns, _TERM_COLOURS, strict=False)
     ]
-
-
-def resized(picture: NDArray[np.uint8], height: int | None) -> NDArray[np.uint8]:
-    """To that height, or else to hold the strip. Pixels that are enlarged much stay sharp."""
-    image = Image.fromarray(picture)
-    times = height / image.height if height else -(-MIN_WIDTH // image.width)
-    size = max(1, round(image.width * times)), round(image.height * times)
-    how = Image.Resampling.NEAREST if times >= 2 else Image.Resampling.LANCZOS
-    return np.asarray(image.resize(size, how))

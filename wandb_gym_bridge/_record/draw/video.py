@@ -1,8 +1,10 @@
 """Writes a trace as a video or as stills, or other videos side by side."""
 
+import itertools
 import math
 import zlib
-from collections.abc import Container, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,26 +14,28 @@ from ..._core import files
 from ..._media import ffmpeg
 from ..._media.frames import Frame, FrameConverter
 from ..._media.one_colour import OneColour
-from ..._media.writer import VideoWriter
-from ..traces.trace import USE_A_RECORDER, Trace, Undrawable
-from .notes import caption_notes, title
-from .players import play
+from ..._media.sizes import at_height, at_least_min_width
+from ..._media.writer import SEEKABLE, VideoWriter
+from ..filming.renderer import NoPicture
+from ..traces.trace import Trace, Undrawable
+from . import players
+from .notes import caption_notes, frozen_warning, title
+from .players import Play
 from .request import Look, Rendered
-from .strip import MIN_WIDTH, Strip, resized
+from .strip import Strip
 
 MAX_FPS = 30
 MIN_SECONDS = 1
 MAX_SECONDS = 30
 FAILURE_SECONDS = 5
 MAX_WIDTH = 16_384  # H.264's
-_KEYFRAME_INTERVAL = 10  # to show a frame, a player decodes all since the last keyframe
-_FROZEN_FRAMES = 5  # fewer alike prove nothing
 
 
 class _Pictures:
     """Draws the chosen states of a trace, and notes what is wrong with their pictures."""
 
-    def __init__(self, trace: Trace, look: Look, path: Path) -> None:
+    def __init__(self, trace: Trace, look: Look, path: Path, play: Play) -> None:
+        self._play = play
         self.warnings: list[str] = []
         self.drawn: list[int] = []  # the states' indexes
         self._trace = trace
@@ -39,50 +43,51 @@ class _Pictures:
         self._sign_of_life = path.with_name("frames")  # grows by a byte with each state
         self._checksums: set[int] = set()
 
-    def of(self, indexes: Container[int]) -> Iterator[Frame]:
+    def of(self, indexes: Iterable[int]) -> Iterator[Frame]:
+        """An index that is given twice gives its picture twice."""
+        repeats = Counter(indexes)
         convert = FrameConverter(self._trace.name)
         colour = OneColour()
         with self._sign_of_life.open("ab", buffering=0) as sign_of_life:
-            for index, draw in enumerate(play(self._trace, self._look, self.warnings)):
+            for index, draw in enumerate(self._play(self._trace, self._look, self.warnings)):
                 sign_of_life.write(b".")
-                if index not in indexes:
+                if index not in repeats:
                     continue
-                image = draw()
-                if image is None and index == 0 and self._trace.steps:
-                    continue  # some envs draw nothing until their first step
+                try:
+                    image = draw()
+                except NoPicture:
+                    if index or not self._trace.steps:
+                        raise
+                    image = None
                 if image is None:
-                    raise _blank(self._trace, "its render() gave no image, window, figure or text")
+                    continue  # some envs draw nothing until their first step
                 frame = convert(image)
                 colour.add(frame)
                 self._checksums.add(zlib.crc32(frame.data))
                 self.drawn.append(index)
-                if self._look.height or frame.shape[1] < MIN_WIDTH:
-                    frame = resized(frame, self._look.height)
-                yield frame
+                height = self._look.height
+                frame = at_height(frame, height) if height else at_least_min_width(frame)
+                yield from [frame] * repeats[index]
         if colour.frames and not colour.has_picture:
             raise _blank(self._trace, "every frame is one flat colour")
 
-    @property
-    def is_frozen(self) -> bool:
-        is_alike = len(self._checksums) == 1 and len(self.drawn) >= _FROZEN_FRAMES
-        return is_alike and self._trace.moves_among(self.drawn)
+    def frozen_warning(self) -> str:
+        return frozen_warning(self._trace, self.drawn) if len(self._checksums) == 1 else ""
 
 
-def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
+def render_trace(trace: Trace, path: Path, look: Look, play: Play = players.play) -> Rendered:
     """Write the episode to `path`, or raise and write nothing."""
     if look.stills:
-        return _render_stills(trace, path, look)
+        return _render_stills(trace, path, look, play)
     rate = trace.steps_per_second * look.speed
     stride = 1 if look.every_step else math.ceil(rate / MAX_FPS)
     fps = rate / stride
     shown = _shown_states(trace, look, stride, fps)
-    pictures = _Pictures(trace, look, path)
+    pictures = _Pictures(trace, look, path, play)
     strip = None
-    keyframes = _KEYFRAME_INTERVAL if look.every_step else None
-    with VideoWriter(
-        str(path.parent), trace.name, fps, look.max_height, keyframe_interval=keyframes
-    ) as video:
-        for frame in pictures.of(shown):
+    options = SEEKABLE if look.every_step else ()
+    with VideoWriter(str(path.parent), trace.name, fps, look.max_height, options=options) as video:
+        for frame in pictures.of(_with_pictures(trace, shown)):
             _check_width(trace, frame)
             if look.has_strip and not look.every_step:
                 strip = strip or Strip(trace, title(trace), frame.shape[1])
@@ -93,12 +98,9 @@ def render_trace(trace: Trace, path: Path, look: Look) -> Rendered:
         files.replace(video.finish(), path)
     first = trace.first_step + (shown[0] if shown[0] >= stride else 0)
     notes = caption_notes(trace, first, trace.first_step + shown[-1])
-    if pictures.is_frozen:
+    if frozen := pictures.frozen_warning():
         notes.append("the picture never changes")
-        pictures.warnings.append(
-            f"A video of {trace.name} never moves, though its observations do, and its caption "
-            f"says so. Its render() may show what another process draws. {USE_A_RECORDER}"
-        )
+        pictures.warnings.append(frozen)
     warning = " ".join(pictures.warnings)
     return Rendered(
         note=", ".join(notes),
@@ -122,6 +124,13 @@ def _shown_states(trace: Trace, look: Look, stride: int, fps: float) -> range:
     return backwards[: max(1, int(seconds * fps))][::-1]
 
 
+def _with_pictures(trace: Trace, indexes: Iterable[int]) -> list[int]:
+    """A step that was not filmed shows the latest that was, and its strip is that one's."""
+    own = (index if state else 0 for index, state in enumerate(trace.states))
+    latest = list(itertools.accumulate(own, max))
+    return [latest[index] for index in indexes]
+
+
 def _check_width(trace: Trace, frame: Frame) -> None:
     width = frame.shape[1]
     if width > MAX_WIDTH:
@@ -131,11 +140,11 @@ def _check_width(trace: Trace, frame: Frame) -> None:
         )
 
 
-def _render_stills(trace: Trace, path: Path, look: Look) -> Rendered:
+def _render_stills(trace: Trace, path: Path, look: Look, play: Play) -> Rendered:
     """Spread evenly, from the last state back to the first."""
     indexes = np.linspace(len(trace.states) - 1, 0, look.stills).round().astype(int)
-    pictures = _Pictures(trace, look, path)
-    row = np.hstack(list(pictures.of(set(indexes))))
+    pictures = _Pictures(trace, look, path, play)
+    row = np.hstack(list(pictures.of(set(_with_pictures(trace, indexes)))))
     Image.fromarray(row).save(path, "png")
     steps = [trace.first_step + index for index in pictures.drawn]
     warning = " ".join(pictures.warnings)

@@ -16,13 +16,22 @@ Series = tuple[str, bool]  # an env's name, and whether it is being evaluated
 Name = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,64}\Z")]  # which is safe as that of a file
 
 
+@dataclass
+class KeptCode:
+    """Of an episode in format 1 or 2 whose picture is a pickle. Only `legacy/` draws that."""
+
+    format: int
+    folders: list[str]  # the working one, then those to import from
+    sources: list[Name]  # the pieces that hold the user's modules
+
+
 @dataclass(eq=False)
 class Episode:
     """Kept files hold these fields, so rename none, and give a new one a default."""
 
     name: str  # the env's
     episode: int | None = None
-    capture: str = ""  # "actions", "poses", "snapshots", or none
+    capture: str = ""  # "actions", "poses", "frames", or none
     id: Name = field(default_factory=new_id)
     is_evaluation: bool = False
     is_first: bool = False  # of its env and phase, or the first of those with a picture
@@ -40,7 +49,7 @@ class Episode:
     # Where and when it ended.
     time: float = 0.0
     clock: int = 0  # of its last step, by the clock of the run's process
-    env_steps: int = 0  # taken in its process
+    steps_in_process: int = 0  # that its process's envs had taken
     env_step: int | None = None  # in all of the job's processes
     global_step: int | None = None
     after_step: int | None = None  # with no `global_step`: the last one logged before its end
@@ -51,14 +60,9 @@ class Episode:
     process_rank: int | None = None
     # Its picture, and what rendering that takes.
     no_picture: str = ""  # why it has no capture
-    is_in_doubt: bool = False  # only a replay of an unknown env can draw it, and that may differ
     cameras: list[str] = field(default_factory=list)  # of its MuJoCo model
-    format: int = 1  # of `data`
-    runs_code: bool = True  # drawing it runs code that was kept with it
-    signature: str = ""  # of that code
-    versions: dict[str, str] = field(default_factory=dict)  # by module
-    folders: list[str] = field(default_factory=list)  # the working one, then those to import from
-    sources: list[Name] = field(default_factory=list)  # the pieces that hold the user's modules
+    versions: dict[str, str] = field(default_factory=dict)  # by module, and of the platform
+    kept_code: KeptCode | None = None
     piece_names: list[Name] = field(default_factory=list)
     # What a listing leaves on disk.
     data: bytes = field(default=b"", repr=False)  # the rest of its trace
@@ -110,9 +114,7 @@ class Episode:
         return replace(self, data=stored.data, step_data=stored.step_data)
 
     def without_picture(self, why: str) -> "Episode":
-        return replace(
-            self, capture="", no_picture=why, runs_code=False, sources=[], piece_names=[], data=b""
-        )
+        return replace(self, capture="", no_picture=why, piece_names=[], data=b"")
 
     def find_step(self) -> bool:
         """As far as this process knows it by now. Returns whether that is news."""

@@ -104,7 +104,7 @@ class Slice:
             if episode.ending == "failure":  # a broken policy fails in every episode
                 failures.setdefault(episode if episode.has_picture else episode.cause, episode)
             elif kind := self._kind_of(episode):
-                groups[kind, episode.has_picture, episode.is_in_doubt].append(episode)
+                groups[kind, episode.has_picture].append(episode)
         wanted = {self.under_way(), *list(failures.values())[:MAX_FAILURES]}
         for group in groups.values():
             wanted.update(labels.winners_among(group).values())

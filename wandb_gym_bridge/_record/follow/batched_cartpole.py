@@ -121,7 +121,7 @@ class _BatchTracker:
             episode_return=float(self._returns[cart]),
             ending=ending,
             clock=self._clock,
-            env_steps=training_step.progress().env_steps,
+            steps_in_process=training_step.progress().env_steps,
             env_index=cart,
         )
         if steps > self._size:
@@ -135,8 +135,9 @@ class _BatchTracker:
         trace.api = "batched_cartpole"
         trace.setup = start
         self._capture.begin(env, trace)
-        checks = map(checksum, [start.astype(np.float32), *self._observations[rows, cart]])
-        trace.states = list(zip([None, *actions.tolist()], checks, strict=True))
+        seen = [start.astype(np.float32), *self._observations[rows, cart]]
+        checks = map(checksum, seen)
+        trace.states = list(zip([None, *actions.tolist()], checks, seen, strict=True))
         trace.rewards = rewards.tolist()
         trace.arrays = lambda: StepArrays(0, rewards, {}, {}, actions[:, None].astype(float))
         self._capture.seal(trace)

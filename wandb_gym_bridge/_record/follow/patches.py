@@ -8,7 +8,6 @@ it, so each patch only calls a function of this module, which is pickled by name
 import contextlib
 import inspect
 import sys
-import threading
 import traceback
 import weakref
 from types import FrameType
@@ -19,6 +18,7 @@ from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
 from ..apis.inspecting import inherits
+from ..capture import makers
 from ..capture.base import explain
 from .slicing import RunSink, Sink
 from .tracker import EpisodeTracker, guard, trackers
@@ -34,21 +34,17 @@ class _Wrapper(NamedTuple):
 _wrappers = process_state.part(dict[int, _Wrapper])  # by id, until an env comes or goes
 
 
-class _ThisThread(threading.local):
-    # The followed env whose `reset` or `step` is running. Whatever that calls is a part of it:
-    # its parent class's method, or an env that it holds.
-    inside: Any = None
-
-
-_thread = _ThisThread()
 _left_out = process_state.part(set[int])  # the ids of envs
 
 
 def watch(cls: type) -> None:
     """Follow this env class's instances from their next reset, or this wrapper's steps."""
-    role = apis.api_for(cls).role(cls)
+    api = apis.api_for(cls)
+    role = api.role(cls)
     if role == "env":
         _wrap(cls, "reset", patching.around(_reset))
+        if api.is_replayable(f"{cls.__module__}."):
+            makers.watch(cls)
     elif role == "wrapper":
         _wrap(cls, "step", _wrap_wrapper_step)
 
@@ -147,19 +143,19 @@ def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     with guard(type(env).__name__):
         if following.is_paused():
             _closing(env)
-        elif _thread.inside is None:
+        elif following.thread.inside is None:
             tracker = _tracker_at_reset(env)
-        elif _thread.inside is not env:
+        elif following.thread.inside is not env:
             _forget(id(env))  # or its episodes would be counted twice
         elif (own := trackers().get(id(env))) and own.trace:
             own.resetting_step = own.trace.steps + 1
     if tracker is None or not tracker.before_reset(env, args, kwargs):
         return original(env, *args, **kwargs)
     try:
-        _thread.inside = env
+        following.thread.inside = env
         result = original(env, *args, **kwargs)
     finally:
-        _thread.inside = None
+        following.thread.inside = None
     try:
         tracker.was_reset(env, result)
     except Exception:
@@ -178,14 +174,14 @@ def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
     """Too hot for `patching.around`, or for a guard around each part."""
     tracker = trackers().get(id(env))
     trace = tracker.trace if tracker else None
-    if tracker is None or trace is None or _thread.inside is not None:
+    if tracker is None or trace is None or following.thread.inside is not None:
         return original(env, *args, **kwargs)
     try:
         tracker.before_step(env, trace, args[0] if args else next(iter(kwargs.values()), None))
     except Exception:
         tracker.give_up()
     try:
-        _thread.inside = env
+        following.thread.inside = env
         result = original(env, *args, **kwargs)
     except BaseException as error:
         with guard(tracker.name):
@@ -195,7 +191,7 @@ def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
                 tracker.stop()
         raise
     finally:
-        _thread.inside = None
+        following.thread.inside = None
     if tracker.trace is trace:  # else a signal's handler has ended the run meanwhile
         try:
             if tracker.stepped(env, trace, result):
@@ -222,7 +218,7 @@ def _wrapper_step(original: Function, wrapper: Any, args: Any, kwargs: Any) -> A
     earlier_return = tracker.seen_return
     is_first = not trace.steps
     result = original(wrapper, *args, **kwargs)
-    if tracker.trace is not trace or _thread.inside is not None:
+    if tracker.trace is not trace or following.thread.inside is not None:
         return result
     is_plain = type(result) is tuple and len(result) == 5 and isinstance(result[1], float)
     if is_plain and result[2] is result[3] is False and not is_first:  # as nearly every step is

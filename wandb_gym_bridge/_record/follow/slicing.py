@@ -14,12 +14,11 @@ from ..._core.guard import guarded
 from ..._core.threads import OurThread
 from ..._transport import routing, status
 from ..._transport.routing import Target
-from .. import trust
 from ..episodes import labels
 from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
 from ..relay import sending
-from ..storage import slice_file
+from ..storage import naming, picture_file, slice_file
 from ..traces.trace import USE_A_RECORDER, Trace
 from .endings import FollowedTrace
 
@@ -133,22 +132,9 @@ class SliceWriter:
                 lambda names: {name: bytes(pieces[name]) for name in names},
             )
             return
-        for episode in episodes:
-            if episode.runs_code:
-                episode.signature = trust.signature(episode, pieces)
         for name, piece in pieces.items():
             slice_file.write_piece(Path(self._target.episodes), name, piece)
-        slice_file.write(new_path(self._target), packed)
-
-
-def new_path(target: Target) -> Path:
-    """For a file of this job's."""
-    return Path(target.episodes, f"{prefix_of(target)}-{new_id()}.zip")
-
-
-def prefix_of(target: Target) -> str:
-    """How this job's files begin. A run that is resumed within a second has the same folder."""
-    return target.outbox.folder[-8:]
+        slice_file.write(naming.new_path(self._target), packed)
 
 
 def _stamp(episode: Episode) -> None:
@@ -168,7 +154,7 @@ def _window_of(slice_: Slice, every: int) -> int | None:
     last = labels.oldest_first(slice_.episodes)[-1]
     if last.awaits_step and last.after_step is not None:
         return None
-    step = last.env_steps if last.global_step is None else last.global_step
+    step = last.steps_in_process if last.global_step is None else last.global_step
     return (step - 1) // every
 
 
@@ -178,9 +164,9 @@ def _packed(trace: Trace) -> Episode:
     with guarded("keep an episode of", trace.name, USE_A_RECORDER):
         if isinstance(trace, FollowedTrace):
             trace.store_steps()
-        return trace.packed()
+        return picture_file.packed(trace)
     trace.drop_picture("Its picture could not be written, as was warned.")
-    return trace.packed()
+    return picture_file.packed(trace)
 
 
 _writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox

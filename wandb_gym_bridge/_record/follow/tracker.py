@@ -1,4 +1,4 @@
-"""Follows one env's episodes, step by step. It calls none of the env's code."""
+"""Follows one env's episodes, step by step. Only its capture may call the env, to render."""
 
 import inspect
 import sys
@@ -23,7 +23,8 @@ from ..episodes import step_arrays
 from ..episodes.episode import Ending
 from ..episodes.slice import Slice
 from ..episodes.tally import MAX_NUMBER
-from ..traces.observations import NUMBERS, as_float, copy_of, fault_in, total, values_of
+from ..traces import plain
+from ..traces.observations import NUMBERS, as_float, fault_in, total, values_of
 from ..traces.trace import USE_A_RECORDER
 from . import endings, slicing, specs
 from .endings import End, FollowedTrace
@@ -117,13 +118,13 @@ class EpisodeTracker:
         if self._log is None:
             self._begin(env, trace)
         elif self.captures.is_keeping:
-            self.captures.before_step(trace)
+            self.captures.before_step(env, trace)
         self._action_fault = ""
         if type(action) in NUMBERS:
             self._action = action
             self._action_values = () if action is None else action
             return
-        self._action = copy_of(action) if self.captures.needs_actions else None
+        self._action = plain.copy_of(action) if self.captures.needs_actions else None
         self._action_values = values_of(action)
         if not isfinite(sum(self._action_values) if self._action_values else total(action)):
             self._action_fault = fault_in(action)
@@ -140,7 +141,7 @@ class EpisodeTracker:
             reward = float(reward) if type(reward) is np.float64 else as_float(reward)
         if not trace.is_evaluation:
             self._progress.env_steps += 1
-        trace.env_steps = self._progress.env_steps
+        trace.steps_in_process = self._progress.env_steps
         trace.clock = clock()
         if self._action_fault or not (abs(reward) < MAX_NUMBER and isfinite(total(observation))):
             failure = self._failure_in(env, observation, reward)
@@ -192,6 +193,8 @@ class EpisodeTracker:
     def end_unless_it_goes_on(self) -> None:
         """Once the env and all of its wrappers have seen the step that ended it."""
         if self._end and (self._end.truncated or not self.api.goes_on(self._env())):
+            if self.trace:
+                self.captures.keep_last(self._env(), self.trace, self._observation)
             self.end("whole")
 
     def fail(self, cause: str) -> None:
@@ -250,7 +253,7 @@ class EpisodeTracker:
             self._index = self._env_counts[self.name]
             self._env_counts[self.name] += 1
         self._progress = training_step.progress()
-        trace.env_steps = self._progress.env_steps
+        trace.steps_in_process = self._progress.env_steps
         trace.clock = clock()
         trace.is_evaluation = phase.is_evaluation()
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
@@ -285,9 +288,10 @@ class EpisodeTracker:
     def _end_picture(self, trace: FollowedTrace) -> None:
         is_failure = trace.ending == "failure"
         is_crash = is_failure or (trace.ending == "unfinished" and job_end.may_be_crashing())
-        self.captures.end(self._env(), trace, must_show_the_end=is_crash)
         # A broken policy fails in every episode from then on. The first one tells the story.
-        if is_failure and trace.cause == self._last_failure:
+        is_repeated = is_failure and trace.cause == self._last_failure
+        self.captures.end(self._env(), trace, must_show_the_end=is_crash and not is_repeated)
+        if is_repeated:
             trace.drop_picture(_REPEATED_FAILURE)
         self._last_failure = trace.cause if is_failure else ""
 

@@ -114,7 +114,7 @@ def put(run: str, encoded: bytes, whole: Collection[str], pieces: Mapping[str, b
     episodes = []
     for episode in labels.oldest_first(slice_.episodes):
         known = state.env_steps.get(episode.process, 0)
-        state.env_steps[episode.process] = max(known, episode.env_steps)
+        state.env_steps[episode.process] = max(known, episode.steps_in_process)
         if episode.id in whole:
             _mark_if_first(episode, state.begun)
             episodes.append(episode)
@@ -157,7 +157,7 @@ def _can_stand_for(other: Episode, episode: Episode) -> bool:
     """Whether `other` is ranked and can be drawn wherever `episode` is and can."""
     if other.ending == "failure":
         return False
-    if (other.has_picture, other.is_in_doubt) != (episode.has_picture, episode.is_in_doubt):
+    if other.has_picture != episode.has_picture:
         return False
     if labels.is_whole(episode, None):
         return labels.is_whole(other, None)

@@ -14,8 +14,7 @@ from ..._core.guard import guarded
 from ..._transport.routing import Target
 from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
-from ..follow import slicing
-from ..storage import slice_file
+from ..storage import naming, slice_file
 from . import about
 
 MAX_FILES = 900  # which leaves room for the slices that come between two thinnings
@@ -52,7 +51,7 @@ class KeptEpisodes:
         found = []
         names = set(files.names_in(self.folder))
         for name in names - self._seen:
-            if name.startswith(slicing.prefix_of(self._target)):
+            if name.startswith(naming.prefix_of(self._target)):
                 path = self.folder / name
                 cure = "Point WANDB_DIR at a folder that only you can write to."
                 with guarded("read the episodes in", str(path), cure):
@@ -174,7 +173,7 @@ class KeptEpisodes:
             each if self._sizes[each.id] == _FACTS_BYTES else each.with_data_of(stored[each.id])
             for each in found
         ]
-        path = slicing.new_path(self._target)
+        path = naming.new_path(self._target)
         replaces = [each.name for each in stretch.paths]
         slice_file.write(path, dataclasses.replace(stretch.slice, episodes=episodes), replaces)
         self._seen.add(path.name)

@@ -16,6 +16,7 @@ from ..._transport import phase, routing, status
 from ..apis.generic import View
 from ..capture.models import StoredModel
 from ..draw.request import Look, RenderRequest
+from ..storage import picture_file
 from ..traces.setups import PoseState
 from ..traces.trace import Trace
 from . import render_thread
@@ -62,7 +63,7 @@ def log_poses(
         trace.awaits_step = True
         trace.find_step()
         look = Look(max_height=settings.current().max_height)
-        request = RenderRequest(trace.packed(), trace.pieces, look)
+        request = RenderRequest(picture_file.packed(trace), trace.pieces, look)
         render_thread.of(target).add(
             request, replace(clip_of(trace, None), key=key, is_chosen=False)
         )

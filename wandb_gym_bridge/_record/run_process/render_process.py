@@ -27,7 +27,7 @@ import sys
 sys.path[:] = sys.argv[3:]
 import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-from wandb_gym_bridge._record.draw.main import main
+from wandb_gym_bridge._record.render_program import main
 main(*sys.argv[1:3])
 """
 _VARIABLES = {
@@ -105,7 +105,7 @@ class RenderProcess:
                 code += f": {last_words}"
             yield self._lose("died", f"its render process died ({code}). Training is not affected.")
         elif self.requests and self.stalled_seconds() >= HUNG_SECONDS and not self.idle:
-            cure = "Check that its render() returns, and waits for no window or other process."
+            cure = "Check that its simulator renders on this machine."
             yield self._lose("hung", f"it gave no frame for {HUNG_SECONDS:g} s. {cure}")
 
     def is_over(self) -> bool:
@@ -155,6 +155,8 @@ def render_now(
     requests: Sequence[RenderRequest], look: Look, processes: int = 1
 ) -> Iterator[RenderRequest]:
     """For a command, where no training needs the cores. Gives each request when it is over."""
+    yield from (each for each in requests if each.rendered)
+    requests = [each for each in requests if not each.rendered]
     envs = [request.env for request in requests]
     waiting = sorted(requests, key=lambda request: envs.index(request.env))
     most = math.ceil(len(requests) / processes)

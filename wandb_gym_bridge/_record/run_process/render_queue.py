@@ -28,7 +28,6 @@ _URGENCY = {"failure": 0, "best": 2, "worst": 3}  # and 1 for a timeline
 class Wanted(NamedTuple):
     request: RenderRequest
     clip: Clip
-    otherwise: "Wanted | None" = None  # should the request give no video
 
     @property
     def urgency(self) -> int:
@@ -83,14 +82,13 @@ class RenderQueue:
                 )
 
     def pieces_in_use(self) -> set[str]:
-        wanted = [*self._wanted, *(each.otherwise for each in self._wanted if each.otherwise)]
-        return {name for each in wanted for name in each.request.episode.piece_names}
+        return {name for each in self._wanted for name in each.request.episode.piece_names}
 
     def poll(self) -> None:
         self._collect()
         process = self._running
         is_starved = process and process.idle and process.stalled_seconds() >= STARVED_SECONDS
-        if is_starved and self._busy_share.is_due():
+        if is_starved and self._busy_share.balance() >= 0:
             self._stop()
             self._begin(idle=False, most=1)
         elif self._wanted and not process:
@@ -165,10 +163,7 @@ class RenderQueue:
             if topic == "hung":
                 self._hung.add(name)
             self.rendered += bool(request.video and not request.parts)
-            is_replaced = not request.video and all(
-                each.otherwise for each in self._wanted if each.request is request
-            )
-            if request.rendered.warning and not is_replaced and self._has_room():
+            if request.rendered.warning and self._has_room():
                 guard.warn(request.rendered.warning, topic=f"render {name} {topic}")
             self._settle(request)
         if process.is_over():
@@ -194,8 +189,6 @@ class RenderQueue:
             if request.video:
                 notes = [wanted.clip.note, request.rendered.note if request.rendered else ""]
                 self._deliver(replace(wanted.clip, note=phrases.joined(notes)), request.video)
-            elif wanted.otherwise:
-                self.add(wanted.otherwise)
             else:
                 self._count(LOST)
 

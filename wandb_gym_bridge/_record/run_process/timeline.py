@@ -4,9 +4,9 @@ import dataclasses
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from ..._core import phrases
+from ..._core import phrases, settings
 from ..._core.clip import Clip
-from .. import trust
+from ..capture.frames import NOT_FILMED
 from ..draw.request import RenderRequest
 from ..episodes import labels
 from ..episodes.episode import Episode
@@ -22,11 +22,6 @@ _PROGRESS_KEPT = 12
 Render = Callable[[Wanted], None]
 
 
-def request_for(episode: Episode, folder: Path) -> RenderRequest:
-    """With no key to sign by, the run takes the episodes in its own folder on trust."""
-    return RenderRequest(episode, folder, is_trusted=not trust.has_key())
-
-
 class Timeline:
     """It begins with the video of `first`. `key_part` stands for the env in its keys."""
 
@@ -36,7 +31,7 @@ class Timeline:
         self._key_part = key_part
         self._folder = folder
         self._render = render
-        self._first = request_for(first, folder)
+        self._first = RenderRequest(first, folder)
         self._shown = [self._first]  # a few, spread over the run
         render(Wanted(self._first, self._clip(first, None, limit)))
 
@@ -49,29 +44,28 @@ class Timeline:
     def show_roles(self, window: Slice, limit: int | None, roles: Collection[str]) -> None:
         """Of those that `show` does, and even if the first episode is the only one."""
         rivals = labels.rivals(window.episodes, limit)
-        first = self._first.episode
         pictured = [each for each in rivals if each.has_picture]
-        certain = [each for each in pictured if not each.is_in_doubt]
-        requests = {
-            e: self._first if e.id == first.id else request_for(e, self._folder) for e in pictured
-        }
+        requests = {each: self._request_for(each) for each in pictured}
         for role, winner in labels.winners_among(rivals).items():
             if role not in roles:
                 continue
-            wanted = None
-            for episode in dict.fromkeys([_nearest(certain, role), _nearest(pictured, role)]):
-                if episode is None or (role == "last" and episode.id == first.id):
-                    continue
-                if role == "last":
-                    clip = self._clip(episode, None, limit, _summary(window.tally(limit)))
-                else:
-                    clip = self._clip(episode, role, limit, _missed(winner, episode, role))
-                wanted = Wanted(requests[episode], clip, otherwise=wanted)
-            if wanted:
-                self._render(wanted)
-            if wanted and role == "last":
-                shown = [request for request in self._shown if not request.is_lost]
-                self._shown = spread([*shown, wanted.request], _PROGRESS_KEPT)
+            episode = _nearest(pictured, role)
+            is_missed = episode is None or episode.merit != winner.merit
+            if role != "last" and is_missed and winner.no_picture == NOT_FILMED:
+                settings.hint(
+                    f"The best or the worst episode of {winner.name} has no video. {NOT_FILMED}",
+                    topic="record_budget",
+                )
+            if episode is None or (role == "last" and episode.id == self._first.episode.id):
+                continue
+            request = requests[episode]
+            if role == "last":
+                clip = self._clip(episode, None, limit, _summary(window.tally(limit)))
+                shown = [each for each in self._shown if not each.is_lost]
+                self._shown = spread([*shown, request], _PROGRESS_KEPT)
+            else:
+                clip = self._clip(episode, role, limit, _missed(winner, episode, role))
+            self._render(Wanted(request, clip))
 
     def show_progress(self) -> None:
         """Once its videos are rendered, a few of them side by side."""
@@ -95,6 +89,10 @@ class Timeline:
     def find_steps(self) -> None:
         for request in self._shown:
             request.episode.find_step()
+
+    def _request_for(self, episode: Episode) -> RenderRequest:
+        is_first = episode.id == self._first.episode.id
+        return self._first if is_first else RenderRequest(episode, self._folder)
 
     def _clip(self, episode: Episode, role: str | None, limit: int | None, note: str = "") -> Clip:
         clip = clip_of(episode, limit)

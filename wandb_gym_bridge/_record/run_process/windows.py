@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ..._core import settings, training_step
 from ..._transport.routing import Target
+from ..draw.request import RenderRequest
 from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
 from ..follow import slicing
@@ -14,7 +15,7 @@ from .curves import Curves
 from .env_keys import EnvKeys
 from .kept import KeptEpisodes
 from .render_queue import Wanted, clip_of
-from .timeline import ROLES, Render, Timeline, request_for
+from .timeline import ROLES, Render, Timeline
 
 MAX_ENVS = 4
 MAX_FAILURES = 3  # in a window
@@ -148,8 +149,8 @@ class EpisodeSelector:
         # Another process's steps are known only up to the last episode that it handed over.
         known = self._env_steps.pop(episode.process, 0)
         others = sum(self._env_steps.values())
-        self._env_steps[episode.process] = max(known, episode.env_steps)
-        return others + episode.env_steps
+        self._env_steps[episode.process] = max(known, episode.steps_in_process)
+        return others + episode.steps_in_process
 
     def _place(self, is_last: bool) -> None:
         """Move each new slice into its window, once that is known."""
@@ -193,7 +194,7 @@ class EpisodeSelector:
         if episode.has_picture and has_room and failure not in self._failures:
             self._failures.add(failure)
             clip = dataclasses.replace(clip_of(episode, None), evaluation=False, rank="failure")
-            self._render(Wanted(request_for(episode, self.kept.folder), clip))
+            self._render(Wanted(RenderRequest(episode, self.kept.folder), clip))
 
     def _show_crash(self, crash: str) -> None:
         if any(cause in (crash, f"{crash} in step") for _, cause in self._failures):

@@ -18,12 +18,11 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..._core import files
-from ..episodes.episode import Episode
 from ..episodes.slice import Slice
-from ..episodes.tally import Tally
 from ..traces.trace import PIECE_BYTES, Piece
+from . import migrations
 
-VERSION = 2
+VERSION = 3
 MAX_FILE_BYTES = 1_000_000_000
 MAX_INDEX_BYTES = 10_000_000
 _INDEX = "slice.json"
@@ -87,13 +86,13 @@ def decode(file: Any, *, with_data: bool = True) -> SliceFile:
             raise NewerFormat(
                 f"it has format version {version}, which needs a newer wandb-gym-bridge"
             )
-        index = _index_decoder.decode(text) if version == VERSION else _from_format_1(text)
+        index = _index_decoder.decode(text if version == VERSION else migrations.migrated(text))
         if sum(each.file_size for each in archive.infolist()) > MAX_FILE_BYTES:
             raise ValueError(f"it unpacks to over {MAX_FILE_BYTES // 10**6} MB")
         for number, episode in enumerate(index.slice.episodes):
             # Thousands of episodes may name the same pieces.
             episode.piece_names = list(map(sys.intern, episode.piece_names))
-            if with_data and version == VERSION:
+            if with_data and version > 1:
                 episode.data = archive.read(f"{number}.picture")
                 episode.step_data = archive.read(f"{number}.steps")
             elif with_data:
@@ -155,16 +154,3 @@ def _damage_as_value_error() -> Iterator[None]:
         raise
     except Exception as error:
         raise ValueError(f"it is damaged ({error})") from None
-
-
-def _from_format_1(text: bytes) -> _Index:
-    """That had only episodes with a picture, whose wholeness was settled as they ended."""
-    old = msgspec.json.decode(text)
-    facts = [{**each, "id": f"{each['pid']}-{each['clock']}"} for each in old["episodes"]]
-    episodes = msgspec.convert(facts, list[Episode])
-    scores = [each.score for each in episodes if each.ending == "whole"]
-    whole = msgspec.convert(old, Tally)
-    whole.least = min(scores, default=None)
-    whole.most = max(scores, default=None)
-    slice_ = msgspec.convert({**old, "episodes": []}, Slice)
-    return _Index(1, dataclasses.replace(slice_, whole=whole, episodes=episodes))

@@ -117,7 +117,7 @@ class KeptJob:
         env_step = self.earlier_steps
         for episode in labels.oldest_first(e for each in self.slices for e in each.episodes):
             if episode.env_step is None:
-                episode.env_step = max(env_step, self.earlier_steps + episode.env_steps)
+                episode.env_step = max(env_step, self.earlier_steps + episode.steps_in_process)
             env_step = max(env_step, episode.env_step)
             if episode.global_step is not None:
                 step = episode.global_step

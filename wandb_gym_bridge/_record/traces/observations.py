@@ -1,6 +1,5 @@
 """Quick checks on observations and actions of any shape."""
 
-import copy
 import math
 import zlib
 from collections.abc import Iterator, Mapping
@@ -92,8 +91,3 @@ def values_of(action: Any) -> list[float]:
     parts = [values_of(part) for part in (action.values() if isinstance(action, dict) else action)]
     values = [value for part in parts for value in part]
     return values if all(parts) and len(values) <= MAX_ACTION_VALUES else []
-
-
-def copy_of(action: Any) -> Any:
-    """The script or the env may write into the original."""
-    return action.copy() if type(action) is np.ndarray else copy.deepcopy(action)

@@ -4,12 +4,15 @@ They are None, numbers, text, bytes, numpy's arrays and scalars, and lists, tupl
 those. Each is made of exactly these types, and not of a subclass.
 """
 
+import enum
 import re
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec.msgpack import Ext
+
+from ..._media.frames import as_array
 
 _MAX_DEPTH = 32
 _AS_THEY_ARE = frozenset({type(None), bool, float, str, bytes})
@@ -43,6 +46,22 @@ def dumps(value: Any) -> bytes:
 
 def loads(data: bytes) -> Any:
     return _decoded(msgspec.msgpack.decode(data))
+
+
+def copy_of(value: Any) -> Any:
+    """With a tensor as an array, and an enum as its value. What has no plain form stays itself."""
+    kind = type(value)
+    if kind is np.ndarray:
+        return value.copy()
+    if kind in _AS_THEY_ARE or kind is int or issubclass(kind, np.generic):
+        return value
+    if kind is list or kind is tuple:
+        return kind(map(copy_of, value))
+    if issubclass(kind, dict):
+        return {key: copy_of(item) for key, item in value.items()}
+    if issubclass(kind, enum.Enum):
+        return copy_of(value.value)
+    return as_array(value).copy() if hasattr(kind, "__array__") else value
 
 
 def is_inert(value: Any) -> bool:

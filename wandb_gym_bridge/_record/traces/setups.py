@@ -1,4 +1,4 @@
-"""What poses and actions keep: a setup for each episode, and a state for each step.
+"""What each capture keeps: a setup for each episode, and a state for each step.
 
 Kept files hold the fields of the setups and of `Start`, so rename none, and give a new one a
 default. They hold only their values, and never these classes.
@@ -48,27 +48,40 @@ class Start:
 @dataclass
 class ActionSetup:
     start: Start
-    # How to make a known simulator.
+    # How to make the simulator.
     entry_point: str = ""  # "module:Class"
     args: tuple[Any, ...] = ()
     kwargs: dict[str, Any] = field(default_factory=dict)
-    stored_maker: Any = None  # for any other env: where its pickled maker is
     attributes: dict[str, Any] = field(default_factory=dict)  # just before the first step
     checks: dict[int, dict[str, Any]] = field(default_factory=dict)  # of attributes, by step
 
     @property
-    def runs_code(self) -> bool:
-        given = self.args, self.kwargs, self.start.arguments, self.attributes
-        return self.stored_maker is not None or not plain.is_inert(given)
+    def is_inert(self) -> bool:
+        """Whether it can name no module or file to the simulator."""
+        return plain.is_inert((self.args, self.kwargs, self.start.arguments, self.attributes))
 
 
 class ActionState(NamedTuple):
     action: Any  # as `Api.after_step` gave it
     checksum: int  # of the observation
+    numbers: Any = None  # the simulator's whole state, where that is a few floats
+
+
+@dataclass
+class FrameSetup:
+    stride: int  # the steps from one frame to the next, but for the first few and the last
+    fps: float = 0.0
+    video: bytes = b""  # an mp4, with one frame for each state that is not None
+    is_still: bool = False  # all its frames are equal, which encoding hides
+
+
+class FrameState(NamedTuple):
+    checksum: int  # of the observation
+    frame: Any = None  # until it is in the video
 
 
 def to_values(setup: Any, states: list[Any]) -> dict[str, Any]:
-    """With none of our classes. Snapshots have none already."""
+    """With none of our classes."""
     if isinstance(setup, PoseSetup):
         return {
             "setup": vars(setup),
@@ -77,10 +90,10 @@ def to_values(setup: Any, states: list[Any]) -> dict[str, Any]:
             "marks": [state.marks for state in states],
         }
     if isinstance(setup, ActionSetup):
-        actions, checksums = map(list, zip(*states, strict=True))
+        actions, checksums, numbers = map(list, zip(*states, strict=True))
         values = {**vars(setup), "start": vars(setup.start)}
-        return {"setup": values, "actions": actions, "checksums": checksums}
-    return {"setup": setup, "states": states}
+        return {"setup": values, "actions": actions, "checksums": checksums, "numbers": numbers}
+    return {"setup": vars(setup), "checksums": [each and each.checksum for each in states]}
 
 
 def from_values(capture: str, values: dict[str, Any]) -> tuple[Any, list[Any]]:
@@ -90,16 +103,13 @@ def from_values(capture: str, values: dict[str, Any]) -> tuple[Any, list[Any]]:
         return kept.setup, kept.states()
     if capture == "actions":
         replay = msgspec.convert(values, _Actions)
-        pairs = zip(replay.actions, replay.checksums, strict=True)
-        return replay.setup, list(map(ActionState._make, pairs))
-    return values["setup"], values["states"]
-
-
-def runs_code(setup: Any) -> bool:
-    """Whether drawing takes more than MuJoCo or a known simulator."""
-    if isinstance(setup, ActionSetup):
-        return setup.runs_code
-    return not isinstance(setup, PoseSetup)
+        numbers = replay.numbers or [None] * len(replay.actions)
+        states = zip(replay.actions, replay.checksums, numbers, strict=True)
+        return replay.setup, list(map(ActionState._make, states))
+    if capture == "frames":
+        film = msgspec.convert(values, _Frames)
+        return film.setup, [None if each is None else FrameState(each) for each in film.checksums]
+    raise ValueError(f"its capture, {capture[:40]!r}, is not known")
 
 
 @dataclass
@@ -107,6 +117,19 @@ class _Actions:
     setup: ActionSetup
     actions: list[Any]
     checksums: list[int]
+    numbers: list[Any] = field(default_factory=list)
+
+
+@dataclass
+class _Frames:
+    setup: FrameSetup
+    checksums: list[int | None]
+
+    def __post_init__(self) -> None:
+        if not (0 < self.setup.fps < 1e9 and self.setup.stride > 0):
+            raise ValueError("its video has no rate")
+        if not self.checksums or None in (self.checksums[0], self.checksums[-1]):
+            raise ValueError("it does not begin and end with a frame")
 
 
 @dataclass

@@ -14,6 +14,8 @@ class Panel {
   #camera = null;
   #loading = new AbortController();
   #frame = 0;
+  /** @type {number[]} */
+  #frameSteps = [];
   #onChange;
   #picture = element("video", { muted: true, playsInline: true, preload: "auto", hidden: true });
   #notice = element("div", { className: "notice", role: "status" });
@@ -55,12 +57,20 @@ class Panel {
   /** The steps that it has a frame or numbers for. */
   get span() {
     const ends = [];
-    if (this.video) ends.push(this.video.first_step, this.video.first_step + this.video.frames - 1);
+    if (this.video) ends.push(...this.#frameSteps.slice(0, 1), ...this.#frameSteps.slice(-1));
     if (this.steps) {
       const { first_step: first, series } = this.steps;
       ends.push(first, first + series[0].values.length);
     }
     return extent(ends);
+  }
+
+  /** In real time. Undefined while it has no video. */
+  get stepsPerSecond() {
+    if (!this.video) return undefined;
+    const { least, most } = extent(this.#frameSteps);
+    const stride = Math.round((most - least) / (this.video.frames - 1)) || 1;
+    return this.video.fps * stride;
   }
 
   /**
@@ -107,9 +117,11 @@ class Panel {
     const { video } = this;
     this.#held.textContent = "";
     if (!video || this.#picture.error) return;
-    const frame = Math.max(0, Math.min(step - video.first_step, video.frames - 1));
-    const shown = video.first_step + frame;
-    if (shown < step) this.#held.textContent = `Last frame: step ${grouped(shown)}`;
+    const later = this.#frameSteps.findIndex((each) => each > step);
+    const frame = later < 0 ? video.frames - 1 : Math.max(0, later - 1);
+    const shown = this.#frameSteps[frame];
+    const which = later < 0 ? "Last frame" : "Latest frame";
+    if (shown < step) this.#held.textContent = `${which}: step ${grouped(shown)}`;
     if (shown > step) this.#held.textContent = `First frame: step ${grouped(shown)}`;
     if (frame === this.#frame) return;
     this.#frame = frame;
@@ -143,6 +155,9 @@ class Panel {
     if (this.#picture.error) {
       throw new Problem("This browser cannot play H.264. Install its codecs, or use another.");
     }
+    this.#frameSteps = video.steps?.length
+      ? video.steps
+      : Array.from({ length: video.frames }, (_, frame) => video.first_step + frame);
     this.video = video;
   }
 
@@ -210,7 +225,7 @@ class Panel {
     const { videoWidth: width, videoHeight: height } = this.#picture;
     const canvas = element("canvas", { width, height });
     canvas.getContext("2d")?.drawImage(this.#picture, 0, 0);
-    const step = this.video.first_step + this.#frame;
+    const step = this.#frameSteps[this.#frame];
     save(canvas.toDataURL(), `${this.#fileName}_frame_${step}`, "png");
   }
 

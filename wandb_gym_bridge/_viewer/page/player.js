@@ -112,10 +112,10 @@ class Player {
 
   /** @param {number} milliseconds */
   #advance(milliseconds) {
-    const fps = this.panels.find((panel) => panel.video)?.video?.fps ?? FPS_WITHOUT_VIDEO;
+    const rate = this.panels.find((panel) => panel.video)?.stepsPerSecond ?? FPS_WITHOUT_VIDEO;
     const seconds = Math.min(milliseconds / 1000, 0.25); // a hidden tab has stood still
     const { least, most } = this.#span;
-    this.#position = Math.max(least, this.#position) + seconds * fps * Number(this.#speed.value);
+    this.#position = Math.max(least, this.#position) + seconds * rate * Number(this.#speed.value);
     if (this.#position >= most) this.hold(most); // the ending is what people came to see
   }
 

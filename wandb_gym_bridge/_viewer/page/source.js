@@ -61,7 +61,8 @@
  *
  * @typedef {object} Timing
  * @property {number} fps
- * @property {number} first_step That of the first frame. Each later step has one frame.
+ * @property {number} first_step That of the first frame.
+ * @property {number[]} [steps] That of each frame. With none, each step has one frame.
  * @property {number} frames
  * @property {string} warning
  *

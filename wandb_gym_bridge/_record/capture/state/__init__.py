@@ -1,1 +1,0 @@
-"""Finds and copies what an env's `render` reads. `capture/snapshots.py` puts these parts to use."""

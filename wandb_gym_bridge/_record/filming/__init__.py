@@ -1,0 +1,1 @@
+"""Calls an env's own `render` without disturbing its process, and holds the frames."""
