@@ -8,6 +8,7 @@ from pathlib import Path
 import imageio_ffmpeg
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 
 from wandb_gym_bridge import configure, log_video, watch
 from wandb_gym_bridge._cli import main
@@ -16,7 +17,7 @@ from wandb_gym_bridge._sources.watch import watcher
 
 from ..support.browser import console_line
 from ..support.envs import Tiny, record
-from ..support.video import PLAYABLE, frame, is_playable, mp4
+from ..support.video import PLAYABLE, decode, frame, is_playable, mp4
 
 pytestmark = pytest.mark.once
 NUMBERS = [3, 9, 15, 21]
@@ -76,7 +77,6 @@ def test_a_large_clip_gets_its_index_moved_to_the_front(runs, run, monkeypatch):
 def write_with_libraries(folder):
     import cv2
     import imageio.v2 as imageio
-    from PIL import Image
 
     for name, codec in (("opencv.mp4", "mp4v"), ("opencv.avi", "XVID")):
         writer = cv2.VideoWriter(f"{folder}/{name}", cv2.VideoWriter_fourcc(*codec), 10, (47, 33))
@@ -209,4 +209,49 @@ def test_a_ctrl_c_that_catches_ffmpeg_before_it_leaves_our_group(runs, run, monk
         log_video("a.webm")
         (upload,) = runs.finish(run).videos
     assert Path("hit").exists()
+    assert is_playable(upload.data)
+
+
+LARGE = [frame(number, (480, 480)) for number in range(100)]  # of which ffmpeg probes only a few
+LARGE_SHADES = [number % 25 for number in range(100)]
+
+
+@pytest.mark.parametrize("fps", [125, 62.5])
+def test_large_frames_are_all_written_at_the_rate_asked(runs, run, fps):
+    log_video(LARGE, fps=fps)
+    (upload,) = runs.finish(run).videos
+    assert (upload.shades, decode(upload.data)[0]["fps"]) == (LARGE_SHADES, fps)
+
+
+def test_a_conversion_keeps_a_rate_that_ffmpeg_would_round(runs, run):
+    source = ["-f", "rawvideo", "-pix_fmt", "rgb24", "-s", "480x480", "-r", "125", "-i", "-"]
+    command = [ffmpeg.path(), "-v", "error", *source, "-c:v", "rawvideo", "-pix_fmt", "bgr24"]
+    subprocess.run([*command, "raw.avi"], input=b"".join(map(bytes, LARGE)), check=True)
+    log_video("raw.avi")
+    (upload,) = runs.finish(run).videos
+    assert (upload.shades, decode(upload.data)[0]["fps"]) == (LARGE_SHADES, 125)
+
+
+def test_a_conversion_keeps_frames_of_unequal_length(runs, run):
+    first, *others = [Image.fromarray(frame(number)) for number in range(100)]
+    first.save("a.gif", save_all=True, append_images=others, duration=[100] * 80 + [20] * 20)
+    log_video("a.gif")
+    (upload,) = runs.finish(run).videos
+    assert upload.caption == "a.gif, 100 frames"
+    assert decode(upload.data)[0]["duration"] == pytest.approx(8.4, abs=0.1)
+
+
+def test_an_ffmpeg_from_before_5_1_converts_too(runs, run, monkeypatch):
+    encode("a.webm")
+    script = Path("ffmpeg").absolute()
+    script.write_text(
+        "#!/bin/bash\n"
+        """[[ $* == *-fps_mode* ]] && echo "Unrecognized option 'fps_mode'." >&2 && exit 1\n"""
+        f'exec "{ffmpeg.path()}" "$@"\n'
+    )
+    script.chmod(0o700)
+    with monkeypatch.context() as patch:
+        patch.setenv("FFMPEG_BINARY", str(script))
+        log_video("a.webm")
+        (upload,) = runs.finish(run).videos
     assert is_playable(upload.data)

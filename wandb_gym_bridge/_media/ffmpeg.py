@@ -18,6 +18,8 @@ X264 = ["-preset", "veryfast", "-crf", "24"]
 X264 += ["-x264-params", "weightp=0:scenecut=0:trellis=1:b-adapt=0"]
 CONVERSION_SECONDS = 600.0
 _EVEN = "scale=out_range=tv,format=yuv444p,pad=ceil(iw/2)*2:ceil(ih/2)*2"
+# Each frame keeps its own time. Else ffmpeg guesses one rate, and drops frames to fit it.
+_OWN_TIMES = ["-fps_mode", "passthrough", "-enc_time_base", "1:90000"]
 
 
 class FfmpegError(RuntimeError):
@@ -84,7 +86,8 @@ class Conversion:
     def __init__(self, file: Path, found: Probe) -> None:
         self._file = file
         self._start = time.monotonic()
-        video = ["-c:v", "copy"] if found.playable_pictures else ["-vf", _EVEN, *h264()]
+        encoding = ["-vf", _EVEN, *_OWN_TIMES, *h264()]
+        video = ["-c:v", "copy"] if found.playable_pictures else encoding
         # Left to guess, ffmpeg would take a playlist for one, and read what that points to.
         source = ["-protocol_whitelist", "file", "-f", found.container, "-i", f"file:{file}"]
         streams = ["-map", "0:v:0", "-map", "0:a:0?", "-map_metadata", "-1", "-c:a", "aac"]
@@ -96,9 +99,13 @@ class Conversion:
         return time.monotonic() - self._start
 
     def is_over(self) -> bool:
-        if self._ffmpeg.process.poll() == -signal.SIGINT:  # before it left our process group
-            self._ffmpeg.release()
-            self._ffmpeg = Ffmpeg(self._arguments, self._ffmpeg.output)
+        status = self._ffmpeg.process.poll()
+        if status == -signal.SIGINT:  # before it left our process group
+            self._restart()
+        elif status and "Unrecognized option 'fps_mode'" in str(self._ffmpeg.failure()):
+            # It is older than 5.1, and its own `-vsync` would lose the last frame.
+            self._arguments = [each for each in self._arguments if each not in _OWN_TIMES]
+            self._restart()
         return self._ffmpeg.process.returncode is not None or self.age > CONVERSION_SECONDS
 
     def apply(self) -> Probe:
@@ -116,3 +123,7 @@ class Conversion:
 
     def cancel(self) -> None:
         self._ffmpeg.release()
+
+    def _restart(self) -> None:
+        self._ffmpeg.release()
+        self._ffmpeg = Ffmpeg(self._arguments, self._ffmpeg.output)

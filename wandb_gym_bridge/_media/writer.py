@@ -72,8 +72,10 @@ def arguments_for(first: Frame, fps: float, max_height: int | None, enlarge: boo
         resize = ["-vf", f"scale=-2:{max_height // 2 * 2}:flags=area"]
     elif height % 2 or width % 2:
         resize = ["-vf", f"pad={width + width % 2}:{height + height % 2}"]
+    rate = f"{fps:.6g}"
     return [
         *("-f", "rawvideo", "-pix_fmt", "rgb24", "-video_size", f"{width}x{height}"),
-        *("-framerate", f"{fps:.6g}", "-i", "pipe:0"),
+        *("-framerate", rate, "-i", "pipe:0"),
+        *("-r", rate),  # or ffmpeg guesses a common rate, and drops frames to fit it
         *("-sws_flags", "neighbor", *resize, *ffmpeg.h264()),  # the cheapest way to YUV
     ]
