@@ -3,8 +3,10 @@
 import gc
 import weakref
 
+import numpy as np
 import pytest
 from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.atari_wrappers import EpisodicLifeEnv, MaxAndSkipEnv
 from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize, VecVideoRecorder
 from torch.utils.tensorboard import SummaryWriter
@@ -61,6 +63,54 @@ def test_the_return_is_monitors_and_never_the_normalized_one(runs, run, monitore
         step(env)
     (upload,) = runs.finish(run).videos
     assert upload.caption.endswith("4 frames, return 7.5" if monitored else "4 frames")
+
+
+class Lives(Tiny):
+    """A game of 24 frames, which pays 1 for every fourth, and loses a life after every eighth."""
+
+    def __init__(self):
+        super().__init__(length=24)
+        self.ale = self
+
+    def lives(self):
+        return 3 - self.steps // 8
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, float(self.steps % 4 == 0), *rest
+
+
+def atari_like(episodic_life=True):
+    env = MaxAndSkipEnv(Monitor(Lives()), skip=2)
+    return DummyVecEnv([lambda: EpisodicLifeEnv(env) if episodic_life else env])
+
+
+def play_lives(env, lives):
+    env.reset()
+    for _ in range(lives):
+        while not env.step(np.zeros(1, int))[2][0]:
+            pass
+
+
+@pytest.mark.parametrize(("episodic_life", "lives"), [(True, 3), (False, 1)])
+def test_a_whole_game_has_monitors_return(runs, run, episodic_life, lives):
+    """stable-baselines3 #1525."""
+    env = vec_recorder(atari_like(episodic_life), every=99, length=99)
+    play_lives(env, lives)
+    env.close()
+    (upload,) = runs.finish(run).videos
+    assert upload.caption.endswith("return 6")
+
+
+@pytest.mark.parametrize(("before", "filmed"), [(0, 1), (2, 1), (1, 2), (0, 4), (0, 6)])
+def test_less_or_more_than_one_game_has_no_return(runs, run, before, filmed):
+    venv = atari_like()
+    play_lives(venv, before)
+    env = vec_recorder(venv, every=99, length=99)
+    play_lives(env, filmed)
+    env.close()
+    (upload,) = runs.finish(run).videos
+    assert "return" not in upload.caption
 
 
 @pytest.mark.needs("stable-baselines3>=2.4")

@@ -6,8 +6,9 @@ They are one object, except where the writer is a `VideoRecorder`.
 
 import math
 import os
+import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from .clip_episode import ClipEpisode
@@ -48,6 +49,10 @@ class Adapter:
     def starts_at_reset(self, wrapper: Any) -> bool:
         """Whether a clip that just began did so at a reset which `reset` did not make."""
         return False
+
+    def episode_at_reset(self, wrapper: Any) -> ClipEpisode:
+        """For a clip that begins with the reset that has just returned."""
+        return ClipEpisode(seen_from_reset=True)
 
     def score(self, episode: ClipEpisode, result: Any) -> None:
         _, reward, terminated, truncated, info = result
@@ -96,11 +101,16 @@ class Sb3Adapter(Adapter):
         writer.recorded_frames = []
         writer.recording = False
 
+    def episode_at_reset(self, wrapper: Any) -> ClipEpisode:
+        # Under EpisodicLifeEnv a reset may go on with a game, whose score the clip would not show.
+        rewards = _monitors_rewards(wrapper)
+        return ClipEpisode(monitors_rewards=() if any(rewards) else rewards)
+
     def score(self, episode: ClipEpisode, result: Any) -> None:
-        # The rewards may be normalized here, so only Monitor's figure will do.
+        # Rewards may be normalized here, and `done` may end only a life. So we go by Monitor.
         _, _, dones, infos = result
-        episode.add_step(0, dones[0], infos[0])
         monitored = infos[0].get("episode") if len(infos) == 1 and dones[0] else None
+        episode.add_step(0, monitored is not None, infos[0])
         episode.confirm(monitored)
 
 
@@ -157,8 +167,23 @@ class LegacySb3Adapter(LegacyAdapter):
 
     step = "step_wait"
 
+    def episode_at_reset(self, wrapper: Any) -> ClipEpisode:
+        return Sb3Adapter().episode_at_reset(wrapper)
+
     def score(self, episode: ClipEpisode, result: Any) -> None:
         Sb3Adapter().score(episode, result)
+
+
+def _monitors_rewards(env: Any) -> Sequence[float]:
+    """Of the episode under way, if the first env has SB3's `Monitor` in this process."""
+    monitor = sys.modules.get("stable_baselines3.common.monitor")
+    while monitor and env is not None:
+        held = getattr(env, "__dict__", {})
+        if isinstance(env, monitor.Monitor):
+            rewards: list[float] = held["rewards"]
+            return rewards
+        env = held["envs"][0] if "envs" in held else held.get("venv", held.get("env"))
+    return ()
 
 
 def _score_first_env(episode: ClipEpisode, rewards: Any, ends: list[Any], infos: Any) -> None:

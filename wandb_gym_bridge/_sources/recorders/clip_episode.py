@@ -1,6 +1,6 @@
 """The episode that a recorder's clip shows, counted from the steps that pass the recorder."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ class ClipEpisode:
     ended: bool = False
     success: bool | None = None  # by its last step
     shows_more: bool = False  # the clip goes on into another episode
+    monitors_rewards: Sized = ()  # the list that SB3's `Monitor` fills, if the clip saw it begin
 
     def add_step(self, reward: Any, done: Any, info: Any) -> None:
         if self.ended:
@@ -33,7 +34,8 @@ class ClipEpisode:
 
     def confirm(self, monitored: Mapping[str, Any] | None) -> None:
         """Go by the record of SB3's `Monitor` alone, if it is of the steps seen here."""
-        self.seen_from_reset = monitored is not None and monitored["l"] == self.steps
+        lengths = (self.steps, len(self.monitors_rewards))  # it also counts frames that are skipped
+        self.seen_from_reset = monitored is not None and monitored["l"] in lengths
         self.reward = float(monitored["r"]) if monitored else None
 
     def results(self) -> dict[str, Any]:

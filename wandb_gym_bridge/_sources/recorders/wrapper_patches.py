@@ -124,7 +124,7 @@ def _begin_episode(adapter: Adapter, wrapper: Any) -> None:
     recording = _recording_of(adapter, wrapper) if wrapper.recording else None
     if recording:
         is_fresh = recording.frames == 1 or not recording.episode.steps
-        recording.episode = ClipEpisode(seen_from_reset=is_fresh)
+        recording.episode = adapter.episode_at_reset(wrapper) if is_fresh else ClipEpisode()
 
 
 def _close(original: Function, adapter: Adapter, wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
