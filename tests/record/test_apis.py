@@ -204,6 +204,18 @@ def test_rllibs_dicts_by_agent_end_an_episode_only_for_all(terminated, truncated
     assert step[4] is info
 
 
+@pytest.mark.needs("gym")
+@pytest.mark.parametrize("env_id", ["CartPole-v0", "CartPole-v1", "Pole-v3", "Mine/Pole-v3"])
+def test_an_env_of_gym_goes_by_its_id(env_id):
+    """In gym 0.22 and 0.23 that is a property."""
+    gym = importlib.import_module("gym")
+    if "Cart" not in env_id:
+        gym.register(env_id, entry_point="gym.envs.classic_control:CartPoleEnv")
+    env = gym.make(env_id).unwrapped
+    assert apis.api_for(type(env)).name(env, env.spec) == env_id
+    assert apis.api_for(type(env)).name(env, None) == "CartPoleEnv"
+
+
 @pytest.mark.needs("gym>=0.26", "ale-py")
 def test_atari_under_gym_is_replayed_without_being_named():
     env = importlib.import_module("gym").make("ALE/Tetris-v5", render_mode="rgb_array")

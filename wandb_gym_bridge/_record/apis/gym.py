@@ -6,12 +6,21 @@ from typing import Any
 
 from . import gymnasium
 from .generic import RenderCall, View
-from .inspecting import inherits
+from .inspecting import field, inherits
 
 
 class Api(gymnasium.Api):
     library = "gym"
     known = tuple(f"gym.envs.{each}" for each in gymnasium.SIMULATORS)
+
+    def name(self, env: Any, spec: Any) -> str:
+        """In 0.22 and 0.23, `spec.id` is a property that joins these parts."""
+        namespace, name, version = (field(spec, part) for part in ("namespace", "name", "version"))
+        if field(spec, "id") or not name:
+            return super().name(env, spec)
+        prefix = "" if namespace is None else f"{namespace}/"
+        suffix = "" if version is None else f"-v{version}"
+        return f"{prefix}{name}{suffix}"
 
     def view(self, env: Any) -> View:
         if not inherits(type(env), "gym.envs.mujoco.mujoco_env.MujocoEnv"):
