@@ -19,6 +19,7 @@ from .._record.episodes.episode import Episode, Series
 from .._record.episodes.slice import Slice
 from .._record.episodes.step_arrays import Column, StepArrays
 from .._record.episodes.tally import Tally
+from .._record.run_process.about import shareable
 from .kept_runs import KeptRun
 
 PHASES = {False: "train", True: "eval"}  # by `is_evaluation`
@@ -183,7 +184,8 @@ def described(run: KeptRun) -> Run:
             points = _points(slices, run.limit(series))
             lines.append(Line(name, env, PHASES[is_evaluation], points))
     episodes = [shown(run, episode) for episode in run.episodes]
-    config = {key: _as_text(value) for key, value in run.about.config.items()}
+    # Again, as the release that kept the run may have been less strict.
+    config = {key: _as_text(value) for key, value in shareable(run.about.config).items()}
     return Run(run.id, run.name, config, lines, episodes)
 
 
