@@ -1,5 +1,8 @@
 """Each family of simulators that gymnasium itself has, and MiniGrid."""
 
+import sys
+from types import SimpleNamespace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -156,6 +159,17 @@ def test_the_best_and_worst_by_the_scripts_count_arrive_and_play(runs, env_id, l
         assert (meta["codec"], meta["pix_fmt"][:7], meta["fps"]) == ("h264", "yuv420p", fps)
         first, last = (frame[:-STRIP_HEIGHT].astype(int) for frame in (frames[0], frames[-1]))
         assert (np.abs(first - last) > 40).sum() > 100
+
+
+@pytest.mark.parametrize(
+    ("system", "cure"), [("linux", "apt install"), ("darwin", "log in"), ("win32", "driver")]
+)
+def test_the_cure_for_no_opengl_is_for_this_system(monkeypatch, system, cure):
+    monkeypatch.setattr(opengl, "_TRIAL", "raise RuntimeError('no context')")
+    monkeypatch.setattr(opengl, "sys", SimpleNamespace(**{**vars(sys), "platform": system}))
+    problem = opengl.set_up.__wrapped__()
+    assert cure in problem
+    assert ("apt install" in problem) == ("MUJOCO_GL=egl" in problem) == (system == "linux")
 
 
 @pytest.mark.needs("mujoco")

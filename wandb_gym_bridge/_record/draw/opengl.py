@@ -7,11 +7,22 @@ import os
 import subprocess
 import sys
 
-CURE = (
+_LINUX_CURE = (
     "Install OSMesa (Debian, Ubuntu: apt install libosmesa6). Without root, run "
     "`conda install -c conda-forge mesalib libegl libgl` and activate that environment. "
     "On a GPU node, set MUJOCO_GL=egl."
 )
+# MuJoCo can use OSMesa and EGL only on Linux.
+_CURES = {
+    "darwin": (
+        "Unset MUJOCO_GL, and log in to the Mac's desktop as this user: MuJoCo needs that session "
+        "and a GPU. Or run `wandb-gym-bridge render` on another machine."
+    ),
+    "win32": (
+        "Unset MUJOCO_GL, and install the driver of your GPU. With no GPU, install Mesa's "
+        "software driver from github.com/pal1000/mesa-dist-win."
+    ),
+}
 _TRIAL = """
 import sys
 sys.path[:] = sys.argv[1:]
@@ -38,7 +49,8 @@ def set_up() -> str:
     error = error.strip().rpartition("\n")[2][:300]
     if "No module named" in error:
         return f"MuJoCo cannot be imported ({error})."
-    return f"No OpenGL library works here (the last one gave {error}). {CURE}"
+    cure = _CURES.get(sys.platform, _LINUX_CURE)
+    return f"No OpenGL library works here (the last one gave {error}). {cure}"
 
 
 def _candidates() -> list[dict[str, str]]:
