@@ -121,6 +121,16 @@ def test_an_unsupported_recorder(runs, said, monkeypatch):
     wandb_gym_bridge.uninstall()
 
 
+def test_a_moviepy_that_is_too_old_for_the_recorders(scripts):
+    """It is the one that `pip install --only-binary :all:` takes on Python 3.15."""
+    Path("moviepy.py").write_text('__version__ = "0.2.3.1"')
+    code = "wandb.init(monitor_gym=True); record()"
+    done = scripts.run(code, status=1, warnings=["moviepy 0.2.3.1 is too old", "Could not finish"])
+    cure = re.search(r"call (wandb_gym_bridge.configure\(.*?\))", done.stderr)[1]
+    scripts.run(f"{cure}; {code}", warnings=["too old"])
+    assert [upload.shades for upload in scripts.stored.videos] == [[0, 1, 2, 3]]
+
+
 @pytest.mark.parametrize("logger_uploads", [False, True])
 def test_isaac_labs_own_clips_arrive_once(runs, run, said, logger_uploads):
     """With W&B as its logger, rsl_rl logs each new mp4 in its folder at an iteration's end."""

@@ -1,16 +1,19 @@
 """Import order, versions that do not fit, and uninstalling."""
 
 import functools
+import re
 import sys
 
 import gymnasium as gym
 import pytest
 import wandb
+from packaging.requirements import Requirement
 
 import wandb_gym_bridge
 from wandb_gym_bridge._core import patching
 
 from .support.envs import record, recorded, start
+from .support.scripts import ROOT
 
 
 def test_the_import_loads_nothing_heavy_and_init_needs_no_gym(scripts):
@@ -29,6 +32,18 @@ def test_the_import_loads_nothing_heavy_and_init_needs_no_gym(scripts):
         header="",
     )
     assert "No recorder was made" in done.stderr
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("python", "newest"), [("3.14", "2.2.1"), ("3.15", "1.0.3")])
+def test_no_moviepy_is_taken_whose_pillow_needs_a_compiler(python, newest):
+    lines = re.findall(r'"(moviepy.*)"', (ROOT / "pyproject.toml").read_text())
+    (moviepy,) = [
+        each
+        for each in map(Requirement, lines)
+        if not each.marker or each.marker.evaluate({"python_version": python})
+    ]
+    assert max(moviepy.specifier.filter(["1.0.3", "2.0.0", "2.1.2", "2.2.1"])) == newest
 
 
 def test_importing_last_after_wandbs_own_patch(scripts):

@@ -1,10 +1,11 @@
-"""Hints on a recorder's memory, and on why it has no frames."""
+"""Hints on a recorder's memory and its moviepy, and on why it has no frames."""
 
 import inspect
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..._core import settings
+from ..._core.guard import warn
 from ..._transport import status
 from .adapters import Adapter
 from .names import names_used
@@ -32,6 +33,17 @@ def check_memory(path: str, frames: list[Any]) -> None:
             f"The recording of {path} holds over {HINT_BYTES // 10**6} MB of frames. "
             "wandb_gym_bridge.configure(stream=True) encodes them as they come.",
             topic="memory",
+        )
+
+
+def check_moviepy(moviepy: ModuleType) -> None:
+    """On Python 3.15, an install that allows only wheels gets one from before 1.0."""
+    version = getattr(moviepy, "__version__", "")
+    if version.startswith("0."):
+        warn(
+            f"moviepy {version} is too old for the recorders, which will raise when they save. "
+            "Run `pip install moviepy==1.0.3`, which needs no compiler. Or, for all but "
+            "save_video, call wandb_gym_bridge.configure(stream=True)."
         )
 
 

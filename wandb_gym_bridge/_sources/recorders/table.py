@@ -10,7 +10,7 @@ from ..._core import patching
 from ..._core.guard import guarded, warn
 from ..._transport import status
 from ..._transport.status import Fact
-from . import adapters, registry, save_video, wrapper_patches, writer_patches
+from . import adapters, advice, registry, save_video, wrapper_patches, writer_patches
 from .names import names_used
 
 Version = tuple[int, ...]
@@ -69,6 +69,7 @@ def hook() -> None:
         patching.when_imported(library, _hook_library)
     for module in _SAVE_VIDEO_MODULES:
         patching.when_imported(module, save_video.hook)
+    patching.when_imported("moviepy", advice.check_moviepy)
     registry.hook()
 
 
