@@ -72,3 +72,16 @@ def test_ray_client_gets_the_plain_call(said, mocker, monkeypatch, is_variable):
     assert wandb_gym_bridge.ray.init(*address, runtime_env=environment) is plain.return_value
     plain.assert_called_once_with(*address, runtime_env=environment)
     assert "Ray Client" in said.one_warning()
+
+
+@pytest.mark.parametrize(("version", "warnings"), [("2.40.0", ["2.42 or later"]), ("2.100.0", [])])
+def test_an_rllib_that_is_too_old_gives_one_warning(scripts, version, warnings):
+    code = f"""
+        import ray
+        ray.__version__ = "{version}"
+        import ray.rllib.algorithms.ppo, ray.air.integrations.wandb
+        from wandb_gym_bridge._core import patching
+        assert patching.replacement(ray, "init")
+        print(bool(patching.replacement(ray.rllib.algorithms.Algorithm, "step")))
+    """
+    assert scripts.run(code, warnings=warnings).stdout == f"{not warnings}\n"
