@@ -6,6 +6,7 @@ import weakref
 from pathlib import Path
 
 import filelock
+from filelock import Timeout  # now, as on Python 3.15 its first use would import, on our thread
 
 FILE_NAME = "lock"
 _made: weakref.WeakSet[filelock.BaseFileLock] = weakref.WeakSet()
@@ -15,7 +16,7 @@ def acquire(outbox: str | Path) -> filelock.BaseFileLock | None:
     """None if a live job has it."""
     lock = filelock.FileLock(Path(outbox, FILE_NAME), thread_local=False)
     _made.add(lock)
-    with contextlib.suppress(filelock.Timeout):
+    with contextlib.suppress(Timeout):
         lock.acquire(blocking=False)
     return lock if lock.is_locked else None
 
