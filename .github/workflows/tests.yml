@@ -42,6 +42,8 @@ jobs:
           python-version: |
             3.10
             3.13
+            3.14
+            3.15
             3.11
       - uses: actions/setup-node@v4
         if: matrix.row == 'lint'

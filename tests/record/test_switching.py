@@ -109,7 +109,8 @@ def test_a_new_env_for_each_episode_still_gives_the_true_best_and_worst(runs, ru
 @pytest.mark.parametrize("kind", ["SyncVectorEnv", "AsyncVectorEnv"])
 def test_a_caption_has_the_step_of_the_row_that_logged_its_return(runs, run, kind):
     """As CleanRL logs, and under a frame skip, so that its step is no count of ours."""
-    makers = [lambda n=n: gym.make("Walk-v0", max_episode_steps=n) for n in (1, 2, 3)]
+    spec = gym.spec("Walk-v0")  # a worker that is not forked has not registered it
+    makers = [lambda n=n: gym.make(spec, max_episode_steps=n) for n in (1, 2, 3)]
     envs = getattr(gym.vector, kind)(makers)
     envs.reset()
     totals, rows = np.zeros(3), set()
