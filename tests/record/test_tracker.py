@@ -199,7 +199,7 @@ def test_an_endless_episode_of_images_takes_bounded_memory():
 
 
 @pytest.mark.parametrize(
-    "where", ["EpisodeTracker.was_reset", "EpisodeTracker.stepped", "EpisodeTracker.end", "total"]
+    "where", ["EpisodeTracker.was_reset", "EpisodeTracker._stepped", "EpisodeTracker.end", "total"]
 )
 def test_our_error_is_one_warning_and_the_env_goes_on(where, mocker, said):
     env, traces = traced()

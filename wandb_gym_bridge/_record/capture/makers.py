@@ -22,6 +22,7 @@ def noted(env: Any) -> functools.partial[Any] | None:
 def _note(env: Any, /, *args: Any, **kwargs: Any) -> None:
     """The first call is that of the env's own class, and later ones are of its bases."""
     if id(env) not in _noted() and patching.replacement(type(env), "__init__"):
-        maker = functools.partial(type(env), *plain.copy_of(args), **plain.copy_of(kwargs))
+        cls: Any = type(env)
+        maker = functools.partial(cls, *plain.copy_of(args), **plain.copy_of(kwargs))
         _noted()[id(env)] = maker
         weakref.finalize(env, _noted().pop, id(env), None).atexit = False

@@ -10,11 +10,9 @@ import inspect
 import sys
 import traceback
 import weakref
-from types import FrameType
 from typing import Any, NamedTuple
 
 from ..._core import following, patching, process_state, settings
-from ..._core.job_end import is_crash
 from ..._core.patching import Function
 from .. import apis
 from ..apis.inspecting import inherits
@@ -147,8 +145,8 @@ def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
             tracker = _tracker_at_reset(env)
         elif following.thread.inside is not env:
             _forget(id(env))  # or its episodes would be counted twice
-        elif (own := trackers().get(id(env))) and own.trace:
-            own.resetting_step = own.trace.steps + 1
+        elif own := trackers().get(id(env)):
+            own.note_own_reset()
     if tracker is None or not tracker.before_reset(env, args, kwargs):
         return original(env, *args, **kwargs)
     try:
@@ -171,34 +169,10 @@ def _wrap_step(original: Function) -> Function:
 
 
 def _step(original: Function, env: Any, args: Any, kwargs: Any) -> Any:
-    """Too hot for `patching.around`, or for a guard around each part."""
     tracker = trackers().get(id(env))
-    trace = tracker.trace if tracker else None
-    if tracker is None or trace is None or following.thread.inside is not None:
+    if tracker is None:
         return original(env, *args, **kwargs)
-    try:
-        tracker.before_step(env, trace, args[0] if args else next(iter(kwargs.values()), None))
-    except Exception:
-        tracker.give_up()
-    try:
-        following.thread.inside = env
-        result = original(env, *args, **kwargs)
-    except BaseException as error:
-        with guard(tracker.name):
-            if is_crash(error):
-                tracker.fail(f"{type(error).__name__} in step")
-            else:
-                tracker.stop()
-        raise
-    finally:
-        following.thread.inside = None
-    if tracker.trace is trace:  # else a signal's handler has ended the run meanwhile
-        try:
-            if tracker.stepped(env, trace, result):
-                _end_if_outermost(tracker, sys._getframe())
-        except Exception:
-            tracker.give_up()
-    return result
+    return tracker.step(original, env, args, kwargs)
 
 
 def _wrap_wrapper_step(original: Function) -> Function:
@@ -209,37 +183,11 @@ def _wrap_wrapper_step(original: Function) -> Function:
 
 
 def _wrapper_step(original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
-    """Each wrapper's reward replaces those of the steps inside it, so the outermost's stays."""
     known = _wrappers().get(id(wrapper))
     tracker = known.tracker if known and known.ref() is wrapper else _find_tracker_under(wrapper)
-    trace = tracker.trace if tracker else None
-    if tracker is None or trace is None:
+    if tracker is None:
         return original(wrapper, *args, **kwargs)
-    earlier_return = tracker.seen_return
-    is_first = not trace.steps
-    result = original(wrapper, *args, **kwargs)
-    if tracker.trace is not trace or following.thread.inside is not None:
-        return result
-    is_plain = type(result) is tuple and len(result) == 5 and isinstance(result[1], float)
-    if is_plain and result[2] is result[3] is False and not is_first:  # as nearly every step is
-        tracker.seen_return = earlier_return + float(result[1])
-        return result
-    try:
-        if tracker.wrapper_stepped(trace, result, earlier_return, is_first):
-            _end_if_outermost(tracker, sys._getframe())
-    except Exception:
-        tracker.give_up()
-    return result
-
-
-def _end_if_outermost(tracker: EpisodeTracker, frame: FrameType) -> None:
-    """A wrapper further out has yet to see the last step, and may add the success."""
-    caller = frame.f_back
-    while caller:
-        if caller.f_code is _wrapper_step.__code__ and caller.f_locals["tracker"] is tracker:
-            return
-        caller = caller.f_back
-    tracker.end_unless_it_goes_on()
+    return tracker.wrapper_step(original, wrapper, args, kwargs)
 
 
 def _find_tracker_under(wrapper: Any) -> EpisodeTracker | None:
