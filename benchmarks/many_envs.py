@@ -1,4 +1,4 @@
-"""By how much `record` grows the training process, with many envs that share something large.
+"""By how much `record` grows the training process, with many envs that are filmed or share a model.
 
     python benchmarks/many_envs.py
 
@@ -17,8 +17,7 @@ import numpy as np
 import wandb
 from grid import Grid
 
-TABLE = None
-STEPS = 600
+STEPS = 200
 XML = """<mujoco>
   <asset>
     <texture name="t" type="2d" builtin="flat" mark="random" width="3100" height="3100"/>
@@ -28,10 +27,9 @@ XML = """<mujoco>
 </mujoco>"""
 
 
-class Prices(Grid):
+class Wide(Grid):
     def render(self):
-        table = getattr(self, "table", TABLE)
-        return super().render() * int(table[0] >= 0)
+        return super().render().repeat(90, axis=0).repeat(160, axis=1)
 
 
 class Ball(gym.Env):
@@ -47,27 +45,23 @@ class Ball(gym.Env):
         return self.data.qpos.copy(), np.random.random(), self.data.time > 0.2, False, {}
 
 
-def make(shared, count):
-    if shared == "model":
+def make(kind, count):
+    if kind == "model":
         import mujoco
 
         model = mujoco.MjModel.from_xml_string(XML)
         return [Ball(mujoco, model) for _ in range(count)]
-    table, envs = np.random.random(50_000_000 // 8), [Prices() for _ in range(count)]
-    if shared == "global":
-        globals()["TABLE"] = table
-    for owner in {"global": [], "class": [Prices], "attribute": envs}[shared]:
-        owner.table = table
-    return envs
+    return [Wide() for _ in range(count)]
 
 
-def measure(shared, count, is_recorded):
+def measure(kind, count, is_recorded):
     if is_recorded:
+        budget = 100 if kind == "all frames" else None
         import wandb_gym_bridge
 
-        wandb_gym_bridge.configure(record=True, record_envs="Prices")
+        wandb_gym_bridge.configure(record=True, record_envs="Wide", record_budget=budget)
     with wandb.init() as run:
-        envs = make(shared, count)
+        envs = make(kind, count)
         for env in envs:
             env.reset()
         for step in range(STEPS):
@@ -84,17 +78,15 @@ if __name__ == "__main__":
         print(json.dumps(measure(sys.argv[2], int(sys.argv[3]), sys.argv[4] == "True")))
     else:
         names = {
-            "global": "A 50 MB array, as a global",
-            "class": "The same, as a class attribute",
-            "attribute": "The same, as an attribute",
-            "model": "A 29 MB MuJoCo model",
+            "frames": "Frames of 1280x720",
+            "all frames": "The same, at a budget of 100",
+            "model": "Poses of one 29 MB MuJoCo model",
         }
         script, rows = os.path.abspath(__file__), []
         with scratch_folder():
-            for shared, name in names.items():
+            for kind, name in names.items():
                 peaks = [
-                    [in_new_process(script, shared, n, on) for on in (False, True)]
-                    for n in (32, 320)
+                    [in_new_process(script, kind, n, on) for on in (False, True)] for n in (32, 320)
                 ]
                 rows.append([name, *(f"+{ours - bare:.0f} MB" for bare, ours in peaks)])
-        print_table(["They share", "32 envs", "320 envs"], rows)
+        print_table(["Kept as", "32 envs", "320 envs"], rows)
