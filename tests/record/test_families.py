@@ -195,7 +195,7 @@ def test_each_episode_of_pybullet_is_drawn_in_its_own_world():
         def reset(self, **arguments):
             p.resetSimulation(physicsClientId=self.client)
             look = p.createVisualShape(
-                p.GEOM_BOX, rgbaColor=[1, 0, 0, 1], physicsClientId=self.client
+                p.GEOM_SPHERE, rgbaColor=[1, 0, 0, 1], physicsClientId=self.client
             )
             self.cube = p.createMultiBody(1, -1, look, physicsClientId=self.client)
             return super().reset(**arguments)
@@ -222,9 +222,8 @@ def test_each_episode_of_pybullet_is_drawn_in_its_own_world():
 
 @pytest.mark.needs("box2d", "pygame-ce")
 def test_bipedal_walker_is_filmed_and_trains_as_before():
-    env, traces = assert_training_is_unchanged(lambda: gym.make("BipedalWalker-v3"), most=10)
-    play(env, most=10)
-    env.unwrapped.render_mode = "rgb_array"
-    own = env.render()
-    env.close()
-    assert np.array_equal(filmed(traces[-1])[10], own)
+    _, traces = assert_training_is_unchanged(lambda: gym.make("BipedalWalker-v3"), most=10)
+    twin = gym.make("BipedalWalker-v3", render_mode="rgb_array_list")
+    twin.action_space.seed(0)
+    play(twin, 0, most=10)
+    assert np.array_equal(list(filmed(traces[0]).values()), twin.render())

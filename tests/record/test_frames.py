@@ -315,3 +315,68 @@ def test_a_kept_run_holds_nothing_of_the_env_but_its_pictures(runs, chosen, mock
     kept = everything_in(folder, episodes)
     assert [each.capture for each in episodes] == ["frames"]
     assert not [word for word in (b"s3cr3t", b"tests", os.getcwd().encode()) if word in kept]
+
+
+def counting():
+    calls = []
+    return type(
+        "Mine", (Walk,), {"render": lambda self: calls.append(0) or frame(self.steps)}
+    )(), calls
+
+
+@pytest.mark.once
+def test_render_is_called_only_while_there_is_a_run_and_the_env_is_named(runs, chosen):
+    wandb_gym_bridge.configure(record=True, record_envs="Mine", quiet=True)
+    env, calls = counting()
+    walk(env)
+    run = runs.init(mode="offline")
+    walk(env)
+    assert len(calls) == 4
+    wandb_gym_bridge.configure(record_envs="Other")
+    walk(env)
+    run.finish()
+    wandb_gym_bridge.configure(record_envs="Mine")
+    walk(env)
+    assert len(calls) == 4
+
+
+def test_a_handler_that_interrupts_our_call_prints_as_ever(capsys):
+    def render(self):
+        signal.raise_signal(signal.SIGUSR1)
+        return frame(self.steps)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: print("saving"))
+    try:
+        walk(own(Walk, render=render)[0], length=1)
+    finally:
+        signal.signal(signal.SIGUSR1, before)
+    assert capsys.readouterr().out == "saving\n" * 2
+
+
+def test_an_env_that_loads_its_sprites_only_under_a_render_mode_is_told_the_cure(said):
+    class Sprites(Walk):
+        def __init__(self, render_mode=None):
+            super().__init__(render_mode)
+            if render_mode:
+                self.sprites = [frame(number) for number in range(9)]
+
+        def render(self):
+            return self.sprites[self.steps]
+
+    env, traces = made(Sprites, render_mode="rgb_array")
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]
+    walk(made(Sprites)[0])
+    assert 'may need render_mode="rgb_array"' in said.one_warning()
+
+
+@pytest.mark.once
+def test_an_ffmpeg_that_is_killed_once_costs_no_video(monkeypatch, tmp_path):
+    mortal = tmp_path / "ffmpeg"
+    mortal.write_text(f'#!/bin/sh\nmkdir {tmp_path}/died && kill -9 $$\nexec {ffmpeg.path()} "$@"')
+    mortal.chmod(0o700)
+    monkeypatch.setenv("FFMPEG_BINARY", str(mortal))
+    env, traces = traced()
+    walk(env)
+    assert request_for(traces[0]).episode.has_picture
+    assert Path("died").exists()

@@ -198,3 +198,17 @@ def test_a_wait_before_the_picture_is_made(mocker):
 
     play(own(Grid, render=render)[0])
     assert {call.args for call in waited.call_args_list} == {(0.5,)}
+
+
+@pytest.mark.needs("pygame-ce")
+def test_a_render_that_imports_pygame_and_has_a_lazy_annotation():
+    def render(self) -> "NotDefined":  # noqa: F821
+        import pygame
+
+        surface = pygame.Surface((16, 16))
+        surface.fill([10 * self.steps] * 3)
+        return surface
+
+    env, traces = own(Walk, render=render)
+    walk(env)
+    assert cells(traces[0]) == [0, 1, 2, 3]

@@ -57,6 +57,9 @@ class Followed:
             patches.watch(type(wrapper))
             wrapper = wrapper.env
 
+    def has_run(self):
+        return True
+
     def offer(self, slice_):
         self.episodes += slice_.episodes
         self.tally += slice_.whole

@@ -7,6 +7,8 @@ import sys
 import threading
 from pathlib import Path
 
+import wrapt
+
 from .._core import files
 from .draw import attempts
 from .draw.request import Look, Rendered, RenderRequest
@@ -25,6 +27,8 @@ def main(parent: str, folder: str) -> None:
         threading.Thread(target=_leave_with, args=(int(parent),), daemon=True).start()
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         os.environ["PYGLET_HEADLESS"] = "True"  # with which gym 0.21 draws
+    # An env may leave this to an `__init__` that has a render mode, or that does not run here.
+    wrapt.register_post_import_hook(lambda pygame: pygame.init(), "pygame")
     requests, look = pickle.load(sys.stdin.buffer)
     for number, request in enumerate(requests):
         rendered = attempt(request, Path(folder, f"{number}.mp4"), request.look or look)

@@ -30,6 +30,7 @@ class Capture(abc.ABC):
 
     name: ClassVar[str]
     replays: ClassVar[bool] = False  # whether a state is of use only with all those before it
+    calls_env: ClassVar[bool] = False  # which is done only for a run
 
     def __init__(self, api: Api) -> None:
         self.api = api

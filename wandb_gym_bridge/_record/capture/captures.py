@@ -2,6 +2,7 @@
 
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from ..._core import process_state, settings
@@ -14,6 +15,7 @@ from .base import Capture, NoCapture, Planned, explain
 MAX_BYTES = 16 << 20  # of one trace
 PROCESS_BYTES = 128 << 20  # of all that are under way, if they can forget their older steps
 _STEP_BYTES = 160  # a reward, and a state without its data
+_NO_RUN = "It began before the run, and so was not filmed."
 _LEFT_OUT = "It ended before any of its states was kept."
 
 _all = process_state.part(weakref.WeakSet["Captures"])
@@ -32,8 +34,9 @@ class Captures:
         self._name = name
         self._maker = api.maker(env, spec) or makers.noted(env)
         self._refusal = ""  # why there is no capture
-        self._named: str | None = None  # `record_envs`, at that refusal
+        self._named: str | None = None  # `record_envs`, at that choice or refusal
         self._start: Any = None
+        self._has_begun = False  # the capture, in the episode under way
         self._room = 0
         self._half = 0
         self._older = 0  # the steps to forget when the trace is next full
@@ -41,11 +44,14 @@ class Captures:
 
     def choose(self, env: Any) -> None:
         """Raises `NoCapture`."""
+        self._named = settings.value("record_envs")
         self.capture = choice.capture_for(env, self._api, self._name, self._maker)
 
     def before_reset(self, env: Any, args: Any, kwargs: Any, is_new_run: bool) -> None:
         try:
-            if self._refusal and (is_new_run or self._named != settings.value("record_envs")):
+            is_renamed = self._named != settings.value("record_envs")
+            if is_renamed or (is_new_run and self._refusal):
+                self.capture = None
                 self._refusal = ""
                 self.is_planned_on = False
             if self.capture:
@@ -58,13 +64,14 @@ class Captures:
         except Exception:
             self._give_up()
 
-    def begin(self, env: Any, trace: Trace, observation: Any) -> None:
+    def begin(self, env: Any, trace: Trace, observation: Any, has_run: Callable[[], bool]) -> None:
         """Just before the first step, when every wrapper has made its changes to the env."""
         self.is_keeping = False
         try:
             if not (self.capture or self._refusal):
                 self.choose(env)
-            if self.capture:
+            self._has_begun = bool(self.capture and (not self.capture.calls_env or has_run()))
+            if self.capture and self._has_begun:
                 self._begin(self.capture, env, trace, observation)
         except Exception:
             self._give_up()
@@ -109,8 +116,8 @@ class Captures:
         `env` is None if it has been freed.
         """
         self.is_keeping = False
-        if self.capture is None:
-            trace.drop_picture(self._refusal)
+        if self.capture is None or not self._has_begun:
+            trace.drop_picture(self._refusal or _NO_RUN)
             return
         try:
             if must_show_the_end and env is not None:

@@ -41,6 +41,7 @@ class Frames(Capture):
     """A step that is not filmed has None for its state."""
 
     name = "frames"
+    calls_env = True
 
     def __init__(self, api: Api, env: Any) -> None:
         super().__init__(api)
@@ -95,7 +96,8 @@ class Frames(Capture):
 
     def last_state(self, env: Any) -> Any:
         """A `render` may work only on its own thread. It may well raise for a NaN."""
-        if threading.get_ident() != self._thread:
+        name, _ = self._series
+        if threading.get_ident() != self._thread or name in _refusals():
             return None
         self._allowance = self._allowance or budget().allow_one_frame(self._series)
         try:
@@ -112,7 +114,9 @@ class Frames(Capture):
             trace.rewards.pop()
         stride = self._allowance.stride if self._allowance else None
         trace.setup = FrameSetup(stride=stride or 1)
-        trace.complete = functools.partial(_encode, max_height=settings.value("max_height"))
+        trace.complete = functools.partial(
+            _encode_or_retry, max_height=settings.value("max_height")
+        )
         return True
 
     def release(self, trace: Trace) -> None:
@@ -155,8 +159,15 @@ class Frames(Capture):
             budget().paces[self._series].frame_seconds.append(seconds)
 
 
-def _encode(trace: Trace, max_height: int | None) -> None:
+def _encode_or_retry(trace: Trace, max_height: int | None) -> None:
     """Only the few episodes that are kept come here, and on a thread of ours."""
+    try:
+        _encode(trace, max_height)
+    except ffmpeg.FfmpegError:  # as a job ends, Ray and SLURM kill the children that it has then
+        _encode(trace, max_height)
+
+
+def _encode(trace: Trace, max_height: int | None) -> None:
     stored: list[StoredFrame] = [state.frame for state in trace.states if state]
     setup: FrameSetup = trace.setup
     setup.fps = trace.steps_per_second / setup.stride

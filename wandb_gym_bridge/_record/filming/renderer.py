@@ -33,8 +33,8 @@ class NoPicture(Exception):
 
     def explained(self, name: str) -> str:
         return (
-            f"{name} has no more videos, as its render() {self}. It is not called again. "
-            "Have it return an image, as an array of height by width by 3."
+            f"{name} has no more videos, as its render() {self}. It is not called again. Have it "
+            'return an image. An env may need render_mode="rgb_array" for that when it is made.'
         )
 
 

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..._core import patching, process_state
+from ..._core.guard import is_in_handler
 
 Namespace = dict[str, Any]
 Replacements = Mapping[str, Mapping[str, Any]]  # by module, and then by a path such as "Image.show"
@@ -30,13 +31,14 @@ _thread = _ThisThread()
 
 
 class _Substitute:
-    """To any other thread, and to anyone who holds on to it, it is the original."""
+    """To other threads, a signal's handler and anyone who holds on to it, it is the original."""
 
     def __init__(self, module: str, path: str, original: Any) -> None:
         vars(self).update(_module=module, _path=path, _original=original)
 
     def _chosen(self) -> Any:
-        return _thread.replacements.get(self._module, {}).get(self._path, self._original)
+        replacement = _thread.replacements.get(self._module, {}).get(self._path)
+        return self._original if replacement is None or is_in_handler() else replacement
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._chosen()(*args, **kwargs)

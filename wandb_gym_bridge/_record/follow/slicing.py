@@ -28,6 +28,9 @@ process_id = process_state.part(new_id)  # unlike a pid, it is the same on no ot
 
 
 class Sink(Protocol):
+    def has_run(self) -> bool:
+        """Whether an episode that ended now would be kept."""
+
     def offer(self, slice_: Slice, /) -> None:
         """Called with the episodes that have just ended, whether or not they have a picture."""
 
@@ -195,11 +198,14 @@ class RunSink:
         self._origin = Origin.here()
         self._writer: SliceWriter | None = None
 
-    def offer(self, slice_: Slice) -> None:
+    def has_run(self) -> bool:
         # To look for the run costs as much as a short episode, so it is done only once.
         if self._writer is None or not self._writer.is_open:
             self._writer = self._find()
-        if self._writer:
+        return self._writer is not None
+
+    def offer(self, slice_: Slice) -> None:
+        if self.has_run() and self._writer:
             self._writer.offer(slice_)
 
     def _find(self) -> SliceWriter | None:
@@ -217,6 +223,9 @@ class RunSink:
 
 class KeptTraces(list[Trace]):
     """A sink that keeps every episode which has a picture, for trying an env."""
+
+    def has_run(self) -> bool:
+        return True
 
     def offer(self, slice_: Slice) -> None:
         for trace in slice_.episodes:

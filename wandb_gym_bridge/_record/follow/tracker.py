@@ -300,7 +300,7 @@ class EpisodeTracker:
         trace.is_evaluation = phase.is_evaluation()
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)
-        self.captures.begin(env, trace, self._episode.observation)
+        self.captures.begin(env, trace, self._episode.observation, self.sink.has_run)
 
     def _read_info(self, trace: FollowedTrace, info: Any) -> None:
         episode = self._episode

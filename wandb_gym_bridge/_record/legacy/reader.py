@@ -6,8 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import wrapt
-
 from ..._media import ffmpeg
 from ..draw import attempts, opengl, players
 from ..draw.request import Look, Rendered
@@ -49,8 +47,6 @@ def _prepare(episode: Episode, pieces: Mapping[str, Any], copy: Path) -> None:
         importlib.import_module("mujoco")
     confinement.confine_to(copy.parent)
     project.enter(episode.kept_code, pieces, copy)
-    # The env's `__init__` may have done this, and does not run for snapshots.
-    wrapt.register_post_import_hook(lambda pygame: pygame.init(), "pygame")
 
 
 def _play(trace: Trace, look: Look, warnings: list[str]) -> Iterator[Draw]:
