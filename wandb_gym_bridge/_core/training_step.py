@@ -9,7 +9,7 @@ import dataclasses
 import sys
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from . import patching, process_state
@@ -74,6 +74,7 @@ class Progress:
         self._is_told = False
         self._model: Callable[[], Any] = lambda: None
         self._has_global_step = False
+        self._is_from_tensorboard = False
         self._leading_tag: str | None = None  # of TensorBoard's, that which had the highest step
 
     def step_at(self, time: int) -> Step:
@@ -94,10 +95,10 @@ class Progress:
         return step.after if step.number is None else step.number
 
     @property
-    def is_wandbs_own(self) -> bool:
-        """Whether the steps are those that the script gives as `step=`, and so need no key."""
+    def is_given_to_log(self) -> bool:
+        """Whether the steps are those of the script's `log` calls, and so need no key of ours."""
         has_rows = self._last_logged() is not None
-        return has_rows and not self._has_global_step and self._counts.last is None
+        return has_rows and not self._is_from_tensorboard and self._counts.last is None
 
     def env_steps_at(self, time: int) -> int | None:
         """None if no vector env had stepped its workers by then."""
@@ -112,6 +113,16 @@ class Progress:
         """Of envs in other processes. Those of an evaluation count as none."""
         self.env_steps += envs
         self._vector_steps.add(self.env_steps, clock())
+
+    def leading_axis(self, axes: Mapping[str, Any], is_late: bool) -> str | None:
+        """The key of a row's highest count. None if that goes back, as a count of epochs does."""
+        leader = None
+        highest = 0 if is_late or self.has_iterations else self._last_logged() or 0
+        for key, value in axes.items():
+            number = _whole_number(value)
+            if number is not None and number >= highest:
+                leader, highest = key, number
+        return leader
 
     def row_logged(self, global_step: Any, step: int | None = None, commit: bool = True) -> None:
         """One of the script's own. `step` is its `step=`, which counts if it has no other."""
@@ -134,6 +145,7 @@ class Progress:
             return
         if tag == self._leading_tag or number >= (self._last_logged() or 0):
             self._leading_tag = tag
+            self._is_from_tensorboard = True
             self.row_logged(number)
 
     def tensorboard_row(self, global_step: Any, timestamp: float) -> None:
@@ -142,7 +154,7 @@ class Progress:
         if self._leading_tag is None and number is not None and not self.has_iterations:
             then = clock() - int(max(0, time.time() - timestamp) * 1e9)
             last = self._rows.last
-            self._has_global_step = True
+            self._has_global_step = self._is_from_tensorboard = True
             self._rows.add(number, max(then, last.time if last else 0))
 
     def iteration_begins(self) -> None:

@@ -17,6 +17,7 @@ from .._transport.status import LOST
 from .._wandb import internals
 from .axes import Axes
 from .calls import Calls
+from .definitions import Definitions
 from .labels import Keys, Upload
 from .outbox_reader import OutboxReader, Resumed
 from .reports import Workers
@@ -34,6 +35,7 @@ _ROUND_SECONDS = 0.05  # after which a `log` call that waits gets its turn
 class Pipeline:
     def __init__(self, run: Any, target: Target, tensorboard: dict[str, str]) -> None:
         self.calls = Calls()
+        self.definitions = Definitions()
         self.keys = Keys(run)
         self.missed: Counter[str] = Counter()  # by reason
         self.is_busy = True  # with clips that are not yet ready for a row

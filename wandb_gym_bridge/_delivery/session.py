@@ -72,7 +72,7 @@ class Session:
         call = None
         with guarded("add videos to a logged row"):
             data, step, commit = internals.log_arguments(*args, **kwargs)
-            call = Call.of(self.run, data, step, commit)
+            call = Call.of(self.run, data, step, commit, pipeline.definitions.axes)
         if call is None:
             return original(self.run, *args, **kwargs)
         with retried_later():  # at the next call
@@ -97,6 +97,9 @@ class Session:
         self.pipeline.keys.scripts.update(keys)
         if self._has_work():  # a clip that is going up may be about to use one of them
             self.thread.ask(lambda: None, TURN_SECONDS)
+
+    def metric_defined(self, definition: internals.Definition) -> None:
+        self.pipeline.definitions.add(definition)
 
     def add_metrics(self, values: dict[str, Any]) -> None:
         def add() -> None:

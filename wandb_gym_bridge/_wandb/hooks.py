@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from .._core import patching
 from .._core.guard import guarded
 from .._core.patching import Function
+from .internals import Definition
 from .stock_patch import GYM_MODULE
 
 _INIT_MODULE = "wandb.sdk.wandb_init"
@@ -28,6 +29,7 @@ class RunListener(Protocol):
 
     def log(self, original: Function, *args: Any, **kwargs: Any) -> Any: ...
     def summary_written(self, keys: Iterable[str]) -> None: ...
+    def metric_defined(self, definition: Definition) -> None: ...
 
 
 class Listener(Protocol):
@@ -112,6 +114,11 @@ def _hook_logging(run_class: type, summary_class: type, listener: Listener) -> N
         if session:
             session.summary_written([item.key[0] for item in record.update])
 
+    def metric_defined(run: Any, record: Any) -> None:
+        session = listener.session_of(run)
+        if session and not _thread.is_delivering:
+            session.metric_defined(Definition.of(record))
+
     def preempting(run: Any) -> None:
         session = listener.session_of(run)
         if session:
@@ -123,6 +130,7 @@ def _hook_logging(run_class: type, summary_class: type, listener: Listener) -> N
             session.tensorboard[logdir] = root_logdir
 
     patching.wrap(run_class, "_log", wrap_log)
+    patching.wrap(run_class, "_metric_callback", patching.before(metric_defined, _FOLLOW))
     patching.wrap(run_class, "mark_preempting", patching.before(preempting, _FOLLOW))
     patching.wrap(run_class, "_tensorboard_callback", patching.before(syncing, _FOLLOW))
     patching.wrap(summary_class, "_update", patching.before(summary_written, _FOLLOW))

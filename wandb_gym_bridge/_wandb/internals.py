@@ -9,7 +9,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.version import Version
 
@@ -17,6 +17,16 @@ from .._core import files
 
 _WATCH_PREFIXES = ("gradients/", "parameters/")
 _TENSORBOARD_MODULE = "wandb.integration.tensorboard.log"
+
+
+class Definition(NamedTuple):
+    """What one call to `define_metric` said."""
+
+    step_metric: str | None
+
+    @classmethod
+    def of(cls, record: Any) -> "Definition":
+        return cls(record.step_metric or None)
 
 
 def write_row(run: Any, data: dict[str, Any], step: int | None = None, *, commit: bool) -> None:
