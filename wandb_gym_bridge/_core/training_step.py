@@ -218,6 +218,9 @@ def hook() -> None:
     wrap(f"{_SB3}.vec_env.base_vec_env", "VecEnv.step", _wrap_sb3_step)
     for module in ("torch.utils.tensorboard.writer", "tensorboardX.writer"):
         wrap(module, "FileWriter.add_event", patching.after(_event_added, _ACTION))
+    # Some trainers, such as skrl, make their own events.
+    writing = patching.after(_event_written, _ACTION)
+    wrap("tensorboard.summary.writer.event_file_writer", "EventFileWriter.add_event", writing)
 
 
 def _whole_number(value: Any) -> int | None:
@@ -248,3 +251,8 @@ def _wrap_sb3_step(original: Function) -> Function:
 def _event_added(_writer: Any, event: Any, step: Any = None, *_args: Any, **_kwargs: Any) -> None:
     tag = event.summary.value[0].tag if event.summary.value else ""
     progress().tensorboard_event(tag, step)
+
+
+def _event_written(writer: Any, event: Any) -> None:
+    """Here an event with no step looks like one at step 0. Only `FileWriter` can tell."""
+    _event_added(writer, event, event.step or None)
