@@ -1,13 +1,13 @@
 """The side of a process that publishes to another's run."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
 import sys
 import time
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 from .._core import files, job_end, process_state, settings
@@ -26,6 +26,18 @@ _GRACE_SECONDS = 1.0  # for a notice that was removed by accident to be put back
 def join(link: Link) -> None:
     with guarded("connect to the parent process"):
         Child(link).install()
+
+
+def _content_of(path: str) -> bytes:
+    """In half the time of `Path.read_bytes`, as each episode reads the notice for its phase."""
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+@functools.lru_cache(maxsize=1)
+def _parsed(content: bytes) -> Notice:
+    notice: Notice = json.loads(content)
+    return notice
 
 
 class Child:
@@ -58,8 +70,11 @@ class Child:
         return self._target(self._refresh())
 
     def evaluating(self) -> list[str]:
-        notice = self._refresh()
-        return notice["evaluating"] if notice else []
+        """Each episode asks, so it leaves the settings to others."""
+        with retried_later():
+            notice = self._read()
+            return notice["evaluating"] if notice else []
+        return []
 
     def report(self) -> None:
         """Send this process's status to the run's."""
@@ -82,7 +97,7 @@ class Child:
         self._wait_for_last_notice()
         for path in self.link.addresses:
             with contextlib.suppress(OSError):
-                notice: Notice = json.loads(files.patiently(Path(path).read_bytes))
+                notice = _parsed(files.patiently(functools.partial(_content_of, path)))
                 self._last_address = path
                 self._last_read_at = time.monotonic()
                 return notice

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import sys
 import threading
-import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 from .._core import process_state
@@ -15,8 +14,9 @@ from . import routing
 from .notices import notices
 
 _TRAINING_WORDS = frozenset({"train", "training", "learn"})
-_EVALUATION_WORDS = frozenset({"eval", "evaluate", "evaluation", "test"})
+_EVALUATION_WORDS = frozenset({"eval", "evaluate", "evaluation", "test", "validate", "validation"})
 _TEST_RUNNERS = frozenset({"_pytest", "pluggy", "unittest", "hypothesis", "nose2"})
+_PROCESS_START = "_bootstrap"  # beyond it, a forked worker's stack holds its parent's frames
 _OTHER_WORKERS = ""  # in a notice, stands for the workers that belong to no vector env
 _ACTION = "tell the worker processes of the evaluation"
 
@@ -31,9 +31,10 @@ def is_evaluation() -> bool:
 
     Ask at an episode's first step, as a vector env resets in the call that ended the last.
     """
-    if threading.get_ident() in _blocks():
+    thread = threading.get_ident()
+    if thread in _blocks():
         return True
-    known = _known().get(threading.get_ident())
+    known = _known().get(thread)
     if known is not None:
         return known
     by_name = _by_callers(sys._getframe(1))
@@ -81,10 +82,10 @@ def tell_workers(vector_env: str, is_evaluating: bool) -> None:
 def _by_callers(innermost: FrameType) -> bool | None:
     """What the nearest caller says whose name says one phase, and not the other."""
     frame: FrameType | None = innermost
-    while frame and not _starts_a_process(frame):
-        said = _by_name(frame.f_code.co_name)
+    while frame and (name := frame.f_code.co_name) != _PROCESS_START:
+        said = _by_name(name)
         if said is not None:
-            return None if _meets_a_test_runner(innermost, frame) else said
+            return None if _is_called_from(_is_test_runner, innermost, frame.f_back) else said
         frame = frame.f_back
     return None
 
@@ -97,16 +98,17 @@ def _by_name(function: str) -> bool | None:
     return None if says_training == says_evaluation else says_evaluation
 
 
-def _starts_a_process(frame: FrameType) -> bool:
-    """A forked worker's stack still holds the frames that its parent had."""
-    return frame.f_code.co_name == "_bootstrap"
+@functools.lru_cache(maxsize=4096)
+def _is_test_runner(module: object) -> bool:
+    return str(module).partition(".")[0] in _TEST_RUNNERS
 
 
-def _meets_a_test_runner(innermost: FrameType, named: FrameType) -> bool:
-    """Whether a test runner called that function, or lies between it and the env."""
-    for frame, _ in traceback.walk_stack(innermost):
-        if str(frame.f_globals.get("__name__")).partition(".")[0] in _TEST_RUNNERS:
+def _is_called_from(
+    is_such: Callable[[object], bool], frame: FrameType | None, last: FrameType | None
+) -> bool:
+    """Whether a frame from that one out to `last` is of such a module."""
+    while frame:
+        if is_such(frame.f_globals.get("__name__")):
             return True
-        if frame is named.f_back:
-            break
+        frame = None if frame is last else frame.f_back
     return False
