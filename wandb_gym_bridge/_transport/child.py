@@ -76,6 +76,9 @@ class Child:
             return notice["evaluating"] if notice else []
         return []
 
+    def current_call(self) -> str | None:
+        return None
+
     def report(self) -> None:
         """Send this process's status to the run's."""
         self._begin_listening()

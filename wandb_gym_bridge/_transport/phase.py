@@ -44,7 +44,12 @@ def is_evaluation() -> bool:
     if parent is None:
         return False
     link = parent.link
-    return link.is_evaluation or (link.vector_env or _OTHER_WORKERS) in parent.evaluating()
+    if link.is_evaluation:
+        return True
+    evaluating = parent.evaluating()
+    if not evaluating:
+        return False
+    return (link.vector_env or _OTHER_WORKERS) in evaluating or parent.current_call() in evaluating
 
 
 @contextlib.contextmanager
@@ -70,11 +75,11 @@ def known_to_be(is_evaluating: bool) -> Iterator[None]:
         known.pop(threading.get_ident(), None)
 
 
-def tell_workers(vector_env: str, is_evaluating: bool) -> None:
-    """Before they step. They cannot see who steps them."""
+def tell_workers(name: str, is_evaluating: bool) -> None:
+    """Before they step, as they cannot see who steps them. `name` is a vector env's or a call's."""
     writer = notices()
-    if is_evaluating != (vector_env in writer.evaluating):
-        writer.evaluating ^= {vector_env}
+    if is_evaluating != (name in writer.evaluating):
+        writer.evaluating ^= {name}
         with guarded(_ACTION):
             writer.post()
 

@@ -73,6 +73,9 @@ class Parent(Protocol):
     def evaluating(self) -> list[str]:
         """The workers that the run's process is using for an evaluation just now."""
 
+    def current_call(self) -> str | None:
+        """The name of the remote call that this thread is running, if any."""
+
     def report(self) -> None:
         """Send this process's status."""
 

@@ -32,6 +32,11 @@ PATIENCE_SECONDS = 5.0  # of the script's threads with the cluster, once
 _STALE_SECONDS = 2.0  # of a notice
 
 
+def call_name(actor: str | None, function: str) -> str:
+    """The same in the driver and the worker, which know a function by different paths."""
+    return f"{actor or 'task'}/{function.rpartition('.')[2]}"
+
+
 class _ThisThread(threading.local):
     def __init__(self) -> None:
         self.task: str | None = None  # in which it last read the notice
@@ -98,6 +103,12 @@ class RayChild(Child):
         if self._far_clock.ahead is None:
             raise ConnectionError("this worker has never reached the driver")
         return self._far_clock.ahead
+
+    def current_call(self) -> str | None:
+        if not self._current_task():
+            return None
+        context = ray.get_runtime_context()
+        return call_name(context.get_actor_id(), context.get_task_function_name() or "")
 
     def expect_child(self) -> None:
         self.children.are_expected = True

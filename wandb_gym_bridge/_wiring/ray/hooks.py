@@ -46,10 +46,11 @@ def _check_rllib(_module: ModuleType) -> None:
 
 def _hook_ray(ray: ModuleType) -> None:
     with guarded("hook", "ray", _upgrade()):
-        from . import cluster, pickling
+        from . import cluster, pickling, remote_calls
 
         cluster.hook(ray)
         pickling.hook(ray)
+        remote_calls.hook(ray)
 
 
 def _hook_tune(module: ModuleType) -> None:
