@@ -4,10 +4,12 @@ import contextlib
 import functools
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from types import FrameType
+from types import FrameType, ModuleType
+from typing import Any
 
-from .._core import process_state
+from .._core import patching, process_state
 from .._core.clip import words_in
 from .._core.guard import guarded
 from . import routing
@@ -16,6 +18,7 @@ from .notices import notices
 _TRAINING_WORDS = frozenset({"train", "training", "learn"})
 _EVALUATION_WORDS = frozenset({"eval", "evaluate", "evaluation", "test", "validate", "validation"})
 _TEST_RUNNERS = frozenset({"_pytest", "pluggy", "unittest", "hypothesis", "nose2"})
+_COLLECTORS = "torchrl.collectors"
 _PROCESS_START = "_bootstrap"  # beyond it, a forked worker's stack holds its parent's frames
 _OTHER_WORKERS = ""  # in a notice, stands for the workers that belong to no vector env
 _ACTION = "tell the worker processes of the evaluation"
@@ -26,8 +29,25 @@ _blocks = process_state.part(list[int])
 _known = process_state.part(dict[int, bool])
 
 
-def is_evaluation() -> bool:
-    """For the env that is being stepped just now.
+class _Collecting:
+    """What is known once a trainer's collector has begun."""
+
+    def __init__(self) -> None:
+        self.threads: set[int | None] = (
+            set()
+        )  # the script's. Others may step envs for the collector
+        self.envs = weakref.WeakValueDictionary[int, Any]()  # that it steps, by their ids
+
+
+_collecting = process_state.part(_Collecting, per_run=True)
+
+
+def hook() -> None:
+    patching.when_imported(_COLLECTORS, _hook_collectors)
+
+
+def is_evaluation(env: Any = None) -> bool:
+    """For the env that is being stepped just now. Without `env`, no collector has a say.
 
     Ask at an episode's first step, as a vector env resets in the call that ended the last.
     """
@@ -38,6 +58,8 @@ def is_evaluation() -> bool:
     if known is not None:
         return known
     by_name = _by_callers(sys._getframe(1))
+    if not by_name and env is not None and thread in _collecting().threads and _is_held_out(env):
+        return True
     if by_name is not None:
         return by_name
     parent = routing.parent()
@@ -82,6 +104,29 @@ def tell_workers(name: str, is_evaluating: bool) -> None:
         writer.evaluating ^= {name}
         with guarded(_ACTION):
             writer.post()
+
+
+def _hook_collectors(module: ModuleType) -> None:
+    base = vars(module).get("BaseCollector") or module.DataCollectorBase  # its earlier name
+    patching.wrap(base, "__iter__", patching.before(_collector_begins, "follow the collector"))
+
+
+def _collector_begins(_collector: Any) -> None:
+    """Its envs may all be in workers, so we cannot wait to see it step one."""
+    if not is_evaluation():
+        _collecting().threads |= {threading.get_ident(), threading.main_thread().ident}
+
+
+def _is_held_out(env: Any) -> bool:
+    """Whether no collector has stepped that env, or does so now."""
+    collected = _collecting().envs
+    if id(env) not in collected and _is_called_from(_is_collector, sys._getframe(1), None):
+        collected[id(env)] = env
+    return id(env) not in collected
+
+
+def _is_collector(module: object) -> bool:
+    return str(module).startswith(_COLLECTORS)
 
 
 def _by_callers(innermost: FrameType) -> bool | None:

@@ -8,7 +8,7 @@ from typing import Any
 from .._core import following, job_end, patching, process_state, settings, task_names, training_step
 from .._core.guard import guarded, warn
 from .._sources.recorders import recordings, table
-from .._transport import launchers, routing, starting, vector_envs
+from .._transport import launchers, phase, routing, starting, vector_envs
 from .._wandb import hooks, stock_patch
 from . import lifecycle, record_switch
 from .ray import hooks as ray_hooks
@@ -36,6 +36,7 @@ def install() -> None:
         task_names.hook()
         record_switch.hook()
         training_step.hook()
+        phase.hook()
         starting.hook()
         ray_hooks.hook()
         vector_envs.hook(_collect_from)

@@ -297,7 +297,7 @@ class EpisodeTracker:
         self._run.progress = training_step.progress()
         trace.steps_in_process = self._run.progress.env_steps
         trace.clock = clock()
-        trace.is_evaluation = phase.is_evaluation()
+        trace.is_evaluation = phase.is_evaluation(env)
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)
         self.captures.begin(env, trace, self._episode.observation, self.sink.has_run)
