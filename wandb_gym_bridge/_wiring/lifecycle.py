@@ -66,6 +66,7 @@ def session_of(run: Any) -> Session | None:
 
 
 def run_starting() -> None:
+    launched.note_run()
     apply_record_setting()
     if stock_patch.remove():  # while wandb knows of a patch, it ignores `monitor_gym`
         monitor()
@@ -75,7 +76,6 @@ def run_started(run: Any, flagged: bool) -> None:
     chosen = settings.current()
     flagged = flagged or runs().monitor_next or chosen.monitor_all or chosen.record
     runs().monitor_next = False
-    launched.note_run()
     if hooks.is_live_here(run):
         session = session_of(run) or start_session(run)  # init can return the live run again
         if flagged:
