@@ -9,7 +9,8 @@ from typing import NamedTuple
 from ..._core import guard, job_end, phrases, settings
 from ..._core.budgets import TimeShare
 from ..._core.clip import Clip
-from ..._transport.status import LOST
+from ..._transport import status
+from ..._transport.status import LOST, Fact
 from ..draw.request import Look, RenderRequest
 from ..episodes import labels
 from ..episodes.episode import Episode
@@ -77,8 +78,7 @@ class RenderQueue:
                 self._count("replaced by a newer choice")
                 settings.hint(
                     "Episodes come faster than the spare CPU can render them, so newer ones "
-                    "replace those that wait. Raise record_every (in RLlib, every_n_iterations), "
-                    "call log_poses less often, or leave a core free."
+                    f"replace those that wait. {_how_to_get_fewer(new.clip)}, or leave a core free."
                 )
 
     def pieces_in_use(self) -> set[str]:
@@ -191,6 +191,16 @@ class RenderQueue:
                 self._deliver(replace(wanted.clip, note=phrases.joined(notes)), request.video)
             else:
                 self._count(LOST)
+
+
+def _how_to_get_fewer(clip: Clip) -> str:
+    if not clip.is_chosen:
+        return "Call log_poses less often"
+    if Fact.RLLIB_CALLBACK in status.facts():
+        return "Raise VideoCallback's every_n_iterations"
+    if settings.current().record_every_steps:
+        return "Raise record_every_steps"
+    return "Raise record_every"
 
 
 def spread(requests: list[RenderRequest], most: int) -> list[RenderRequest]:
