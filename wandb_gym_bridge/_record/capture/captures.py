@@ -163,7 +163,7 @@ class Captures:
         self._named = settings.value("record_envs")
         self._refusal = str(error)
         if isinstance(error, choice.NotNamed):
-            settings.hint(self._refusal)
+            settings.hint(self._refusal, topic=type(error).__name__)  # a suite may have hundreds
         elif isinstance(error, NoCapture):
             warn(self._refusal)
         else:

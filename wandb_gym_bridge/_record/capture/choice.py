@@ -22,6 +22,10 @@ class NotNamed(NoCapture):
     """It is no fault, so it is said as a hint."""
 
 
+class NoRender(NotNamed):
+    """Naming it would not help."""
+
+
 def name_of(env: Any, api: Api, spec: Any) -> str:
     """An adapter that has no id is named for the task that it holds."""
     if spec is None and path_of(type(env)).startswith("shimmy."):
@@ -44,13 +48,13 @@ def capture_for(env: Any, api: Api, name: str, maker: Maker) -> Capture:
         return poses.Poses(api, paths)
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
     if drawer is None or (drawer.__name__ in _ABSTRACT and path_of(drawer) in apis.BASES):
-        raise NotNamed(f"{name} has no videos, as it has no render(). Add one that gives an image.")
+        raise NoRender(f"{name} has no videos, as it has no render(). Add one that gives an image.")
     patterns = [each.strip() for each in (settings.value("record_envs") or "").split(",")]
     is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
     if not (is_named or following.is_named(type(env))):
         raise NotNamed(
             f"{name} has no videos, as record calls nothing of an env unless you name it. To have "
-            f"its render(), and nothing else, called during training, add --record-envs {name!r}, "
-            f"or call configure(record_envs={name!r})."
+            f"its render(), and nothing else, called during training, add --record-envs {name!r} "
+            f"('*' names every env), or call configure(record_envs={name!r})."
         )
     return Frames(api, env)
