@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._core.guard import warn
+from .._transport import starting
 from .._transport.notices import notices
 from .._transport.status import LOST, Fact, WorkerReport
 
@@ -55,11 +56,7 @@ class Workers:
                 if waited > (FINISH_SECONDS if clip_id in report["finishing"] else ANSWER_SECONDS):
                     self._seen.add(clip_id)
                     self._given_up += 1
-                    warn(
-                        f"{report['recordings'][clip_id]} is lost: its worker is dead or stuck "
-                        f"(waited {waited:.0f} s). Look for an error from that worker.",
-                        topic="worker lost",
-                    )
+                    _warn_of_loss(report["recordings"][clip_id], report, waited)
             time.sleep(0.02)
             catch_up()
         notices().due = []
@@ -71,3 +68,19 @@ class Workers:
             for clip_id in report["recordings"]
             if clip_id not in self._seen
         ]
+
+
+def _warn_of_loss(name: str, report: WorkerReport, waited: float) -> None:
+    method = None if report["remote"] else starting.stopped().get(report["pid"])
+    if method:
+        warn(
+            f"{name} is lost: its worker was stopped by Process.{method}(), with no time to hand "
+            "it over. Let the worker return and join it, or finish the run before you stop it.",
+            topic="worker stopped",
+        )
+    else:
+        warn(
+            f"{name} is lost: its worker is dead or stuck (waited {waited:.0f} s). "
+            "Look for an error from that worker.",
+            topic="worker lost",
+        )

@@ -2,11 +2,12 @@
 
 import contextlib
 import dataclasses
+import functools
 import threading
 from collections.abc import Iterator
 from typing import Any
 
-from .._core import patching, settings
+from .._core import patching, process_state, settings
 from .._core.clip import Origin, new_id
 from .._core.guard import guarded
 from .._core.patching import Function
@@ -36,6 +37,8 @@ class _ThreadState(threading.local):
 
 
 _thread = _ThreadState()
+# By its id, the method of `Process` with which a child was stopped.
+stopped = process_state.part(dict[int, str], per_run=True)
 
 
 @dataclasses.dataclass
@@ -52,6 +55,9 @@ def hook() -> None:
     patching.wrap_when_imported(
         "multiprocessing.process", "BaseProcess.start", patching.around(_start)
     )
+    for method in ("terminate", "kill"):
+        noting = patching.before(functools.partial(_stopping, method), "follow a child process")
+        patching.wrap_when_imported("multiprocessing.process", f"BaseProcess.{method}", noting)
 
 
 def link_for_child(worker: int | None = None) -> Link:
@@ -106,6 +112,12 @@ def _start(original: Function, process: Any) -> Any:
     finally:
         _thread.starting = None
         vars(process).pop(_ATTRIBUTE, None)
+
+
+def _stopping(method: str, process: Any) -> None:
+    with contextlib.suppress(ValueError):  # it is closed, which the call itself will say
+        if process.pid and process.exitcode is None:  # else something else has ended it
+            stopped().setdefault(process.pid, method)
 
 
 def _link_for(process: Any) -> Link:
