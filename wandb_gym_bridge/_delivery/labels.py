@@ -13,10 +13,12 @@ from .._core import phrases, settings, training_step
 from .._core.clip import Clip, words_in
 from .._transport.outbox import Entry
 from .._wandb import internals
+from .definitions import Definitions
 
 MAX_KEY_BYTES = 120  # the key becomes part of a file name
 
 _CURVE = re.compile(r"(eval/)?episodes/([^/]+/)?(return$|length$|success$|terms/|endings/)")
+_DETAIL = re.compile(r"(eval/)?episodes/([^/]+/)?(terms|endings)/")
 _LEGACY_MONITOR = re.compile(r"(?<=.)video\.\d+(?=\.)")
 # Windows forbids the first seven, and wandb 0.19 takes brackets for a glob.
 _UNSAFE = re.compile(r'[\\:*?"<>|\[\]\x00-\x1f]')
@@ -164,10 +166,13 @@ class Place(NamedTuple):
 
 
 class Keys:
-    def __init__(self, run: Any) -> None:
+    def __init__(self, run: Any, definitions: Definitions) -> None:
         self.scripts: set[str] = set()
         self.had_videos = False  # from an earlier job
         self._run = run
+        self._definitions = definitions
+        self._curves: set[str] = set()
+        self._without_summary: set[str] = set()
         self._newest: dict[str, Upload] = {}
 
     def follow_summary(self, summary: dict[str, Any]) -> None:
@@ -177,6 +182,23 @@ class Keys:
                 self.had_videos = True
             elif not _CURVE.match(key):
                 self.scripts.add(key)
+
+    def admit_curves(self, keys: Iterable[str]) -> None:
+        """Before they are logged, so that they never crowd the script's keys out of the summary."""
+        for key in sorted(set(keys) - self._curves - self.scripts):
+            self._curves.add(key)
+            internals.print_one_more_key(self._run)
+            theirs = self._definitions.of(key)  # which wandb no longer applies once we define it
+            if _DETAIL.match(key) and not theirs.has_summary:
+                self._without_summary.add(key)
+                self._run.define_metric(
+                    key, theirs.step_metric, theirs.step_sync, theirs.hidden, summary="none"
+                )
+
+    def drop_details(self) -> None:
+        """From the summary. wandb leaves out only what comes through a row."""
+        for key in self._without_summary - self.scripts:
+            del self._run.summary[key]
 
     def place(self, key: str, taken: Container[str] = ()) -> Place:
         """For a clip in a row that has the names `taken`."""

@@ -36,7 +36,7 @@ class Pipeline:
     def __init__(self, run: Any, target: Target, tensorboard: dict[str, str]) -> None:
         self.calls = Calls()
         self.definitions = Definitions()
-        self.keys = Keys(run)
+        self.keys = Keys(run, self.definitions)
         self.missed: Counter[str] = Counter()  # by reason
         self.is_busy = True  # with clips that are not yet ready for a row
         self._run = run

@@ -154,6 +154,7 @@ class Rows:
 
     def _free(self, values: dict[str, float]) -> dict[str, float]:
         """Without the keys that the script logs."""
+        self._keys.admit_curves(values)
         taken = sorted(values.keys() & self._keys.scripts)
         if taken:
             settings.hint(

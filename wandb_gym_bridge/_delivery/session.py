@@ -206,7 +206,10 @@ class Session:
         rows = pipeline.rows
         with guarded("log the run's last videos", cure="wandb's service may have died."):
             pipeline.follow_calls()
-            rows.close(self._may_take_steps(has_failed), bool(pipeline.calls.under_way))
+            may_take_steps = self._may_take_steps(has_failed)
+            rows.close(may_take_steps, bool(pipeline.calls.under_way))
+            if not may_take_steps:  # so the last point went straight to the summary
+                pipeline.keys.drop_details()
             if rows.committed:
                 internals.read_summary(self.run)  # its answer shows that the service has our rows
             self._service_has_all = True

@@ -22,11 +22,21 @@ _TENSORBOARD_MODULE = "wandb.integration.tensorboard.log"
 class Definition(NamedTuple):
     """What one call to `define_metric` said."""
 
-    step_metric: str | None
+    name: str = ""  # a key, or the start of some and "*"
+    step_metric: str | None = None
+    step_sync: bool = False
+    hidden: bool = False
+    has_summary: bool = False
 
     @classmethod
     def of(cls, record: Any) -> "Definition":
-        return cls(record.step_metric or None)
+        return cls(
+            name=record.name or record.glob_name,
+            step_metric=record.step_metric or None,
+            step_sync=record.options.step_sync,
+            hidden=record.options.hidden,
+            has_summary=record.HasField("summary"),
+        )
 
 
 def write_row(run: Any, data: dict[str, Any], step: int | None = None, *, commit: bool) -> None:
@@ -126,6 +136,13 @@ def name_and_config(run: Any) -> tuple[str, dict[str, Any]]:
 
 def read_summary(run: Any) -> dict[str, Any]:
     return dict(run.summary._as_dict())
+
+
+def print_one_more_key(run: Any) -> None:
+    """At a run's end, a newer wandb prints only the first ten keys of its history and summary."""
+    for limit in ("max_end_of_run_history_metrics", "max_end_of_run_summary_metrics"):
+        if getattr(run._settings, limit, 0) > 0:
+            setattr(run._settings, limit, getattr(run._settings, limit) + 1)
 
 
 def settings_for_adding() -> tuple[dict[str, Any], bool]:
