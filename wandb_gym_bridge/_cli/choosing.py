@@ -1,12 +1,12 @@
 """Which of a run's kept episodes the options of `render` mean."""
 
 import math
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import click
 
+from .._core import phrases
 from .._record.episodes import labels
 from .._record.episodes.episode import Episode, Series
 from .._viewer.data import PHASES, return_label
@@ -14,8 +14,6 @@ from .._viewer.kept_runs import KeptRun
 
 ROLES = ("first", "last", "best", "worst", "failures")
 _BETWEEN = 4  # episodes that are chosen by default, between the first and the last
-_STEP = re.compile(r"(?P<number>\d+(\.\d+)?(e[+-]?\d{1,2})?)(?P<unit>[kmgb]?)", re.IGNORECASE)
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,17 @@ class Steps:
 
     @classmethod
     def parse(cls, text: str) -> "Steps":
-        low, colon, high = re.sub("[_, ]", "", text).partition(":")
+        low, colon, high = text.replace(" ", "").partition(":")
         if not colon:
             return cls(nearest=_step(low))
         return cls(_step(low) if low else 0, _step(high) if high else math.inf)
 
 
 def _step(text: str) -> int:
-    found = _STEP.fullmatch(text)
-    if not found:
-        raise click.BadParameter("give one step, or a range such as 45000:50000 or 2.5M:")
-    return round(float(found["number"]) * _UNITS[found["unit"].lower()])
+    try:
+        return round(phrases.read_steps(text))
+    except ValueError:
+        raise click.BadParameter("give one step, or a range such as 45000:50000 or 2.5M:") from None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,12 @@
 """How numbers, steps and outcomes are written: in captions, strips, listings and the page."""
 
 import math
+import re
 from collections.abc import Iterable
+from fractions import Fraction
+
+_STEPS = re.compile(r"(?P<number>\d+(\.\d+)?(e[+-]?\d{1,2})?)(?P<unit>[kmgb]?)", re.IGNORECASE)
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
 def number(value: float, digits: int = 6) -> str:
@@ -13,6 +18,14 @@ def number(value: float, digits: int = 6) -> str:
 
 def count(amount: int, noun: str) -> str:
     return f"{amount} {noun}" if amount == 1 else f"{amount} {noun}s"
+
+
+def read_steps(text: str) -> Fraction:
+    """As people write them: 50_000, 50k or 5e4. Raises `ValueError`."""
+    found = _STEPS.fullmatch(re.sub("[_, ]", "", text))
+    if not found:
+        raise ValueError(f"{text!r} is no count of steps")
+    return Fraction(found["number"]) * _UNITS[found["unit"].lower()]
 
 
 def step(global_step: int | None, after_step: int | None, env_step: int | None) -> str:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from . import process_state
+from . import phrases, process_state
 from .guard import warn
 
 PREFIX = "WANDB_GYM_BRIDGE_"
@@ -58,6 +58,28 @@ def _is_amount(value: Any) -> bool:
     return is_number and 0 <= (value if type(value) is int else float(value)) <= sys.float_info.max
 
 
+def _is_step_count(value: object) -> bool:
+    with contextlib.suppress(ValueError):
+        return _step_count(str(value)) > 0
+    return False
+
+
+def _step_count(text: str) -> int:
+    steps = phrases.read_steps(text)
+    if steps.denominator != 1:
+        raise ValueError(f"{text!r} is not whole")
+    return int(steps)
+
+
+def _parts(value: object) -> list[object]:
+    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+
+
+def _names(allowed: str, is_name: Callable[[Any], bool]) -> Kind:
+    """One text with commas in it, or a list."""
+    return Kind(allowed, lambda v: all(map(is_name, _parts(v))), str, "NAMES")
+
+
 def whole_number(least: int) -> Kind:
     return Kind(
         f"a whole number, {least} or more",
@@ -80,7 +102,12 @@ SWITCH = Kind(
 )
 KEY = Kind("text", lambda v: v is None or (isinstance(v, str) and bool(v.strip())), str)
 _SECONDS = AMOUNT._replace(metavar="SECONDS")
-_TEXT = Kind("text", lambda v: isinstance(v, str), str, "NAMES")
+_STEPS = Kind("a whole number, 1 or more, such as 50000, 50k or 5e4", _is_step_count, _step_count)
+_ENVS = _names("text, or a list of texts", lambda v: isinstance(v, str))
+_CAMERAS = _names(
+    "text or a number, or a list of those",
+    lambda v: isinstance(v, str) or whole_number(-1).accepts(v),
+)
 _TEMPLATE = Kind(
     "text whose only fields are " + ", ".join(f"{{{name}}}" for name in KEY_FIELDS),
     _is_template,
@@ -143,11 +170,12 @@ class Settings:
         300,
     )
     record_every_steps: int | None = _setting(
-        whole_number(1),
-        "With `record`, choose episodes at each multiple of this training step, not by the clock.",
+        _STEPS,
+        "With `record`, choose episodes at each multiple of this training step, such as `50k` or "
+        "`1e5`, not by the clock.",
     )
     record_camera: str | None = _setting(
-        _TEXT._replace(accepts=lambda v: isinstance(v, str) or whole_number(-1).accepts(v)),
+        _CAMERAS,
         "With `record`, the name or number of a MuJoCo model's camera. "
         "Several, with commas between them, are shown side by side.",
     )
@@ -159,7 +187,7 @@ class Settings:
     )
     no_curves: bool = _setting(SWITCH, "With `record`, log no curves under `episodes/`.")
     record_envs: str | None = _setting(
-        _TEXT,
+        _ENVS,
         "With `record`, the ids or class names of envs to film by calling their `render` during "
         "training, with commas between them. `*` matches any text.",
     )
@@ -212,7 +240,8 @@ def update(changes: Mapping[str, Any]) -> None:
         if value is not None:
             KINDS[name].check(name, value)
     # Through text, a numpy number becomes a plain one, which workers can be sent as JSON.
-    adopt({k: None if v is None else KINDS[k].from_text(str(v)) for k, v in changes.items()})
+    texts = {k: ",".join(map(str, _parts(v))) for k, v in changes.items() if v is not None}
+    adopt({k: KINDS[k].from_text(texts[k]) if k in texts else None for k in changes})
 
 
 def adopt(values: Mapping[str, Any]) -> None:
