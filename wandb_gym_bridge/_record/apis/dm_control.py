@@ -17,7 +17,7 @@ class Api(generic.Api):
 
     def read_step(self, env: Any, action: Any, result: Any) -> Step:
         is_last = result.last()
-        is_limit = is_last and bool(result.discount)
+        is_limit = is_last and bool(result.discount) and _is_out_of_time(env)
         return result.observation, result.reward, is_last and not is_limit, is_limit, None
 
     def view(self, env: Any) -> View:
@@ -25,3 +25,12 @@ class Api(generic.Api):
         if type(field(env, "_task")).__module__.startswith("dm_control.suite."):
             view["camera"] = 0  # as its paper and its users have it
         return view
+
+
+def _is_out_of_time(env: Any) -> bool:
+    """The discount cannot tell, as a task that ends on success may leave it at 1."""
+    step_limit = field(env, "_step_limit")
+    if step_limit is not None:  # the suite counts steps, and composer reads the simulator's clock
+        return bool(field(env, "_step_count") >= step_limit)
+    data = field(field(field(env, "_physics"), "_data"), "_data")  # MuJoCo's own
+    return bool(data is None or data.time >= field(env, "_time_limit"))
