@@ -79,8 +79,8 @@ def _warn_of_loss(name: str, report: WorkerReport, waited: float) -> None:
             topic="worker stopped",
         )
     else:
+        advice = report.get("risk") or "Look for an error from that worker."
         warn(
-            f"{name} is lost: its worker is dead or stuck (waited {waited:.0f} s). "
-            "Look for an error from that worker.",
+            f"{name} is lost: its worker is dead or stuck (waited {waited:.0f} s). {advice}",
             topic="worker lost",
         )

@@ -60,6 +60,7 @@ class Child:
         self._sent: tuple[str, status.WorkerReport] | None = None
         self._is_listening = False
         self._last_outbox = ""
+        self._risk = ""
 
     def install(self) -> None:
         routing.routes().parent = self
@@ -169,6 +170,7 @@ class Child:
             counts=dict(status.counts()[folder]),
             facts={fact.value: detail for fact, detail in status.facts().copy().items()},
             warnings=dict(self._warnings[folder]),
+            risk=self._risk,
         )
         if self._sent != (folder, report):
             with retried_later():

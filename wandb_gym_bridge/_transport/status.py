@@ -48,6 +48,7 @@ class WorkerReport(TypedDict):
     counts: dict[str, int]
     facts: dict[str, str]
     warnings: dict[str, str]  # by topic
+    risk: str  # how it may end with no error and no notice, and the cure. Empty for most
 
 
 pending = process_state.part(dict[str, PendingClip])  # by the clip's id

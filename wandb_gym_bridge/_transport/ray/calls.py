@@ -13,6 +13,7 @@ from typing import Any
 
 import ray
 import ray._private.worker
+from packaging.version import Version
 
 from ..._core import patching, process_state
 from ..._core.clip import new_id
@@ -21,6 +22,7 @@ from .board import LEFT_CALLS, NAMESPACE, Board
 
 _ACTION = "follow Ray's tasks"
 _SHUTDOWN = "__ray_shutdown__"
+_SHUTDOWN_SINCE = "2.52"
 _CLOSE_SECONDS = 5.0
 
 
@@ -70,6 +72,17 @@ def watch_for_exit(last_work: Callable[[], None]) -> None:
     if not hasattr(type(actor), _SHUTDOWN):
         setattr(type(actor), _SHUTDOWN, lambda _actor: None)
     patching.wrap(type(actor), _SHUTDOWN, patching.after(_actor_ends, _ACTION))
+
+
+def risk_to_actors() -> str:
+    """Empty for a Ray that calls `__ray_shutdown__` of an actor that is dropped."""
+    if Version(ray.__version__) >= Version(_SHUTDOWN_SINCE):
+        return ""
+    return (
+        f"Ray {ray.__version__} kills an actor as soon as its last handle is dropped, with all "
+        f"that it has not yet sent. If that is the cause, install Ray {_SHUTDOWN_SINCE} or later, "
+        "or keep the handle until the run ends."
+    )
 
 
 class Calls:

@@ -135,6 +135,7 @@ class RayChild(Child):
             actor = ray.get_runtime_context().get_actor_id()
             if actor:
                 self._actor_key = board.ACTORS + actor
+                self._risk = calls.risk_to_actors()
                 with retried_later():
                     self.board.put(self._actor_key, False)
 
