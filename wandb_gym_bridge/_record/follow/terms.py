@@ -1,39 +1,23 @@
-"""Finds the numbers in `info` that sum to the reward, and keeps checking that they do."""
-
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+"""Keeps the terms of an env's reward true over a run, at little cost to a block of steps."""
 
 import numpy as np
 
-from ..._core.clip import ordered_words
-from ..._core.ranking import SUCCESS_KEYS
 from ..episodes.step_arrays import Column
-from .infos import InfoReader, Name
+from .infos import InfoReader
+from .term_search import Search
+from .term_sums import Steps, Terms, joined
 
-_TOLERANCE = 1e-5  # of the terms' size at that step. Envs add them up in float32
-_EVIDENCE_STEPS = 512
-_SPREAD_STEPS = 64  # that a search takes from new steps, besides their extremes
-_STEPS_FOR_A_CONSTANT = 8  # with fewer, any number is the reward but for a constant
-_MOST_STEADY = 12  # numbers that never change, whose combinations are tried
-_REWARD_WORDS = frozenset({"reward", "rewards", "rew", "rwd", "r"})
+__all__ = ["TermFinder", "Terms"]
 
-
-class Terms(NamedTuple):
-    columns: list[int]  # among the reader's names
-    constant: float = 0.0  # what is left of each reward
-
-
-class _Steps(NamedTuple):
-    numbers: Column  # steps by names. A number that a step did not have is 0
-    rewards: Column
-
-    def fits(self, terms: Terms) -> bool:
-        parts = self.numbers[:, terms.columns]
-        error = np.abs(self.rewards - parts.sum(1) - terms.constant)
-        size = np.abs(parts).sum(1) + abs(terms.constant)
-        return bool((error <= _TOLERANCE * size + 1e-12).all())
+_SAMPLE_STEPS = 384  # enough to weigh all the names that a reader keeps
+_REVIEW_STEPS = 64  # that a block adds to a full sample, so that no one block outweighs the rest
+_MISSED_STEPS = 16
+_LONGEST_STRIDE = 61  # blocks between two that are sampled. A prime, as envs have periods
+_FIRST_WAIT = 0.5  # blocks between two searches, which grows with each
+_LONGEST_WAIT = 20_000
+_FREE_LOSSES = 16  # after which lost terms are not looked for at once
+_SHARE_WHEN_LOST = 0.3  # of the sample. Well over what a search allows, so that terms stay
+_FEW_STEPS = 8  # that may be missed however small the sample is
 
 
 class TermFinder:
@@ -42,125 +26,118 @@ class TermFinder:
     def __init__(self, reader: InfoReader) -> None:
         self.terms: Terms | None = None
         self._reader = reader
-        self._evidence = _Steps(np.empty((0, 0)), np.empty(0))  # what any terms must explain
-        self._used = np.empty(0, bool)  # by name, whether it has ever been other than 0
-        self._misses = 0
+        self._sample = Steps(np.empty((0, 0)), np.empty(0))  # of recent steps, however they fit
+        self._missed = self._sample  # older steps, as a term may be paid seldom
+        self._pending: list[Steps] = []  # for the sample
+        self._pending_steps = 0
+        self._width = 0
+        self._steady = np.empty(0, np.intp)  # the columns that have never changed
+        self._steady_values = np.empty(0)
+        self._has_doubts = True  # whether a step did not fit since the last search
+        self._blocks = 0
+        self._sampled_at = 0
+        self._stride = 1
+        self._next_search = 0.0
+        self._wait = _FIRST_WAIT
+        self._losses = 0
+        self._lost_at = 0
 
     def check(self, numbers: Column, rewards: Column) -> None:
-        """Of some steps in a row. If the terms do not explain those, it looks for others."""
-        steps = _Steps(numbers, rewards)
-        if self.terms and steps.fits(self.terms):
-            return
-        used = np.asarray(numbers.any(0))
-        used[: len(self._used)] |= self._used
-        self._misses += 1
-        # Most envs have no terms, so the search is repeated ever more seldom.
-        is_due = self._misses.bit_count() == 1 or used.sum() > self._used.sum()
-        self._used = used
-        if self.terms or is_due:
-            self._add_evidence(steps)
-            self.terms = _search(self._evidence, self._groups(), self._reader.names)
-
-    def _add_evidence(self, steps: _Steps) -> None:
-        """Its extremes, as a term may be paid at only one step, and the step that failed."""
-        columns = [steps.numbers, steps.rewards]
-        if self.terms:
-            columns.append(steps.rewards - steps.numbers[:, self.terms.columns].sum(1))
-        table = np.column_stack(columns)
-        spread = np.arange(0, len(table), len(table) // _SPREAD_STEPS + 1)
-        rows = sorted({*table.argmin(0), *table.argmax(0), *spread})
-        old = self._evidence
-        widened = np.pad(old.numbers, ((0, 0), (0, steps.numbers.shape[1] - old.numbers.shape[1])))
-        self._evidence = _Steps(
-            numbers=np.vstack([widened, steps.numbers[rows]])[-_EVIDENCE_STEPS:],
-            rewards=np.hstack([old.rewards, steps.rewards[rows]])[-_EVIDENCE_STEPS:],
+        """Of some steps in a row. Most blocks are only asked whether a number first changes."""
+        self._blocks += 1
+        # A term may be paid at only one step, which a sample would miss.
+        is_new = numbers.shape[1] > self._width or (
+            len(self._steady) > 0
+            and np.count_nonzero(numbers.take(self._steady, 1) != self._steady_values) > 0
         )
+        if not is_new and self._blocks < self._sampled_at + self._stride:
+            return
+        self._sampled_at = self._blocks
+        block = Steps(numbers, rewards).at(np.isfinite(rewards))  # and a copy
+        if not len(block.rewards):
+            return
+        if is_new:
+            self._note_changes(block.numbers)
+        elif len(self._sample.rewards) >= _SAMPLE_STEPS:
+            block = _thinned(block, self._blocks)
+        self._pending.append(block)
+        self._pending_steps += len(block.rewards)
+        if is_new or self._blocks >= self._next_search or self._pending_steps >= _REVIEW_STEPS:
+            self._review()
+        if is_new or self._blocks >= self._next_search:  # a review may have moved that
+            if self._has_doubts:
+                self._search()
+            self._next_search = self._blocks + self._wait
 
-    def _groups(self) -> list[list[int]]:
-        """The columns that may be terms: those at the top of `info`, and each nested dict's."""
-        groups = defaultdict(list)
-        for column, name in enumerate(self._reader.names):
-            is_finite = np.isfinite(np.square(self._evidence.numbers[:, column]).sum())
-            if is_finite and name not in self._reader.flags and name.key not in SUCCESS_KEYS:
-                groups[name.group].append(column)
-        return list(groups.values())
+    def _note_changes(self, numbers: Column) -> None:
+        new = np.arange(self._width, numbers.shape[1])
+        steady = np.append(self._steady, new)
+        values = np.append(self._steady_values, np.zeros(len(new)) if self._width else numbers[0])
+        stays = (numbers[:, steady] == values).all(0)
+        self._width = numbers.shape[1]
+        self._steady, self._steady_values = steady[stays], values[stays]
 
+    def _review(self) -> None:
+        """Moves the pending steps into the sample, and tests the terms on it."""
+        steps = joined([self._sample, *self._pending], self._width)
+        added, self._pending, self._pending_steps = self._pending_steps, [], 0
+        first = max(len(steps.rewards) - _SAMPLE_STEPS, 0)
+        self._sample = steps.at(slice(first, None))
+        self._stride = min(1 + (self._blocks - self._lost_at) // 64, _LONGEST_STRIDE)
+        if self.terms is None:
+            self._has_doubts = True
+            return
+        if steps.at(slice(-added, None)).fitted_by(self.terms).all() and not self._has_doubts:
+            return
+        self._has_doubts = True
+        misses = steps.missed_by(self.terms)
+        if misses[:first].any():
+            older = steps.at(np.flatnonzero(misses[:first]).tolist())
+            missed = joined([self._missed, older], self._width)
+            self._missed = missed.at(slice(-_MISSED_STEPS, None))
+        if misses.sum() > max(_SHARE_WHEN_LOST * len(misses), _FEW_STEPS):
+            self._lose_terms()
+        elif misses[-added:].mean() > _SHARE_WHEN_LOST:
+            self._stride = 1  # to learn soon whether that lasts
 
-def _search(steps: _Steps, groups: list[list[int]], names: list[Name]) -> Terms | None:
-    """Terms that leave nothing go before those that leave a constant."""
-    if not 0 < np.square(steps.rewards).sum() < np.inf:
-        return None
-    candidates: list[list[int]] = []
-    for group in groups:
-        candidates += _alike_in_name(steps, group, names)
-        candidates += _by_least_squares(steps, group, names)
-    found = [Terms(columns) for columns in candidates if _is_a_sum(columns, names)]
-    if len(steps.rewards) >= _STEPS_FOR_A_CONSTANT and np.ptp(steps.rewards):
-        for columns in candidates:
-            left = float(np.median(steps.rewards - steps.numbers[:, columns].sum(1)))
-            left = float(f"{left:.6g}")
-            if abs(left) > _TOLERANCE * np.abs(steps.rewards).max():
-                found.append(Terms(columns, left))
-    return next((terms for terms in found if steps.fits(terms)), None)
+    def _lose_terms(self) -> None:
+        """The sample stays, as it may show a term that is steady within each episode."""
+        self.terms = None
+        self._missed = self._missed.at([])
+        self._losses += 1
+        if self._losses > _FREE_LOSSES + self._blocks // _LONGEST_WAIT:  # its terms never last
+            self._wait = _LONGEST_WAIT
+            self._next_search = self._blocks + self._wait
+        else:
+            self._lost_at = self._next_search = self._blocks
+            self._stride, self._wait = 1, _FIRST_WAIT
 
-
-def _is_a_sum(columns: list[int], names: list[Name]) -> bool:
-    """A lone number that equals the reward only repeats it, unless it is named as a term is."""
-    if len(columns) != 1:
-        return bool(columns)
-    return names[columns[0]].key.startswith("reward_") and len(names) == 1
-
-
-def _alike_in_name(steps: _Steps, group: list[int], names: list[Name]) -> Iterator[list[int]]:
-    """A nested dict, and the names that begin or end alike. These keep a term that is 0 so far."""
-    families: defaultdict[object, list[int]] = defaultdict(list)
-    for column in group:
-        name = names[column]
-        words = ordered_words(name.key) or [""]
-        if name.group:
-            families["all"].append(column)
-        families["first", words[0]].append(column)
-        families["last", words[-1]].append(column)
-    for family in sorted(families.values(), key=len, reverse=True):
-        yield family
-        yield [column for column in family if not _repeats_the_reward(steps, column)]
-
-
-def _by_least_squares(steps: _Steps, group: list[int], names: list[Name]) -> Iterator[list[int]]:
-    """Whatever their names: the numbers whose weight in the reward is 1."""
-    group = sorted(group, key=lambda column: _unlikeliness(names[column]))
-    steady = [c for c in group if not np.ptp(steps.numbers[:, c]) and steps.numbers[0, c]]
-    centred = steps.numbers - steps.numbers.mean(0)
-    varying = [
-        c for c in group if np.ptp(steps.numbers[:, c]) and not _repeats_the_reward(steps, c)
-    ]
-    # One that is the reward but for a steady term may also be a total, so it is tried last.
-    varying.sort(key=lambda c: not np.ptp(steps.rewards - steps.numbers[:, c]))
-    varying = _independent(centred, varying)
-    weights = np.linalg.lstsq(centred[:, varying], steps.rewards - steps.rewards.mean(), None)[0]
-    chosen = [column for column, weight in zip(varying, weights, strict=True) if round(weight) == 1]
-    for count in range(4):
-        for others in itertools.combinations(steady[:_MOST_STEADY], count):
-            yield sorted([*chosen, *others])
-
-
-def _independent(centred: Column, columns: list[int]) -> list[int]:
-    """Without those that follow from earlier ones, as an alias does."""
-    kept = []
-    rest = centred.copy()
-    for column in columns:
-        length = np.linalg.norm(rest[:, column])
-        if length > _TOLERANCE * np.linalg.norm(centred[:, column]):
-            kept.append(column)
-            direction = rest[:, column] / length
-            rest -= np.outer(direction, direction @ rest)
-    return kept
+    def _search(self) -> None:
+        self._has_doubts = False
+        self._wait = min(1.5 * self._wait, _LONGEST_WAIT)
+        steps = joined([self._sample, self._missed], self._width)
+        try:
+            found = Search(self._reader, steps, len(self._sample.rewards)).best()
+        except np.linalg.LinAlgError:  # numbers so large or so small that it overflows
+            return
+        old = self.terms
+        if found and not old:
+            self.terms = found
+        elif found and old and steps.fitted_by(found).sum() > steps.fitted_by(old).sum():
+            self.terms = _with_unpaid(found, old, steps)
 
 
-def _repeats_the_reward(steps: _Steps, column: int) -> bool:
-    return steps.fits(Terms([column]))
+def _thinned(block: Steps, seed: int) -> Steps:
+    """Not evenly, as a term may be paid at every other step."""
+    if len(block.rewards) <= _REVIEW_STEPS:
+        return block
+    rows = np.random.default_rng(seed).permutation(len(block.rewards))
+    return block.at(rows[:_REVIEW_STEPS].tolist())
 
 
-def _unlikeliness(name: Name) -> tuple[bool, bool]:
-    words = ordered_words(name.key)
-    return _REWARD_WORDS.isdisjoint(words[:1]), _REWARD_WORDS.isdisjoint(words)
+def _with_unpaid(new: Terms, old: Terms, steps: Steps) -> Terms:
+    """Steps at which a term was not paid say nothing against it."""
+    pairs = zip(old.columns, old.weights, strict=True)
+    weights = {column: weight for column, weight in pairs if not steps.numbers[:, column].any()}
+    weights.update(zip(new.columns, new.weights, strict=True))
+    return Terms(sorted(weights), [weights[column] for column in sorted(weights)], new.constant)
