@@ -216,10 +216,21 @@ def test_a_term_that_is_first_paid_late_is_found_at_once(unpaid):
 
 @once
 def test_a_weighted_term_that_is_seldom_paid_is_found_in_time():
-    def step(a, b, c, x):
-        return a + b + 7 * c * (x > 3), {"a": a, "b": b, "c": c * (x > 3)}
+    table = np.random.default_rng(0).normal(size=(3000, 3))
+    table[np.arange(len(table)) % 500 != 77, 2] = 0  # so that no sample holds two
+    steps = from_table(table, table @ [1, 1, 7])
+    found = Found()
+    assert found.play(steps[:100], 50) == {"n0": 1, "n1": 1}  # though its name is like theirs
+    assert found.play(steps[100:], 50) == {"n0": 1, "n1": 1, "n2": 7}
 
-    assert Found().play(noise(step, 20_000), 50) == {"a": 1, "b": 1, "c": 7}
+
+@once
+def test_a_term_that_is_not_paid_for_a_while_stays_when_another_is_found():
+    found = Found()
+    found.play(noise(lambda a, b, c, x: (a + b - 3 * c, {"a": a, "b": b, "c": c})))
+    found.play(noise(lambda a, b, c, x: (a + b, {"a": a, "b": b}), 2000), 50)
+    found.play(noise(lambda a, b, c, x: (a + b + x, {"a": a, "b": b, "x": x}), 20))
+    assert found.weights == {"a": 1, "b": 1, "c": -3, "x": 1}
 
 
 @once

@@ -68,7 +68,7 @@ class Search:
         misses = steps.missed_by(terms)[: self._fair].sum()
         if not fits.any() or misses > MOST_MISSED * (misses + fits[: self._fair].sum()):
             return False
-        if terms.constant and fits.sum() < _STEPS_FOR_A_CONSTANT:
+        if steps.refute(terms) or (terms.constant and fits.sum() < _STEPS_FOR_A_CONSTANT):
             return False
         is_plain = set(terms.weights) == {1} and not terms.constant and fits.all()
         if is_plain and self._named.issuperset(terms.columns):

@@ -42,6 +42,11 @@ class Steps(NamedTuple):
         lowest, highest = self.at_limits()
         return np.not_equal(left, 0) & ~(lowest & (left > 0)) & ~(highest & (left < 0))
 
+    def refute(self, terms: Terms) -> bool:
+        """Whether one of them misses every step at which it is paid, however few those are."""
+        is_paid = self.numbers[:, terms.columns] != 0
+        return bool((is_paid.any(0) & ~is_paid[~self.missed_by(terms)].any(0)).any())
+
     def at_limits(self) -> tuple[Mask, Mask]:
         """The steps at which the reward may have been clipped, from below and from above."""
         return _at_the_floor(self.rewards), _at_the_floor(-self.rewards)

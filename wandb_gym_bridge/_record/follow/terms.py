@@ -87,9 +87,10 @@ class TermFinder:
         if self.terms is None:
             self._has_doubts = True
             return
-        if steps.at(slice(-added, None)).fitted_by(self.terms).all() and not self._has_doubts:
+        fits = steps.fitted_by(self.terms)
+        if fits.all():
             return
-        self._has_doubts = True
+        self._has_doubts |= not fits[-added:].all()
         misses = steps.missed_by(self.terms)
         if misses[:first].any():
             older = steps.at(np.flatnonzero(misses[:first]).tolist())
@@ -123,8 +124,10 @@ class TermFinder:
         old = self.terms
         if found and not old:
             self.terms = found
-        elif found and old and steps.fitted_by(found).sum() > steps.fitted_by(old).sum():
-            self.terms = _with_unpaid(found, old, steps)
+        elif found and old:
+            gain = int(steps.fitted_by(found).sum()) - int(steps.fitted_by(old).sum())
+            if gain > 0 or (gain == 0 and steps.refute(old)):
+                self.terms = _with_unpaid(found, old, steps)
 
 
 def _thinned(block: Steps, seed: int) -> Steps:
