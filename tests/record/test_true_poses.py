@@ -9,7 +9,6 @@ import sys
 import tracemalloc
 import zlib
 from pathlib import Path
-from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -17,6 +16,7 @@ import pytest
 
 from wandb_gym_bridge._record.draw import opengl
 from wandb_gym_bridge._record.follow import patches
+from wandb_gym_bridge._record.follow.slicing import KeptTraces
 
 from .envs import (
     assert_alike,
@@ -106,8 +106,9 @@ def episode(env, at_reset=id, from_wrapper=id, in_step=id):
 
 def every_episode_of(env):
     """A list that also gets those which have no picture."""
-    episodes = []
-    patches.attach(env, SimpleNamespace(offer=lambda slice_: episodes.extend(slice_.episodes)))
+    episodes = KeptTraces()
+    episodes.offer = lambda slice_: episodes.extend(slice_.episodes)
+    patches.attach(env, episodes)
     return episodes
 
 
