@@ -15,7 +15,7 @@ SETTINGS = {
     *("key", "monitor_all", "own_row", "gallery", "quiet", "disabled", "stream", "max_height"),
     *("min_interval", "max_megabytes", "remove_files", "best_worst_of"),
     *("record", "record_every", "record_every_steps", "record_envs", "record_camera"),
-    *("keep_megabytes", "no_curves", "record_budget"),
+    *("keep_megabytes", "no_curves", "record_budget", "record_values", "record_return"),
 }
 
 

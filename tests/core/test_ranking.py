@@ -9,7 +9,8 @@ from wandb_gym_bridge._core.ranking import success_of
     ("value", "expected"),
     [
         *((value, True) for value in (True, 1, np.float32(1), np.True_, np.ones((1, 1)), [1.0])),
-        *((value, False) for value in (False, 0.0, np.zeros(1, bool), np.nan)),
+        *((value, False) for value in (False, 0.0, np.zeros(1, bool))),
+        *((value, None) for value in (0.25, 2, -1, np.nan)),
         *((value, None) for value in (None, "yes", np.ones(2), np.ones(0), {"task": True})),
     ],
 )

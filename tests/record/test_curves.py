@@ -111,7 +111,7 @@ def test_evaluation_success_failures_and_further_envs(runs, run):
     walk(env, fault="reward", at=2)
     walk(env, info={"is_success": False})
     with wandb_gym_bridge.evaluation():
-        walk(env, 5)
+        walk(Walk(), 5)
     slicing.flush(routing.routes().targets[0])
     trade(Market(), 2)
     (point,) = points(runs.finish(run)).values()
@@ -179,3 +179,68 @@ def test_under_tensorboard_sync_a_point_has_the_scripts_step(runs, due):
             wait_until(lambda: not routing.routes().targets[0].curves.is_due())
     rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
     assert [(row["global_step"], row["episodes/return"]) for row in rows] == [(100, 3), (200, 9)]
+
+
+class Reach(Market):
+    """It says what `self.says` holds for each day."""
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        return *result, self.says[self.day - 1]
+
+
+def reach(env, *says):
+    env.says = says
+    trade(env, 1)
+
+
+@pytest.mark.once
+def test_success_is_that_at_the_last_step_and_success_once_appears_where_they_differ(
+    runs, run, due
+):
+    env = Reach()
+    yes, no = {"is_success": 1.0}, {"is_success": 0.0}
+    for step, episodes in enumerate([[(no, no, yes)], [(no, yes, no), (no, no, no)], [(no,) * 3]]):
+        for says in episodes:
+            reach(env, *says)
+        due()
+        run.log({"loss": step})
+    stored = runs.finish(run)
+    assert stored.curve("episodes/success") == [1, 0, 0]
+    assert stored.curve("episodes/success_once") == [0.5, 0]
+
+
+@pytest.mark.once
+def test_the_success_of_an_env_that_mentions_it_only_when_true_falls_to_0(runs, run, due):
+    env = Reach()
+    for last in ({"success": True}, {}):
+        reach(env, {}, {}, last)
+        due()
+        run.log({"loss": 0})
+    assert runs.finish(run).curve("episodes/success") == [1, 0]
+
+
+@pytest.mark.once
+def test_a_named_value_has_a_curve_and_a_fraction_is_no_verdict(runs, run):
+    wandb_gym_bridge.configure(record_values=["succ*", "cost"])
+    reach(Reach(), *({"success": 0.25, "cost": cost, "x": 7} for cost in (1, 0, 4)))
+    (point,) = points(runs.finish(run)).values()
+    assert point == {
+        "episodes/return": 0,
+        "episodes/length": 3,
+        "episodes/values/success": 0.75,
+        "episodes/values/cost": 5,
+        "episodes/endings/time limit": 1,
+    }
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(("ranked", "best"), [("env", 15), ("agent", 6)])
+def test_the_agents_return_has_a_curve_and_may_rank(runs, run, chosen, ranked, best):
+    wandb_gym_bridge.configure(record_return=ranked, record_envs="Walk")
+    env = gym.wrappers.TransformReward(Walk(), lambda reward: -reward)
+    for reward in (3, 5, 2):
+        walk(env, reward)
+    (point,) = points(runs.finish(run)).values()
+    assert (point["episodes/return"], point["episodes/agent_return"]) == (10, -10)
+    assert [clip.episode_return for clip in chosen if clip.rank == "best"] == [best]

@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from wandb_gym_bridge._delivery.labels import caption_for
 from wandb_gym_bridge._record.episodes import labels, step_arrays
 from wandb_gym_bridge._record.episodes.step_arrays import StepArrays
 from wandb_gym_bridge._record.episodes.tally import MAX_ENDINGS, MAX_NAMES, Tally
 from wandb_gym_bridge._record.follow import infos, patches
+from wandb_gym_bridge._record.run_process.render_queue import clip_of
 from wandb_gym_bridge._record.traces.observations import MAX_ACTION_VALUES
 
 from .envs import Walk, walk
@@ -113,14 +115,12 @@ def test_a_constant_remainder_is_shown_as_such():
 @pytest.mark.parametrize(
     "step",
     [
-        lambda a, b: (2 * a + b, {"rewards": {"speed_reward": a, "lane_reward": b}}),
         lambda a, b: (a * b, {"grasp_reward": a, "place_reward": b, "unscaled_reward": a * b}),
-        lambda a, b: (a - b, {"progress": a, "cost": b}),
         lambda a, b: (float(a > 0) - 1, {"is_success": float(a > 0), "x": b}),
         lambda a, b: (1.0, {"lives": 1, "x": a}),
         lambda a, b: (0.0, {"reward_a": 0.0, "reward_b": 0.0}),
     ],
-    ids=["weighted", "multiplied", "subtracted", "success", "a coincidence", "nothing"],
+    ids=["multiplied", "success", "a coincidence", "nothing"],
 )
 def test_numbers_that_do_not_sum_to_the_reward_are_plain_values(step):
     followed = Followed()
@@ -130,12 +130,30 @@ def test_numbers_that_do_not_sum_to_the_reward_are_plain_values(step):
     assert arrays(episode).values
 
 
-def test_terms_that_stop_summing_are_no_longer_shown():
+def test_terms_are_weighted_and_a_weight_that_is_not_1_is_shown():
+    followed = Followed()
+    rows = noise(60)
+    steps = [(2 * a - b + c, {"speed": a, "cost": b, "lane": c, "x": x}) for a, b, c, x in rows]
+    episode = followed.play(steps)
+    speed, cost, lane, x = np.sum(rows, 0)
+    terms = pytest.approx({"speed": 2 * speed, "cost": -cost, "lane": lane})
+    assert episode.terms == followed.tally.mean_terms == terms
+    assert {name: each.sum() for name, each in arrays(episode).terms.items()} == terms
+    assert episode.weights == {"speed": 2, "cost": -1}
+    assert f"cost {-cost:.4g} with weight -1" in labels.describe(episode, None)
+    assert followed.tally.mean_values == pytest.approx({"x": x})
+
+
+def test_what_the_terms_leave_unexplained_is_the_term_other():
     followed = Followed()
     steps = [(a + b, {"reward_a": a, "reward_b": b}) for a, b, *_ in noise(600)]
     assert followed.play(steps).terms
-    steps[417] = (-100.0, steps[417][1])
-    assert (followed.play(steps).terms, followed.tally.mean_terms) == ({}, {})
+    steps[417] = (steps[417][0] - 100, steps[417][1])
+    episode = followed.play(steps)
+    assert episode.terms["other"] == pytest.approx(-100)
+    assert sum(episode.terms.values()) == pytest.approx(episode.score)
+    assert followed.tally.mean_terms["other"] == pytest.approx(-50)
+    assert np.flatnonzero(arrays(episode).terms["other"]).tolist() == [417]
 
 
 def test_a_term_that_is_first_paid_late_counts_in_the_mean_of_all_episodes():
@@ -218,6 +236,8 @@ class Why(enum.Enum):
         ({"level": "easy", "wet": True}, {"level": "easy", "wet": True}, True, "terminated"),
         ({}, {"why": "lava", "is_success": True}, True, "success"),
         ({}, {"why": "lava"}, False, "reset"),
+        ({"causes": ()}, {"causes": ("fell",)}, True, "fell"),
+        ({}, {"causes": ["wet", Why.FELL], "place": [1, 2]}, True, "FELL and wet"),
     ],
 )
 def test_an_ending_is_what_is_new_at_the_last_step(earlier, last, ends, ending):
@@ -233,6 +253,23 @@ def test_what_is_new_at_a_wrappers_time_limit_or_at_every_step_is_no_reason():
     assert labels.ending_of(episode) == "time limit"
     episode = Followed().play([(0.0, {"date": f"day {day}"}) for day in range(30)])
     assert labels.ending_of(episode) == "terminated"
+
+
+def test_a_text_is_no_reason_where_each_episode_has_one_step():
+    followed = Followed()
+    for number in range(3):
+        followed.play([(1.0, {"user": f"u{number}@example.com"})])
+    assert followed.tally.endings == {"terminated": 3}
+
+
+def test_a_text_that_comes_only_with_the_envs_own_time_limit_is_no_reason():
+    class Limited(Told):
+        def step(self, action):
+            observation, reward, is_over, _, info = super().step(action)
+            return observation, reward, False, is_over, info
+
+    episode = Followed(Limited()).play([(0.0, {}), (0.0, {"level": "cave"})])
+    assert labels.ending_of(episode) == "time limit"
 
 
 def test_a_wrapper_that_ends_an_episode_may_give_the_reason():
@@ -322,11 +359,12 @@ def test_the_return_that_the_agent_saw_is_given_only_where_it_differs(wrap, step
     walk(followed.env, 3, steps=steps, length=4)
     (episode,) = followed.episodes
     assert (episode.seen_return, episode.score) == (seen, 3 * episode.steps)
-    assert labels.describe(episode, None).endswith(f"{seen} after its wrappers") == bool(seen)
+    ending = f"return {episode.score:g}" + (f", agent's return {seen}" if seen else "")
+    assert caption_for(clip_of(episode, None)).endswith(ending)
 
 
 def test_a_caption_names_the_three_largest_terms():
     info = {"reward_a": 1, "reward_b": -30, "reward_" + "c" * 40: 2.5, "reward_d": 0.1}
-    episode = Followed().play([(sum(info.values()), {**info, "why": "lava"})])
+    episode = Followed().play([(sum(info.values()), info)])
     terms = "reward_b -30, reward_cccccccccccccc... 2.5, reward_a 1, 1 more"
-    assert labels.describe(episode, None) == f"1 step, lava, terms ({terms})"
+    assert labels.describe(episode, None) == f"1 step, terminated, terms ({terms})"

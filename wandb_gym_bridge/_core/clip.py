@@ -55,6 +55,7 @@ class Clip:
     after_step: int | None = None  # with no `global_step`: the last one logged before its end
     env_step: int | None = None  # with neither
     episode_return: float | None = None
+    agent_return: float | None = None  # after the env's wrappers, where that differs
     success: bool | None = None
     cut_short: bool = False
     stub: bool = False  # `close` or the run's end cut it off at its first frame

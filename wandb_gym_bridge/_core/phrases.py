@@ -54,3 +54,7 @@ def episode(number: int | None, env: int | None, worker: int | None, rank: int |
 def joined(parts: Iterable[str]) -> str:
     """Those that are not empty, with commas between them."""
     return ", ".join(part for part in parts if part)
+
+
+def agent_return(value: float | None) -> str:
+    return "" if value is None else f"agent's return {number(value)}"

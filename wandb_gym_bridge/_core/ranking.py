@@ -17,7 +17,7 @@ class Merit(NamedTuple):
 
 
 def success_of(info: Any) -> bool | None:
-    """From `is_success`, `success` or `solved`: a bool, a number, or an array of one. Else None."""
+    """From `is_success`, `success` or `solved`: true, false, 0, 1, or an array of one of those."""
     if not isinstance(info, (dict, Mapping)):
         return None
     value = info.get("is_success", info.get("success", info.get("solved")))
@@ -27,7 +27,7 @@ def success_of(info: Any) -> bool | None:
         (value,) = value
     if hasattr(value, "shape") and all(size == 1 for size in value.shape):
         value = value.item()
-    return value > 0 if isinstance(value, int | float) else None
+    return value == 1 if isinstance(value, int | float) and value in (0, 1) else None
 
 
 def best_and_worst(items: Sequence[T], merit: Callable[[T], Merit]) -> dict[str, T]:

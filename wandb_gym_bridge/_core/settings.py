@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import difflib
+import fnmatch
 import functools
 import numbers
 import os
@@ -103,7 +104,7 @@ SWITCH = Kind(
 KEY = Kind("text", lambda v: v is None or (isinstance(v, str) and bool(v.strip())), str)
 _SECONDS = AMOUNT._replace(metavar="SECONDS")
 _STEPS = Kind("a whole number, 1 or more, such as 50000, 50k or 5e4", _is_step_count, _step_count)
-_ENVS = _names("text, or a list of texts", lambda v: isinstance(v, str))
+_PATTERNS = _names("text, or a list of texts", lambda v: isinstance(v, str))
 _CAMERAS = _names(
     "text or a number, or a list of those",
     lambda v: isinstance(v, str) or whole_number(-1).accepts(v),
@@ -186,8 +187,19 @@ class Settings:
         100,
     )
     no_curves: bool = _setting(SWITCH, "With `record`, log no curves under `episodes/`.")
+    record_values: str | None = _setting(
+        _PATTERNS,
+        "With `record`, the numbers in `info` that get a curve under `episodes/values/`, with "
+        "commas between their names. `*` matches any text.",
+    )
+    record_return: str = _setting(
+        Kind("'env' or 'agent'", lambda v: v in ("env", "agent"), str, "env|agent"),
+        "With `record`, the return that ranks episodes: the `env`'s own, or the `agent`'s, after "
+        "the env's wrappers.",
+        "env",
+    )
     record_envs: str | None = _setting(
-        _ENVS,
+        _PATTERNS,
         "With `record`, the ids or class names of envs to film by calling their `render` during "
         "training, with commas between them. `*` matches any text.",
     )
@@ -230,6 +242,12 @@ def value(name: str) -> Any:
 
 def is_on(switch: str) -> bool:
     return bool(value(switch) and not value("disabled"))
+
+
+def lists(setting: str, name: str) -> bool:
+    """Whether a setting that holds patterns has one for that name."""
+    patterns = value(setting).split(",") if value(setting) else []
+    return any(fnmatch.fnmatchcase(name, pattern.strip()) for pattern in patterns)
 
 
 def update(changes: Mapping[str, Any]) -> None:

@@ -113,6 +113,7 @@ def caption_for(clip: Clip, *, with_folder: bool = False) -> str:
         parts.append(f"folder {folder_of(clip)}")
     if clip.episode_return is not None:
         parts.append(f"return {phrases.number(clip.episode_return)}")
+    parts.append(phrases.agent_return(clip.agent_return))
     return _printable(phrases.joined(parts))
 
 

@@ -37,11 +37,13 @@ class Listed(Struct, kw_only=True):
     phase: str
     step: int
     episode_return: float | None = msgspec.field(name="return")
+    agent_return: float | None
     steps: int
     success: bool | None
     has_picture: bool
     ending: str
     terms: dict[str, float | None]
+    weights: dict[str, float]
 
 
 class Shown(Listed, kw_only=True):
@@ -133,7 +135,8 @@ def details(run: KeptRun, episode: Episode) -> str:
     which = phrases.episode(
         episode.episode, episode.env_index, episode.worker, episode.process_rank
     )
-    return phrases.joined([labels.describe(episode, run.limit(episode.series)), which])
+    description = labels.describe(episode, run.limit(episode.series))
+    return phrases.joined([phrases.agent_return(episode.seen_return), description, which])
 
 
 def return_label(episode: Episode) -> str:
@@ -149,11 +152,13 @@ def listed(run: KeptRun, episode: Episode) -> Listed:
         phase=PHASES[episode.is_evaluation],
         step=episode.step,
         episode_return=episode.score,
+        agent_return=episode.agent_return,
         steps=episode.steps,
         success=episode.success,
         has_picture=episode.has_picture,
         ending=labels.ending_of(episode),
         terms=dict(episode.terms),
+        weights=episode.weights,
     )
 
 
@@ -235,22 +240,21 @@ def _points(slices: list[Slice], limit: int | None) -> list[Point]:
             groups[-1].append(each)
         else:
             groups.append([each])
-    points = []
-    for group in groups:
-        first, *others = (each.tally(limit) for each in group)
-        tally = sum(others, first)
-        if tally.count or tally.endings:
-            points.append(_point(max(each.step for each in group), tally))
-    return points
+    tallies = [sum((each.tally(limit) for each in group), Tally()) for group in groups]
+    run = sum(tallies, Tally())
+    return [
+        _point(max(each.step for each in group), tally, run)
+        for group, tally in zip(groups, tallies, strict=True)
+        if tally.count or tally.endings
+    ]
 
 
-def _point(step: int, tally: Tally) -> Point:
+def _point(step: int, tally: Tally, run: Tally) -> Point:
     means = {
-        "return": tally.mean_return,
-        "length": tally.mean_steps,
-        "success": tally.success_rate,
+        **tally.means(run),
         **{f"terms/{name}": mean for name, mean in tally.mean_terms.items()},
         **{f"endings/{name}": share for name, share in tally.ending_shares.items()},
+        **{f"values/{name}": mean for name, mean in tally.mean_values.items()},
     }
     return Point(
         step=step,
@@ -258,7 +262,7 @@ def _point(step: int, tally: Tally) -> Point:
         ended=sum(tally.endings.values()),
         least=tally.least,
         most=tally.most,
-        means={name: mean for name, mean in means.items() if mean is not None},
+        means=dict(means),
     )
 
 

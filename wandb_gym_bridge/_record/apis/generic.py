@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypedDict
 
 import numpy as np
 
+from ..._core.ranking import success_of
 from ..traces import plain
 from ..traces.observations import checksum
 from ..traces.setups import Start
@@ -53,6 +54,9 @@ class Api:
     known: ClassVar[tuple[str, ...]] = ()  # the modules of simulators that can be replayed
     unchecked: ClassVar[frozenset[str]] = frozenset()  # attributes that a replay need not repeat
 
+    has_agents = False  # then `info` holds a dict for each
+    has_ended_agent = False  # at the latest step
+
     # In the env's process.
 
     def role(self, cls: type) -> Role:
@@ -77,6 +81,8 @@ class Api:
         observation, reward, done, *rest = result
         info = rest[-1] if rest else None
         if len(rest) == 2 and isinstance(done, dict) and isinstance(rest[0], dict):
+            self.has_agents = True
+            self.has_ended_agent = any(done.values())
             return observation, reward, *_ends_of_agents(done, rest[0]), info
         if len(rest) == 2:
             return observation, reward, _is_set(done), _is_set(rest[0]), info
@@ -86,6 +92,13 @@ class Api:
     def read_wrapper_step(self, env: Any, result: Any) -> Step | None:
         """What a wrapper's `step` returned. None if that says nothing of the episode."""
         return self.read_values(result) if type(result) is tuple and len(result) > 3 else None
+
+    def success_in(self, info: Any) -> bool | None:
+        """Several agents succeed if all do that tell."""
+        if not (self.has_agents and isinstance(info, dict)):
+            return success_of(info)
+        verdicts = {success_of(each) for each in (info, *info.values())} - {None}
+        return all(verdicts) if verdicts else None
 
     def goes_on(self, env: Any) -> bool:
         """Whether the episode does, though a wrapper has just terminated it."""

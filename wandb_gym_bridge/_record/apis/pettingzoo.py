@@ -17,6 +17,7 @@ _ENDING_WRAPPER = "pettingzoo.utils.wrappers.terminate_illegal.TerminateIllegalW
 
 class Api(generic.Api):
     known = (*(f"pettingzoo.{family}." for family in _FAMILIES), "mpe2.")
+    has_agents = True
     # Wrappers write into these.
     unchecked = frozenset(
         {"agents", "agent_selection", "_skip_agent_selection", "terminations", "truncations"}
@@ -67,6 +68,7 @@ class Api(generic.Api):
             return None
         self._is_step_over = True
         self._has_ended = not living
+        self.has_ended_agent = any(ended.values())
         is_limit = not living and any(cut.values())
         info = rest[0] if rest else None
         self._step = observation, self._reward, not (living or is_limit), is_limit, info

@@ -1,6 +1,5 @@
 """Decides how an env's episodes are captured, if at all."""
 
-import fnmatch
 import functools
 from typing import Any
 
@@ -49,8 +48,7 @@ def capture_for(env: Any, api: Api, name: str, maker: Maker) -> Capture:
     drawer = next((base for base in type(env).__mro__ if "render" in vars(base)), None)
     if drawer is None or (drawer.__name__ in _ABSTRACT and path_of(drawer) in apis.BASES):
         raise NoRender(f"{name} has no videos, as it has no render(). Add one that gives an image.")
-    patterns = [each.strip() for each in (settings.value("record_envs") or "").split(",")]
-    is_named = any(fnmatch.fnmatchcase(n, p) for n in (name, type(env).__name__) for p in patterns)
+    is_named = any(settings.lists("record_envs", each) for each in (name, type(env).__name__))
     if not (is_named or following.is_named(type(env))):
         raise NotNamed(
             f"{name} has no videos, as record calls nothing of an env unless you name it. To have "

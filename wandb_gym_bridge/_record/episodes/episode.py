@@ -41,6 +41,8 @@ class Episode:
     seen_return: float | None = None  # after its wrappers, where that differs
     first_players_return: float | None = None  # in a zero-sum game
     terms: dict[str, float] = field(default_factory=dict)  # whose sum is its return
+    weights: dict[str, float] = field(default_factory=dict)  # of those, where that is not 1
+    is_ranked_by_agent: bool = False  # under `record_return=agent`
     success: bool | None = None  # at its end
     success_step: int | None = None  # the first that had it
     ending: Ending = "unfinished"
@@ -88,10 +90,14 @@ class Episode:
 
     @property
     def score(self) -> float:
-        """The return that it is ranked and plotted by."""
+        """The return that it is plotted by."""
         if self.first_players_return is not None:
             return self.first_players_return
         return self.episode_return or 0.0
+
+    @property
+    def agent_return(self) -> float:
+        return self.score if self.seen_return is None else self.seen_return
 
     @property
     def had_success(self) -> bool:
@@ -99,7 +105,8 @@ class Episode:
 
     @property
     def merit(self) -> Merit:
-        return Merit(bool(self.success), self.had_success, self.score)
+        ranked_return = self.agent_return if self.is_ranked_by_agent else self.score
+        return Merit(bool(self.success), self.had_success, ranked_return)
 
     @property
     def outcome(self) -> str:

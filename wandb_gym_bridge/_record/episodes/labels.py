@@ -73,15 +73,13 @@ def how_it_ended(episode: Episode) -> str:
 
 
 def describe(episode: Episode, limit: int | None) -> str:
-    """All but which episode it is, and its step and return."""
+    """All but which episode it is, and its step and returns."""
     parts = [phrases.count(episode.steps, "step")]
     if is_whole(episode, limit) or episode.ending == "failure":
         parts.append(how_it_ended(episode))
     else:
         parts += ["cut short", episode.outcome]
     parts.append(_largest_terms(episode))
-    if episode.seen_return is not None:
-        parts.append(f"{phrases.number(episode.seen_return)} after its wrappers")
     return phrases.joined(parts)
 
 
@@ -96,10 +94,13 @@ def shortened(name: str) -> str:
 
 def _largest_terms(episode: Episode) -> str:
     names = by_size(episode.terms)
-    shown = [
-        f"{shortened(name)} {phrases.number(episode.terms[name], 4)}"
-        for name in names[:_TERMS_SHOWN]
-    ]
+    shown = [_term(episode, name) for name in names[:_TERMS_SHOWN]]
     if len(names) > _TERMS_SHOWN:
         shown.append(f"{len(names) - _TERMS_SHOWN} more")
     return f"terms ({', '.join(shown)})" if shown else ""
+
+
+def _term(episode: Episode, name: str) -> str:
+    text = f"{shortened(name)} {phrases.number(episode.terms[name], 4)}"
+    weight = episode.weights.get(name)
+    return text if weight is None else f"{text} with weight {phrases.number(weight, 4)}"

@@ -1,11 +1,10 @@
 """Judges how an episode has ended, and completes its numbers."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ..._core.ranking import success_of
+from ..._core import settings
 from ..episodes.episode import Ending
 from ..episodes.step_arrays import StepArrays
 from ..episodes.tally import InfoSums
@@ -36,7 +35,6 @@ class End(NamedTuple):
 
 def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
     """`ending` is what befell it, unless the latest step had ended it already."""
-    trace.success = success_of(end.info)
     trace.ending = ending
     if ending != "failure" and (end.terminated or end.truncated):
         trace.ending = "whole"
@@ -48,8 +46,10 @@ def add_up(trace: FollowedTrace, log: StepLog, seen_return: float | None) -> Non
     total = trace.episode_return or 0.0
     trace.sums = log.close()
     trace.terms = trace.sums.terms(trace.steps, total)
-    trace.arrays = functools.partial(log.arrays, has_terms=bool(trace.terms))
+    trace.weights = trace.sums.shown_weights()
+    trace.arrays = log.arrays
     # Wrappers that only skip frames add up the same rewards in another order.
     is_known = seen_return is not None and math.isfinite(seen_return)
     if is_known and not math.isclose(seen_return or 0.0, total, rel_tol=1e-6, abs_tol=1e-9):
         trace.seen_return = seen_return
+        trace.is_ranked_by_agent = settings.value("record_return") == "agent"

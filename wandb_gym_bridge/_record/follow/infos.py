@@ -16,6 +16,9 @@ MAX_LETTERS = 80  # of a name or a text
 _MAX_LAYOUTS = 64
 _FLAGS = (bool, np.bool_)
 _TEXTS = (str, enum.Enum)
+_LISTS = (tuple, list, set, frozenset)
+_HOLDERS = (dict, np.ndarray, *_LISTS)
+_MAX_LISTED = 4  # texts that are read as one
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -32,7 +35,7 @@ class Name(NamedTuple):
 class Layout(NamedTuple):
     """How to read any `info` that has the same keys and types. An env has only a few."""
 
-    is_flat: bool  # it holds no dict and no array
+    is_flat: bool  # it holds no dict, array or list
     columns: list[int]  # of its numbers, among the reader's names
     get_numbers: Callable[[Any], tuple[Any, ...]]
     pack: Callable[..., bytes]
@@ -93,7 +96,7 @@ class InfoReader:
             if isinstance(value, _NUMBERS) and self._has_column(name, value):
                 numbers[key] = self._columns[name]
         return Layout(
-            is_flat=not any(isinstance(value, dict | np.ndarray) for value in entries.values()),
+            is_flat=not any(isinstance(value, _HOLDERS) for value in entries.values()),
             columns=list(numbers.values()),
             get_numbers=_getter(list(numbers)),
             pack=struct.Struct(f"{len(numbers)}d").pack,
@@ -129,7 +132,7 @@ def _head(entries: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _flattened(entries: dict[Any, Any]) -> dict[Any, Any]:
-    """With the values of nested dicts under pairs of keys, and an array of one as its number."""
+    """With the values of nested dicts under pairs of keys."""
     flat: dict[Any, Any] = {}
     for key, value in entries.items():
         if isinstance(value, dict) and len(flat) < MAX_KEYS:
@@ -141,6 +144,10 @@ def _flattened(entries: dict[Any, Any]) -> dict[Any, Any]:
 
 
 def _scalar(value: Any) -> Any:
+    """An array of one number is that number, and a few texts are one text."""
+    is_short = type(value) in _LISTS and len(value) <= _MAX_LISTED
+    if is_short and all(isinstance(each, _TEXTS) for each in value):
+        return " and ".join(sorted(map(as_text, value)))
     return value.item() if type(value) is np.ndarray and value.size == 1 else value
 
 

@@ -33,4 +33,5 @@ class UnderWay:
     observation: Any = None
     info: Any = None
     reading: Reading | None = None
+    is_ordinary: bool = False  # no agent ended at it
     end: End | None = None

@@ -1,15 +1,16 @@
 """Keeps one episode's reward, action and `info` at each step, within a bound."""
 
 import itertools
-from collections import deque
+from collections import defaultdict, deque
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..episodes.step_arrays import Column, StepArrays
-from ..episodes.tally import CONSTANT, MAX_NUMBER, InfoSums
+from ..episodes.tally import CONSTANT, MAX_NUMBER, OTHER_TERM, InfoSums
 from .infos import InfoReader, Name, Reading
-from .terms import TermFinder, Terms
+from .term_sums import Steps, Terms
+from .terms import TermFinder
 
 CHUNK_STEPS = 256  # after which steps become arrays, which take far less room
 
@@ -59,27 +60,44 @@ class StepLog:
         values = {str(name): total for name, total in sums if abs(total) < MAX_NUMBER}
         if self._terms is None:
             return InfoSums(values)
-        names = {str(self._names[c]): self._names[c].key for c in self._terms.columns}
-        return InfoSums(values, names, self._terms.constant)
+        names = [self._names[column] for column in self._terms.columns]
+        weights = zip(map(str, names), self._terms.weights, strict=True)
+        return InfoSums(
+            values,
+            term_names={str(name): name.key for name in names},
+            weights={name: weight for name, weight in weights if weight != 1},
+            constant=self._terms.constant,
+        )
 
-    def arrays(self, has_terms: bool) -> StepArrays:
-        """After `close`. `has_terms` says whether the terms have explained all of this episode."""
+    def arrays(self) -> StepArrays:
+        """After `close`."""
         self._end_chunk(len(self._names))
         rewards = np.hstack([np.empty(0), *(chunk.rewards for chunk in self._chunks)])
         numbers = _stacked([chunk.numbers for chunk in self._chunks], len(self._names))
         width = max((chunk.actions.shape[1] for chunk in self._chunks), default=0)
         actions = _stacked([chunk.actions for chunk in self._chunks], width)
-        found = self._terms if has_terms and self._terms else Terms([])
-        terms = {}
-        values = {}
-        for column, name in enumerate(self._names):
-            if column in found.columns:
-                terms[name.key] = np.nan_to_num(numbers[:, column])
-            elif not np.isnan(numbers[:, column]).all():
-                values[str(name)] = numbers[:, column]
-        if found.constant:
-            terms[CONSTANT] = terms.get(CONSTANT, 0) + np.full(len(rewards), found.constant)
+        term_columns = self._terms.columns if self._terms else []
+        values = {
+            str(name): numbers[:, column]
+            for column, name in enumerate(self._names)
+            if column not in term_columns and not np.isnan(numbers[:, column]).all()
+        }
+        terms = self._terms_at(Steps(np.nan_to_num(numbers), rewards))
         return StepArrays(self._first_step, rewards, terms, values, actions)
+
+    def _terms_at(self, steps: Steps) -> dict[str, Column]:
+        if self._terms is None:
+            return {}
+        terms: defaultdict[str, Column] = defaultdict(lambda: np.zeros(len(steps.rewards)))
+        with np.errstate(all="ignore"):  # the script may have numpy raise
+            for column, weight in zip(self._terms.columns, self._terms.weights, strict=True):
+                terms[self._names[column].key] += weight * steps.numbers[:, column]
+            if self._terms.constant:
+                terms[CONSTANT] += self._terms.constant
+            unexplained = steps.left_by(self._terms)
+            if unexplained.any():
+                terms[OTHER_TERM] += unexplained
+        return dict(terms)
 
     def _end_chunk(self, names: int) -> None:
         if not self._rewards:

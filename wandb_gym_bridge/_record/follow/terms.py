@@ -7,8 +7,6 @@ from .infos import InfoReader
 from .term_search import Search
 from .term_sums import Steps, Terms, joined
 
-__all__ = ["TermFinder", "Terms"]
-
 _SAMPLE_STEPS = 384  # enough to weigh all the names that a reader keeps
 _REVIEW_STEPS = 64  # that a block adds to a full sample, so that no one block outweighs the rest
 _MISSED_STEPS = 16

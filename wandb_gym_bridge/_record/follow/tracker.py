@@ -13,7 +13,6 @@ from ..._core import following, job_end, process_state, training_step
 from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.patching import Function
-from ..._core.ranking import success_of
 from ..._transport import phase, status
 from .. import apis
 from ..apis.generic import Step
@@ -64,6 +63,8 @@ class EpisodeTracker:
         self._wrapper_infos = InfoReader()  # whose numbers are not the env's
         self._terms = TermFinder(self._infos)
         self._reasons = Reasons()
+        self._tells_success = False
+        self._has_long_episodes = False  # of over one step
         self._pending_id: str | None = None  # while the run's end has to stop us
         self._open_wrappers = 0  # whose `step` has yet to return
         self._run = InRun()
@@ -198,7 +199,7 @@ class EpisodeTracker:
         episode.log.add(episode.action_values, reward, episode.reading)
         is_over = bool(terminated or truncated)
         if is_over:
-            self._note_end(step, episode.reading)
+            self._note_end(trace, step, episode.reading)
         if is_over and episode.resetting_step == trace.steps:  # the state is the next episode's
             if self.before_reset(env, (), {}):
                 self.was_reset(env, (observation, {}))
@@ -224,9 +225,8 @@ class EpisodeTracker:
             return False
         if episode.log is None:  # the wrapper has refused the first action
             self._begin(env, trace)
-        # A wrapper's time limit may fall on any step, so what is new there is no reason.
         may_have_reason = terminated and info and not (episode.end and episode.end.reason)
-        self._note_end(step, self._wrapper_infos.read(info) if may_have_reason else None)
+        self._note_end(trace, step, self._wrapper_infos.read(info) if may_have_reason else None)
         return True
 
     def _end_if_outermost(self) -> None:
@@ -276,7 +276,9 @@ class EpisodeTracker:
         self.trace = None
         if trace is None or episode.log is None:
             return
-        endings.judge(trace, ending, episode.end or End(info=episode.info))
+        end = episode.end or End(info=episode.info)
+        endings.judge(trace, ending, end)
+        trace.success = self._success_in(end.info)
         if self._run.env_counts and self._run.env_counts[self.name] > 1:
             trace.env_index = self._run.index
         self.api.describe(trace)
@@ -304,18 +306,27 @@ class EpisodeTracker:
 
     def _read_info(self, trace: FollowedTrace, info: Any) -> None:
         episode = self._episode
-        if episode.reading and episode.reading.marks:  # of the step before, which was not the last
+        if episode.is_ordinary:  # the step before, which was not the last
             self._reasons.note_ordinary(episode.reading)
         episode.reading = self._infos.read(info)
-        if trace.success_step is None and success_of(info):
+        episode.is_ordinary = not self.api.has_ended_agent
+        if trace.success_step is None and self._success_in(info):
             trace.success_step = trace.steps
 
-    def _note_end(self, step: Step, reading: Reading | None) -> None:
+    def _success_in(self, info: Any) -> bool | None:
+        """Some envs mention success only when it is true."""
+        success = self.api.success_in(info)
+        self._tells_success = self._tells_success or success is not None
+        return bool(success) if self._tells_success else None
+
+    def _note_end(self, trace: FollowedTrace, step: Step, reading: Reading | None) -> None:
         """The env, or a wrapper of it, says that the episode is over."""
         _, _, terminated, truncated, info = step
-        reason = (self._episode.end.reason if self._episode.end else "") or self._reasons.reason_in(
-            reading
-        )
+        reason = self._episode.end.reason if self._episode.end else ""
+        self._has_long_episodes = self._has_long_episodes or trace.steps > 1
+        # A time limit may fall on any step, and where each step is the last, all of it is new.
+        if terminated and self._has_long_episodes and not reason:
+            reason = self._reasons.reason_in(reading)
         self._episode.end = End(bool(terminated), bool(truncated), info, reason)
 
     def _failure_in(self, env: Any, observation: Any, reward: float) -> str:

@@ -10,7 +10,7 @@ from ..._core.training_step import Step
 from ..._transport.routing import Point
 from ..episodes.episode import Series
 from ..episodes.slice import Slice, limit_of
-from ..episodes.tally import MAX_ENDINGS, MAX_NAMES, OTHER_ENDINGS, Tally
+from ..episodes.tally import MAX_ENDINGS, MAX_NAMES, OTHER_ENDINGS, OTHER_TERM, Tally
 from .env_keys import EnvKeys
 
 POINT_SECONDS = 10.0
@@ -105,18 +105,21 @@ class Curves:
         for series, slice_ in interval.slices.items():
             parts = ["eval" if slice_.is_evaluation else "", "episodes"]
             prefix = "/".join(filter(None, [*parts, self._env_keys.part(slice_.name)]))
-            values.update(self._values(prefix, slice_.tally(self.limit(series))))
+            limit = self.limit(series)
+            run = self._run.slices[series].tally(limit)
+            values.update(self._values(prefix, slice_.tally(limit), run))
         return Point(values, interval.known_step())
 
-    def _values(self, prefix: str, tally: Tally) -> dict[str, float]:
-        means = {
-            "return": tally.mean_return,
-            "length": tally.mean_steps,
-            "success": tally.success_rate,
-        }
-        values = {f"{prefix}/{name}": mean for name, mean in means.items() if mean is not None}
+    def _values(self, prefix: str, tally: Tally, run: Tally) -> dict[str, float]:
+        values = {f"{prefix}/{name}": mean for name, mean in tally.means(run).items()}
+        for name, mean in tally.mean_values.items():
+            if settings.lists("record_values", name):
+                values[f"{prefix}/values/{name}"] = mean
         terms = self._names.setdefault(f"{prefix}/terms", set())
-        for name, mean in tally.mean_terms.items():
+        means = tally.mean_terms
+        if means and OTHER_TERM in terms:  # or its curve would skip the times without it
+            means.setdefault(OTHER_TERM, 0.0)
+        for name, mean in means.items():
             if name in terms or len(terms) < MAX_NAMES:
                 terms.add(name)
                 values[f"{prefix}/terms/{name}"] = mean

@@ -222,6 +222,7 @@ def clip_of(episode: Episode, limit: int | None) -> Clip:
         after_step=episode.after_step,
         env_step=episode.env_step,
         episode_return=episode.episode_return,
+        agent_return=episode.seen_return,
         evaluation=episode.is_evaluation,
         is_chosen=True,
         note=labels.describe(episode, limit),

@@ -14,6 +14,8 @@ def migrated(text: bytes) -> bytes:
     version = index["version"]
     if version == 1:
         index = _from_format_1(index)
+    for name in ("whole", "longest_cut", "longest_unfinished"):
+        _split_successes(index["slice"].get(name, {}))
     for episode in index["slice"]["episodes"]:
         episode["steps_in_process"] = episode.get("env_steps", 0)
         if episode.get("capture") and episode.get("runs_code", True):
@@ -23,6 +25,13 @@ def migrated(text: bytes) -> bytes:
                 "sources": episode.get("sources", []),
             }
     return msgspec.json.encode(index)
+
+
+def _split_successes(tally: Index) -> None:
+    """Those were at any step. The endings, which format 1 lacks, have those at the last."""
+    tally["successes_once"] = tally.pop("successes", None)
+    if tally["successes_once"] is not None and "endings" in tally:
+        tally["successes"] = tally["endings"].get("success", 0)
 
 
 def _from_format_1(old: Index) -> Index:

@@ -1,5 +1,4 @@
-// The numbers behind the curves. A metric is "return", "length", "success", "terms/NAME" or
-// "endings/REASON", as in W&B.
+// The numbers behind the curves. A metric is named as in W&B, such as "return" or "terms/NAME".
 "use strict";
 
 /**
@@ -28,7 +27,16 @@ function metricNames() {
       for (const name in point.means) names.add(name);
     }
   }
-  const kinds = ["return", "length", "success", "terms", "endings"];
+  const kinds = [
+    "return",
+    "agent_return",
+    "length",
+    "success",
+    "success_once",
+    "terms",
+    "endings",
+    "values",
+  ];
   return kinds.flatMap((kind) => [...names].filter((name) => name.split("/")[0] === kind));
 }
 
@@ -36,12 +44,13 @@ function metricNames() {
 function metricTitle(metric) {
   if (metric.startsWith("terms/")) return metric.replace("terms/", "Term: ");
   if (metric.startsWith("endings/")) return metric.replace("endings/", "Ending: ");
-  return metric[0].toUpperCase() + metric.slice(1);
+  if (metric.startsWith("values/")) return metric.replace("values/", "Sum of ");
+  return metric[0].toUpperCase() + metric.slice(1).replace("_", " ");
 }
 
 /** @param {string} metric */
 function isShare(metric) {
-  return metric === "success" || metric.startsWith("endings/");
+  return metric.startsWith("success") || metric.startsWith("endings/");
 }
 
 /**
@@ -51,6 +60,7 @@ function isShare(metric) {
  */
 function episodeValue(episode, metric) {
   if (metric === "return") return episode.return ?? NaN;
+  if (metric === "agent_return") return episode.agent_return ?? NaN;
   if (metric === "length") return episode.steps;
   if (metric.startsWith("terms/")) return episode.terms[metric.replace("terms/", "")] ?? NaN;
   return NaN;

@@ -43,6 +43,7 @@
  * @property {number | null} return
  * @property {string} return_label
  * @property {number} steps
+ * @property {number | null} agent_return
  * @property {boolean | null} success
  * @property {string} ending
  * @property {Record<string, number | null>} terms
