@@ -44,7 +44,7 @@ class Job:
         self.episodes += 1
         self.progress.env_steps = trace.steps_in_process = self.progress.env_steps + trace.steps
         trace.clock = clock()
-        self.workers[worker].offer(Slice.of(trace, InfoSums()))
+        self.workers[worker].offer(self, Slice.of(trace, InfoSums()))
 
     def poll(self, close=True, field="episode_return"):
         self.chosen.clear()

@@ -244,3 +244,28 @@ def test_the_agents_return_has_a_curve_and_may_rank(runs, run, chosen, ranked, b
     (point,) = points(runs.finish(run)).values()
     assert (point["episodes/return"], point["episodes/agent_return"]) == (10, -10)
     assert [clip.episode_return for clip in chosen if clip.rank == "best"] == [best]
+
+
+@pytest.mark.parametrize("has_steps", [False, True], ids=["rows", "step="])
+def test_each_evaluation_is_a_point_in_the_row_that_follows_it(runs, run, has_steps):
+    env = Market()
+    for gain in (2, 4, 6):
+        trade(env, gain + 1)
+        with wandb_gym_bridge.evaluation():
+            trade(env, gain, gain)
+        run.log({"mine": 3 * (gain - 1)}, step=100 * gain if has_steps else None)
+    rows = runs.finish(run).rows
+    found = [(row["mine"], row["eval/episodes/return"], row["episodes/return"]) for row in rows]
+    assert found == [(3, 3, 6), (9, 9, 12), (15, 15, 18)]
+
+
+def test_a_point_waits_for_a_row_with_the_scripts_x_value_and_has_all_until_then(runs, run, due):
+    env = Market()
+    run.log({"global_step": 0})
+    trade(env, 2)
+    due()
+    run.log({"loss": 0})
+    trade(env, 4)
+    run.log({"global_step": 6})
+    rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
+    assert [(row["global_step"], row["episodes/return"]) for row in rows] == [(6, 6)]

@@ -66,6 +66,9 @@ class Followed:
         self.episodes += slice_.episodes
         self.tally += slice_.whole
 
+    def settle(self):
+        pass
+
     def play(self, steps, ends=True, action=0):
         self.env.reset(options={"steps": steps, "ends": ends})
         for _ in steps:

@@ -29,6 +29,10 @@ class Axes:
     def syncs_tensorboard(self) -> bool:
         return bool(self._tensorboard)
 
+    def are_in(self, call: Call) -> bool:
+        """Whether it gives the axis that leads, if the script has one."""
+        return bool(call.leading_axis) or self._reached.keys() <= call.axes.keys()
+
     def follow(self, call: Call) -> None:
         if not call.is_tensorboards:
             self._scripts_step = call.axes.get("global_step", self._scripts_step)

@@ -53,6 +53,10 @@ class Rows:
         curves = self._target.curves
         return curves is not None and curves.is_due()
 
+    def takes_point(self, call: Call) -> bool:
+        """Whether its row has the script's x value, without which no chart would show a point."""
+        return self._axes.are_in(call) and not call.is_tensorboards
+
     def outside_rows(self) -> list[Upload]:
         """The clips that no committed row holds."""
         own = [row for row in self._own_rows if isinstance(row, Upload)]
@@ -86,7 +90,7 @@ class Rows:
         if call.is_tensorboards or not all(isinstance(key, str) for key in call.keys):
             return False
         if call.step is None:  # the open row is its row, whether or not wandb accepts it
-            self._add_all()
+            self._add_all(call)
             return False
         while self._metrics and self.step + 1 < call.step:
             self._start_row(self.step + 1)  # a step that the script skips is free
@@ -96,7 +100,7 @@ class Rows:
     def join(self, call: Call) -> None:
         """wandb has taken the call's values, without committing them."""
         if internals.open_step(self._run) in (None, call.step) and self._enter(call):
-            self._add_all()
+            self._add_all(call)
 
     def after(self, call: Call) -> None:
         self._note(call)
@@ -186,12 +190,12 @@ class Rows:
         self._axes.follow(call)
         return True
 
-    def _add_all(self) -> None:
+    def _add_all(self, call: Call) -> None:
         if self._metrics and (self._keys.scripts | self._open_keys).isdisjoint(self._metrics[0]):
             self._open_keys.update(self._metrics[0])
             self._write(self._metrics.popleft())
         self._attach(self._take_waiting())
-        if self.has_point:
+        if self.has_point and self.takes_point(call):
             self._add_point()
 
     def _take_waiting(self) -> list[Upload]:

@@ -77,10 +77,14 @@ class Session:
             return original(self.run, *args, **kwargs)
         with retried_later():  # at the next call
             _note_step(call)
+        takes_point = pipeline.rows.takes_point(call)
+        if takes_point:
+            with guarded("add the latest episodes to the curves"):
+                self.target.before_row()
         try:
             pipeline.keys.scripts |= call.keys
             pipeline.calls.under_way.add(call)
-            has_work = self._has_work() or call.video_digests
+            has_work = self._has_work(takes_point) or call.video_digests
             if has_work and self._prepare(call) and type(commit) in (bool, type(None)):
                 result = original(self.run, data, step, False)
                 self.thread.ask(lambda: pipeline.rows.join(call), TURN_SECONDS)
@@ -107,6 +111,8 @@ class Session:
             self.pipeline.rows.add_metrics(values)
             self._advance()
 
+        with guarded("add the latest episodes to the curves"):
+            self.target.before_row()
         self.wait_for_clips()
         self.thread.tell(add)
         self.thread.ask(lambda: None, TURN_SECONDS)
@@ -160,11 +166,12 @@ class Session:
         self._expects_clips = True
         self.thread.wake()
 
-    def _has_work(self) -> bool:
+    def _has_work(self, takes_point: bool = True) -> bool:
         """In the order in which a clip travels, so that none is missed."""
         pipeline = self.pipeline
         has_news = self._expects_clips and pipeline.outboxes.has_news()
-        return has_news or pipeline.is_busy or pipeline.rows.has_work or pipeline.rows.has_point
+        has_point = takes_point and pipeline.rows.has_point
+        return has_news or pipeline.is_busy or pipeline.rows.has_work or has_point
 
     def _prepare(self, call: Call) -> bool | None:
         """Returns whether the call's row must stay open for our values."""

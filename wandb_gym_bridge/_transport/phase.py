@@ -33,9 +33,8 @@ class _Collecting:
     """What is known once a trainer's collector has begun."""
 
     def __init__(self) -> None:
-        self.threads: set[int | None] = (
-            set()
-        )  # the script's. Others may step envs for the collector
+        # The script's. Others may step envs for the collector.
+        self.threads: set[int | None] = set()
         self.envs = weakref.WeakValueDictionary[int, Any]()  # that it steps, by their ids
 
 

@@ -30,6 +30,12 @@ class Point(NamedTuple):
 
 
 class Curves(Protocol):
+    def add(self, slice_: Any, /) -> None:
+        """Count some episodes."""
+
+    def make_due(self) -> None:
+        """Have the episodes that were added join the next row."""
+
     def is_due(self) -> bool:
         """Whether a point should join the next row. Safe on any thread."""
 
@@ -52,6 +58,7 @@ class Target:
     wake: Callable[[], None] = lambda: None
     name_and_config: Callable[[], tuple[str, Mapping[str, Any]]] = lambda: ("", {})
     curves: Curves | None = None
+    before_row: Callable[[], None] = lambda: None  # called as the script logs, on its thread
 
     @property
     def origin_inside(self) -> Origin:

@@ -76,6 +76,11 @@ class Captures:
         except Exception:
             self._give_up()
 
+    def leave_out(self, trace: Trace, why: str) -> None:
+        """In place of `begin`, for an episode whose first steps have gone by."""
+        self._has_begun = self.is_keeping = False
+        trace.drop_picture(why)
+
     def before_step(self, env: Any, trace: Trace) -> None:
         """Before each later step, while `is_keeping`."""
         assert self.capture
@@ -117,7 +122,7 @@ class Captures:
         """
         self.is_keeping = False
         if self.capture is None or not self._has_begun:
-            trace.drop_picture(self._refusal or _NO_RUN)
+            trace.drop_picture(self._refusal or trace.no_picture or _NO_RUN)
             return
         try:
             if must_show_the_end and env is not None:

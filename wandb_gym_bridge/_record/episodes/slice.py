@@ -31,6 +31,7 @@ class Slice:
     longest_cut: Tally = field(default_factory=Tally)
     longest_unfinished: Tally = field(default_factory=Tally)
     episodes: list[Episode] = field(default_factory=list)
+    is_in_curves: bool = False  # the run's process has counted it before it wrote it
 
     @classmethod
     def of(cls, episode: Episode, sums: InfoSums) -> Slice:

@@ -23,6 +23,7 @@ from ..traces.trace import USE_A_RECORDER, Trace
 from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
+_STEP_ON_SECONDS = 0.25  # for which an urgent episode waits, as its script may step on
 
 process_id = process_state.part(new_id)  # unlike a pid, it is the same on no other machine
 
@@ -34,10 +35,17 @@ class Sink(Protocol):
     def offer(self, slice_: Slice, /) -> None:
         """Called with the episodes that have just ended, whether or not they have a picture."""
 
+    def withdraw(self, episode: Episode, /) -> bool:
+        """Take back the last offer, as that episode goes on. False if it is too late."""
+
+    def settle(self) -> None:
+        """The last offer will not be withdrawn."""
+
 
 class _Key(NamedTuple):
     series: Series
     window: int | None = 0  # under `record_every_steps`. None while its row is yet to be logged
+    is_in_curves: bool = False
 
 
 class SliceWriter:
@@ -50,14 +58,18 @@ class SliceWriter:
         self._id = new_id()
         self._every = settings.current().record_every_steps
         self._slices: dict[_Key, Slice] = {}
+        self._unsettled: dict[object, Slice] = {}  # by their sink
+        self._has_evaluation = False  # that no row has had yet
         self._begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", target.origin_inside, self.close)
         status.opened(self._id, pending)
+        target.before_row = self._before_row
         OurThread("slices", self._work).start()
 
-    def offer(self, slice_: Slice) -> None:
+    def offer(self, sink: object, slice_: Slice) -> None:
+        self.settle(sink)
         is_urgent = False
         for episode in slice_.episodes:
             _stamp(episode)
@@ -68,12 +80,25 @@ class SliceWriter:
             is_failure = episode.ending == "failure" and episode.has_picture
             is_urgent = is_urgent or episode.is_first or is_failure
         slice_.began = slice_.ended = slice_.episodes[-1].time
-        if self._every and not routing.parent():
-            self._add_by_step(slice_, self._every)
-        else:
-            self._add(_Key(slice_.series), slice_)
+        self._unsettled[sink] = slice_
+        self._has_evaluation = self._has_evaluation or slice_.is_evaluation
         if is_urgent:
             self._woken.put(None)
+
+    def withdraw(self, sink: object, episode: Episode) -> bool:
+        if self._unsettled.pop(sink, None) is None:
+            return False
+        if episode.is_first:
+            episode.is_first = False
+            self._begun.discard((episode.series, episode.has_picture))
+        return True
+
+    def settle(self, sink: object) -> None:
+        slice_ = self._unsettled.pop(sink, None)
+        if slice_ and self._every and not routing.parent():
+            self._add_by_step(slice_, self._every)
+        elif slice_:
+            self._add(_Key(slice_.series), slice_)
 
     def flush(self) -> None:
         """What cannot be written now, as on a full disk, is tried again by the next call."""
@@ -81,14 +106,15 @@ class SliceWriter:
         if self._far_parent:
             guard = guarded("send episodes to Ray's driver", cure="They are sent once it answers.")
         with self._writing, guard as attempt:
+            self._add_to_curves()
             for key in list(self._slices):
                 slice_ = self._slices.pop(key, None)
                 if slice_ is None:
                     continue
                 try:
-                    self._write(slice_)
+                    self._write(dataclasses.replace(slice_, is_in_curves=key.is_in_curves))
                 except OSError:  # as a timeout is
-                    self._add(_Key(key.series), slice_)
+                    self._add(key._replace(window=0), slice_)
                     raise
         if attempt.failed:
             status.note(status.Fact.REPLAY, "Its episodes could not be written, as was warned.")
@@ -105,7 +131,28 @@ class SliceWriter:
             self._every = chosen.record_every_steps
             with contextlib.suppress(Empty):
                 self._woken.get(timeout=max(0.1, min(SLICE_SECONDS, chosen.record_every)))
+                time.sleep(_STEP_ON_SECONDS if self._unsettled else 0)
             self.flush()
+
+    def _before_row(self) -> None:
+        """So that a point has every episode of this process that ended before its row."""
+        curves = self._target.curves
+        if curves and (self._has_evaluation or curves.is_due()):
+            self._has_evaluation = False
+            self._add_to_curves()
+            curves.make_due()
+
+    def _add_to_curves(self) -> None:
+        """Only the run's process has the curves. It reads the other processes' files for them."""
+        for sink in list(self._unsettled):
+            self.settle(sink)
+        curves = self._target.curves
+        for key in list(self._slices):
+            if curves and not key.is_in_curves and (slice_ := self._slices.pop(key, None)):
+                curves.add(slice_)
+                is_waiting = self._every and key.window is None
+                window = _window_of(slice_, self._every or 1) if is_waiting else key.window
+                self._add(_Key(key.series, window, is_in_curves=True), slice_)
 
     def _add_by_step(self, slice_: Slice, every: int) -> None:
         """So that no slice lies in two windows."""
@@ -206,7 +253,14 @@ class RunSink:
 
     def offer(self, slice_: Slice) -> None:
         if self.has_run() and self._writer:
-            self._writer.offer(slice_)
+            self._writer.offer(self, slice_)
+
+    def withdraw(self, episode: Episode) -> bool:
+        return self._writer is None or self._writer.withdraw(self, episode)
+
+    def settle(self) -> None:
+        if self._writer:
+            self._writer.settle(self)
 
     def _find(self) -> SliceWriter | None:
         target = routing.target_for(self._origin)
@@ -232,3 +286,10 @@ class KeptTraces(list[Trace]):
             if isinstance(trace, FollowedTrace) and trace.has_picture:
                 trace.store_steps()
                 self.append(trace)
+
+    def withdraw(self, episode: Episode) -> bool:
+        self[:] = [each for each in self if each is not episode]
+        return True
+
+    def settle(self) -> None:
+        pass

@@ -18,6 +18,7 @@ class InRun:
     index: int | None = None  # among the envs of its name
     episodes: int = 0
     last_failure: str = ""  # the cause, if the last episode failed
+    ends_at_reset: bool = False  # the script has stepped on after an end, and so decides
     has_given_up: bool = False
 
 
@@ -34,4 +35,5 @@ class UnderWay:
     info: Any = None
     reading: Reading | None = None
     is_ordinary: bool = False  # no agent ended at it
+    is_over_by_env: bool = False  # and not only by a wrapper
     end: End | None = None

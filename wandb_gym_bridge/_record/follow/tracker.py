@@ -4,12 +4,12 @@ import inspect
 import sys
 import weakref
 from collections import Counter
-from math import isfinite
+from math import isfinite, nan
 from typing import Any
 
 import numpy as np
 
-from ..._core import following, job_end, process_state, training_step
+from ..._core import following, job_end, process_state, settings, training_step
 from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.patching import Function
@@ -37,6 +37,11 @@ from .terms import TermFinder
 
 STEP_LOGS_BYTES = 32 << 20  # of all the episodes that are under way in a process
 _REPEATED_FAILURE = "It failed as the episode before it did, and only the first of those is kept."
+_STEPPED_ON = "Its script stepped on after its end, which was not known in time for its picture."
+_RESTARTED = (
+    "{} starts its next episode by itself, and an episode that no reset begins has no picture. "
+    "To get their videos, call reset() after each end."
+)
 
 trackers = process_state.part(dict[int, "EpisodeTracker"])  # by the id of their env
 _env_counts = process_state.part(Counter[str], per_run=True)  # by name
@@ -57,6 +62,7 @@ class EpisodeTracker:
         self.name = choice.name_of(env, self.api, spec)
         self.captures = Captures(env, self.api, self.name, spec)
         self.trace: FollowedTrace | None = None  # of the episode under way
+        self._ended: FollowedTrace | None = None  # the last, until the script resets or steps on
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._infos = InfoReader()
@@ -74,6 +80,7 @@ class EpisodeTracker:
         """Returns whether the coming episode is followed."""
         try:
             self.end("cut")
+            self._settle()
             is_new_run = self._run.env_counts is not _env_counts()
             if is_new_run:
                 self._run = InRun(_env_counts())
@@ -99,8 +106,10 @@ class EpisodeTracker:
     def step(self, original: Function, env: Any, args: Any, kwargs: Any) -> Any:
         """Too hot for `patching.around`, or for a guard around each part."""
         trace = self.trace
-        if trace is None or following.thread.inside is not None:
+        if following.thread.inside is not None:
             return original(env, *args, **kwargs)
+        if trace is None:
+            return self._step_after_end(original, env, args, kwargs)
         try:
             self._before_step(env, trace, args[0] if args else next(iter(kwargs.values()), None))
         except Exception:
@@ -119,15 +128,52 @@ class EpisodeTracker:
             following.thread.inside = None
         if self.trace is trace:  # else a signal's handler has ended the run meanwhile
             try:
-                if self._stepped(env, trace, result):
+                step = self.api.read_step(env, self._episode.action, result)
+                if self._stepped(env, trace, step):
                     self._end_if_outermost()
             except Exception:
                 self.give_up()
         return result
 
+    def _step_after_end(self, original: Function, env: Any, args: Any, kwargs: Any) -> Any:
+        """Some envs call their own `reset` in such a step, which then is none of an episode."""
+        episode, ended = self._episode, self._ended
+        self._ended = None
+        result = original(env, *args, **kwargs)
+        if ended and self._episode is episode and self._pending_id and not self._run.has_given_up:
+            try:
+                self._take_action(args[0] if args else next(iter(kwargs.values()), None))
+                step = self.api.read_step(env, episode.action, result)
+                self._go_on_after(ended, is_over=bool(step and (step[2] or step[3])))
+                if self.trace:
+                    self._stepped(env, self.trace, step)
+            except Exception:
+                self.give_up()
+        return result
+
+    def _go_on_after(self, ended: FollowedTrace, is_over: bool) -> None:
+        """An env whose own end no longer holds has restarted itself. Else the episode goes on."""
+        episode = self._episode
+        if episode.is_over_by_env and not is_over:
+            self.sink.settle()
+            self.trace = FollowedTrace(self.name, self._run.episodes, api=self._file)
+            self._episode = UnderWay(action_values=episode.action_values)
+            self._episode.seen_return = nan if self._open_wrappers else 0.0  # they miss this step
+            self._begin_numbers(self._env(), self.trace)
+            self.captures.leave_out(self.trace, _RESTARTED.format(self.name))
+            settings.hint(self.trace.no_picture, topic="restarts itself")
+            return
+        self._run.ends_at_reset = True
+        if self.sink.withdraw(ended):
+            self._run.episodes -= 1
+            ended.cause = ended.reason = ""
+            ended.seen_return = None
+            self.trace = ended
+            self.captures.leave_out(ended, _STEPPED_ON)
+
     def wrapper_step(self, original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
         """Each wrapper's reward replaces those of the steps inside it, so the outermost's stays."""
-        trace = self.trace
+        trace = self.trace or self._ended
         if trace is None:
             return original(wrapper, *args, **kwargs)
         earlier_return = self._episode.seen_return
@@ -152,11 +198,14 @@ class EpisodeTracker:
 
     def _before_step(self, env: Any, trace: FollowedTrace, action: Any) -> None:
         """The action is copied now, as the env may write into it."""
-        episode = self._episode
-        if episode.log is None:
+        if self._episode.log is None:
             self._begin(env, trace)
         elif self.captures.is_keeping:
             self.captures.before_step(env, trace)
+        self._take_action(action)
+
+    def _take_action(self, action: Any) -> None:
+        episode = self._episode
         episode.action_fault = ""
         if type(action) in NUMBERS:
             episode.action = action
@@ -167,10 +216,9 @@ class EpisodeTracker:
         if not isfinite(sum(episode.action_values) if episode.action_values else total(action)):
             episode.action_fault = fault_in(action)
 
-    def _stepped(self, env: Any, trace: FollowedTrace, result: Any) -> bool:
+    def _stepped(self, env: Any, trace: FollowedTrace, step: Step | None) -> bool:
         """Returns whether the env says that the episode is over."""
         episode = self._episode
-        step = self.api.read_step(env, episode.action, result)
         if step is None:
             if episode.action_fault:
                 self._fail(f"{episode.action_fault} in the action")
@@ -197,7 +245,7 @@ class EpisodeTracker:
             self._read_info(trace, info)
         assert episode.log
         episode.log.add(episode.action_values, reward, episode.reading)
-        is_over = bool(terminated or truncated)
+        is_over = episode.is_over_by_env = bool(terminated or truncated)
         if is_over:
             self._note_end(trace, step, episode.reading)
         if is_over and episode.resetting_step == trace.steps:  # the state is the next episode's
@@ -231,12 +279,20 @@ class EpisodeTracker:
 
     def _end_if_outermost(self) -> None:
         """A wrapper further out has yet to see the last step, and may add the success."""
-        if self._open_wrappers:
+        if self._open_wrappers or self._run.ends_at_reset:
             return
         if self._episode.end and (self._episode.end.truncated or not self.api.goes_on(self._env())):
-            if self.trace:
-                self.captures.keep_last(self._env(), self.trace, self._episode.observation)
+            trace = self.trace
+            if trace:
+                self.captures.keep_last(self._env(), trace, self._episode.observation)
             self.end("whole")
+            # Agents that have ended take one more turn each.
+            self._ended = None if self.api.has_agents else trace
+
+    def _settle(self) -> None:
+        """The last episode can no longer go on."""
+        self._ended = None
+        self.sink.settle()
 
     def _fail(self, cause: str) -> None:
         if self.trace:
@@ -252,6 +308,7 @@ class EpisodeTracker:
             if self.trace and self.trace.steps:
                 self.trace.cause = cause
             self.end("unfinished")
+            self._settle()
         status.closed(pending_id or "")
 
     def close(self) -> None:
@@ -283,7 +340,7 @@ class EpisodeTracker:
             trace.env_index = self._run.index
         self.api.describe(trace)
         # A reset inside its last step comes before the wrappers have seen that step.
-        was_seen = ending == "whole" or episode.end is None
+        was_seen = not (self._open_wrappers and episode.end)
         endings.add_up(trace, episode.log, episode.seen_return if was_seen else None)
         self._end_picture(trace)
         self._run.episodes += 1
@@ -293,6 +350,10 @@ class EpisodeTracker:
 
     def _begin(self, env: Any, trace: FollowedTrace) -> None:
         """Just before the first step."""
+        self._begin_numbers(env, trace)
+        self.captures.begin(env, trace, self._episode.observation, self.sink.has_run)
+
+    def _begin_numbers(self, env: Any, trace: FollowedTrace) -> None:
         if self._run.index is None and self._run.env_counts is not None:
             self._run.index = self._run.env_counts[self.name]
             self._run.env_counts[self.name] += 1
@@ -302,7 +363,6 @@ class EpisodeTracker:
         trace.is_evaluation = phase.is_evaluation(env)
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)
-        self.captures.begin(env, trace, self._episode.observation, self.sink.has_run)
 
     def _read_info(self, trace: FollowedTrace, info: Any) -> None:
         episode = self._episode

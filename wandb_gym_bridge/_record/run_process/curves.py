@@ -42,7 +42,7 @@ class _Interval:
 
 
 class Curves:
-    """The render thread adds to it, and the delivery thread takes its points."""
+    """Any thread adds to it, and the delivery thread takes its points."""
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
@@ -76,6 +76,9 @@ class Curves:
 
     def is_due(self) -> bool:
         return bool(self._waiting) and time.monotonic() >= self._due_at
+
+    def make_due(self) -> None:
+        self._due_at = 0.0 if self._waiting else self._due_at
 
     def take(self, *, with_the_last: bool) -> Point:
         with self._lock:

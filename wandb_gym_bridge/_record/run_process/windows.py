@@ -117,7 +117,8 @@ class EpisodeSelector:
 
     def _read(self, is_last: bool = False) -> None:
         for path, slice_ in self.kept.arrivals():
-            self.curves.add(slice_)
+            if not slice_.is_in_curves:
+                self.curves.add(slice_)
             for episode in slice_.episodes:
                 self._receive(episode)
             self.kept.add(path, slice_)
