@@ -6,9 +6,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from wandb_gym_bridge._record.follow import term_search
 from wandb_gym_bridge._record.follow.infos import InfoReader
-from wandb_gym_bridge._record.follow.terms import TermFinder
+from wandb_gym_bridge._record.follow.terms import search
+from wandb_gym_bridge._record.follow.terms.finder import TermFinder
 
 once = pytest.mark.once
 
@@ -326,8 +326,8 @@ def test_random_weights_are_found_in_float32_with_a_bonus():
 @pytest.mark.parametrize("kind", ["none", "exact", "a bonus", "changing"])
 def test_searches_become_rare_and_leave_the_global_generators_alone(kind, monkeypatch):
     searches = []
-    best = term_search.Search.best
-    monkeypatch.setattr(term_search.Search, "best", lambda self: searches.append(1) or best(self))
+    best = search.Search.best
+    monkeypatch.setattr(search.Search, "best", lambda self: searches.append(1) or best(self))
     states = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
     found = Found()
     found.reader.read({"a": 0, "b": 0, "c": 0})

@@ -9,8 +9,8 @@ import numpy as np
 from ..episodes.step_arrays import Column, StepArrays
 from ..episodes.tally import CONSTANT, MAX_NUMBER, OTHER_TERM, InfoSums
 from .infos import InfoReader, Name, Reading
-from .term_sums import Steps, Terms
-from .terms import TermFinder
+from .terms.finder import TermFinder
+from .terms.sums import Steps, Terms
 
 CHUNK_STEPS = 256  # after which steps become arrays, which take far less room
 

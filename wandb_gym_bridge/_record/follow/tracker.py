@@ -33,7 +33,7 @@ from .reasons import Reasons
 from .slicing import Sink
 from .state import InRun, UnderWay
 from .step_log import StepLog
-from .terms import TermFinder
+from .terms.finder import TermFinder
 
 STEP_LOGS_BYTES = 32 << 20  # of all the episodes that are under way in a process
 _REPEATED_FAILURE = "It failed as the episode before it did, and only the first of those is kept."

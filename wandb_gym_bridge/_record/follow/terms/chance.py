@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from .term_sums import TOLERANCE, Steps, Terms, is_simple, rounded
-from .term_weights import own_shares
+from .sums import TOLERANCE, Steps, Terms, is_simple, rounded
+from .weights import own_shares
 
 _ODDS = 30  # against chance, that terms must reach
 _ODDS_OF_A_LONG_NUMBER = 1000  # against matching one reward that has many digits

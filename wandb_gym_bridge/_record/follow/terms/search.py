@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..._core.clip import ordered_words
-from ..._core.ranking import SUCCESS_KEYS
-from . import term_chance, term_weights
-from .infos import InfoReader
-from .term_sums import MOST_MISSED, TOLERANCE, Mask, Steps, Terms, is_simple, rounded
+from ...._core.clip import ordered_words
+from ...._core.ranking import SUCCESS_KEYS
+from ..infos import InfoReader
+from . import chance, weights
+from .sums import MOST_MISSED, TOLERANCE, Mask, Steps, Terms, is_simple, rounded
 
 _STEPS_FOR_A_CONSTANT = 8  # with fewer, any number is the reward but for a constant
 _MOST_STEADY = 12  # numbers that never change, whose combinations are tried
@@ -73,7 +73,7 @@ class Search:
         is_plain = set(terms.weights) == {1} and not terms.constant and fits.all()
         if is_plain and self._named.issuperset(terms.columns):
             return True
-        return term_chance.is_beyond_chance(steps, terms, self._choices)
+        return chance.is_beyond_chance(steps, terms, self._choices)
 
     def _by_name(self) -> Iterator[Terms]:
         """A nested dict, and names that begin or end alike. These keep a term that is 0 so far."""
@@ -117,15 +117,15 @@ class Search:
 
     def _weighted(self, steps: Steps, columns: list[int], spare: list[int]) -> Terms | None:
         for _ in range(_MOST_FITS):
-            terms = term_weights.fit(steps, columns)
+            terms = weights.fit(steps, columns)
             if terms is None:
                 return None
             fitted = steps.at(steps.fitted_by(terms))
             if len(fitted.rewards) <= len(terms.columns):
                 return None
             others = [c for c in spare if c in columns and c not in terms.columns]
-            terms = term_weights.simplified(fitted, term_weights.exchanged(fitted, terms, others))
-            unproven = term_chance.unproven(fitted, terms, self._named)
+            terms = weights.simplified(fitted, weights.exchanged(fitted, terms, others))
+            unproven = chance.unproven(fitted, terms, self._named)
             if not unproven:
                 terms = self._with_steady(fitted, terms)
                 pairs = sorted(zip(terms.columns, terms.weights, strict=True))

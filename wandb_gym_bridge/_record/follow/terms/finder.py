@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..episodes.step_arrays import Column
-from .infos import InfoReader
-from .term_search import Search
-from .term_sums import Steps, Terms, joined
+from ...episodes.step_arrays import Column
+from ..infos import InfoReader
+from .search import Search
+from .sums import Steps, Terms, joined
 
 _SAMPLE_STEPS = 384  # enough to weigh all the names that a reader keeps
 _REVIEW_STEPS = 64  # that a block adds to a full sample, so that no one block outweighs the rest

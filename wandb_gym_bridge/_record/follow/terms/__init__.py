@@ -1,0 +1,1 @@
+"""Finds the numbers in `info` whose weighted sum is the reward."""
