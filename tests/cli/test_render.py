@@ -217,11 +217,13 @@ def test_the_list_as_json_has_each_episodes_numbers_and_follows_the_choices(trai
         "phase": "train",
         "step": 100,
         "return": 9,
+        "agent_return": 9,
         "steps": 3,
         "success": True,
         "has_picture": True,
         "ending": "success",
         "terms": {"forward": 15, "effort": -6},
+        "weights": {},
     }
     assert (second["ending"], failure["ending"]) == ("terminated", "failure")
     assert listed("--phase", "eval") == [evaluation]

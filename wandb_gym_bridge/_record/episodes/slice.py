@@ -35,22 +35,22 @@ class Slice:
 
     @classmethod
     def of(cls, episode: Episode, sums: InfoSums) -> Slice:
-        tally = Tally.of(episode, sums)
-        if episode.ending == "failure" or labels.is_whole(episode, None):
-            tallies = {"whole": tally}
-        elif episode.ending == "cut":
-            tallies = {"longest_cut": tally}
-        else:
-            tallies = {"longest_unfinished": tally}
-        return cls(
+        slice_ = cls(
             name=episode.name,
             is_evaluation=episode.is_evaluation,
             began=episode.time,
             ended=episode.time,
             longest=episode.steps,
             episodes=[episode],
-            **tallies,
         )
+        tally = Tally.of(episode, sums)
+        if episode.ending == "failure" or labels.is_whole(episode, None):
+            slice_.whole = tally
+        elif episode.ending == "cut":
+            slice_.longest_cut = tally
+        else:
+            slice_.longest_unfinished = tally
+        return slice_
 
     @property
     def series(self) -> Series:

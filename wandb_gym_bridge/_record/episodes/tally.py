@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from ..._core.ranking import SUCCESS_KEYS
 from . import labels
 from .episode import Episode
 
@@ -135,9 +136,10 @@ class Tally:
 
     @property
     def mean_values(self) -> dict[str, float]:
-        """Of each episode's sum, for the numbers in `info` that are no terms."""
+        """Of each episode's sum, for the numbers in `info` that are no term and no verdict."""
         sums = self.sums
-        values = {name: total for name, total in sums.values.items() if name not in sums.term_names}
+        shown_otherwise = {*sums.term_names, *(SUCCESS_KEYS if self.successes is not None else ())}
+        values = {name: total for name, total in sums.values.items() if name not in shown_otherwise}
         return _divided(values, self.count)
 
     @property

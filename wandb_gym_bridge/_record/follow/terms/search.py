@@ -50,7 +50,16 @@ class Search:
             return None
         proposals = itertools.chain(self._by_name(), self._by_value())
         found = [terms for terms in proposals if self._is_a_sum(terms) and self._holds(terms)]
-        return min(found, key=self._flaws, default=None)
+        return min(found, key=self._flaws, default=None) or self._all_if_steady()
+
+    def _all_if_steady(self) -> Terms | None:
+        """Steps that are all alike prove no choice of numbers, but to take all is no choice."""
+        steps = self._steps
+        terms = Terms(self._columns, [1.0] * len(self._columns))
+        are_alike = len(steps.rewards) > 1 and _are_steady(steps)[self._columns].all()
+        return (
+            terms if are_alike and len(self._columns) > 1 and steps.fitted_by(terms).all() else None
+        )
 
     def _flaws(self, terms: Terms) -> tuple[int, bool]:
         return int(np.count_nonzero(self._steps.left_by(terms))), bool(terms.constant)
@@ -93,9 +102,8 @@ class Search:
                 terms = Terms(list(columns), [1.0] * len(columns))
                 yield terms
                 left = rounded(np.median(steps.left_by(terms)), 6)
-                if (
-                    left and not is_steady[terms.columns].any()
-                ):  # a constant would hide any of those
+                # A constant would hide any steady number.
+                if left and not is_steady[terms.columns].any():
                     yield terms._replace(constant=left)
 
     def _by_value(self) -> Iterator[Terms]:
