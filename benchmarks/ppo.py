@@ -1,10 +1,11 @@
 """What `record` costs PPO.
 
-    python benchmarks/ppo.py [--rounds N] [--seconds S] [--no-videos] [ENV ...]
+    python benchmarks/ppo.py [--rounds N] [--seconds S] [--no-videos] [--steady] [ENV ...]
 
 Each round starts new trainings, with `record` and without the bridge, which take turns at each
 rollout. For an env of grid.py, a third has `RecordVideo` film as many frames as `record` has.
 With --no-videos, episodes are followed and kept, but none is rendered.
+With --steady, filming has no free seconds, as later in a long run.
 Needs Linux, the `dev` extra, gymnasium[mujoco] and OSMesa.
 """
 
@@ -25,21 +26,24 @@ SCRIPT = os.path.abspath(__file__)
 FILMED = ("PygameGrid", "MatplotlibGrid")
 
 
-def switch_record_on(trainings, has_videos):
+def switch_record_on(trainings, options):
     import wandb_gym_bridge
     from wandb_gym_bridge._core.settings import Settings
+    from wandb_gym_bridge._record.filming import budget
     from wandb_gym_bridge._record.follow import slicing
     from wandb_gym_bridge._record.run_process.render_queue import RenderQueue
 
     # This process is stopped while the others have their turns.
     slicing.SLICE_SECONDS *= trainings
-    budget = Settings.record_budget / trainings
-    wandb_gym_bridge.configure(record=True, record_envs="*Grid", record_budget=budget)
-    if not has_videos:
+    percent = Settings.record_budget / trainings
+    wandb_gym_bridge.configure(record=True, record_envs="*Grid", record_budget=percent)
+    if options["steady"]:
+        budget.FREE_SECONDS = 0.0
+    if options["no_videos"]:
         mock.patch.object(RenderQueue, "add").start()
 
 
-def train(env_id, way, trainings, has_videos):
+def train(env_id, way, trainings, options):
     """Does one iteration for each line of input, which has the frames that `record` has filmed."""
     import grid
     import gymnasium as gym
@@ -48,7 +52,7 @@ def train(env_id, way, trainings, has_videos):
     from stable_baselines3 import PPO
 
     if way == "record":
-        switch_record_on(trainings, has_videos)
+        switch_record_on(trainings, options)
     torch.set_num_threads(1)
     run = wandb.init()
     inner = env = getattr(grid, env_id)() if env_id in FILMED else gym.make(env_id)
@@ -69,12 +73,12 @@ def train(env_id, way, trainings, has_videos):
     run.finish()
 
 
-def one_round(env_id, seconds, has_videos):
+def one_round(env_id, seconds, options):
     """By way, the result of each turn. Those that wait are stopped, with their render processes."""
     ways = ["bare", "record", *["RecordVideo"] * (env_id in FILMED)]
     jobs = {
         way: subprocess.Popen(
-            [sys.executable, SCRIPT, "--train", json.dumps([env_id, way, len(ways), has_videos])],
+            [sys.executable, SCRIPT, "--train", json.dumps([env_id, way, len(ways), options])],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -108,12 +112,9 @@ def total(turns):
     return sum(each["seconds"] for each in turns)
 
 
-def spread(rounds, way, skipped=0.0):
-    """Against the bare training, without that share of its first turns."""
-    ratios = []
-    for turns in rounds:
-        first = int(len(turns[way]) * skipped)
-        ratios.append(total(turns[way][first:]) / total(turns["bare"][first:]))
+def spread(rounds, way):
+    """Against the bare training."""
+    ratios = [total(turns[way]) / total(turns["bare"]) for turns in rounds]
     return f"{statistics.median(ratios):.3f}x ({min(ratios):.3f} to {max(ratios):.3f})"
 
 
@@ -122,7 +123,8 @@ if __name__ == "__main__":
     parser.add_argument("env_ids", nargs="*", default=["Hopper-v5", "CartPole-v1", *FILMED])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--seconds", type=float, default=25)
-    parser.add_argument("--no-videos", dest="has_videos", action="store_false")
+    parser.add_argument("--no-videos", action="store_true")
+    parser.add_argument("--steady", action="store_true")
     parser.add_argument("--train", type=json.loads, help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.train:
@@ -132,11 +134,9 @@ if __name__ == "__main__":
         with scratch_folder():
             for env_id in given.env_ids:
                 rounds = [
-                    one_round(env_id, given.seconds, given.has_videos) for _ in range(given.rounds)
+                    one_round(env_id, given.seconds, vars(given)) for _ in range(given.rounds)
                 ]
                 for way in list(rounds[0])[1:]:
                     frames = rounds[0][way][-1]["frames"]
-                    rows.append(
-                        [env_id, way, frames, spread(rounds, way), spread(rounds, way, 0.2)]
-                    )
-        print_table(["PPO on", "With", "Frames", "Wall time", "After the first fifth"], rows)
+                    rows.append([env_id, way, frames, spread(rounds, way)])
+        print_table(["PPO on", "With", "Frames", "Wall time"], rows)
