@@ -17,7 +17,7 @@ import numpy as np
 import wandb
 from grid import Grid
 
-STEPS = 200
+STEPS = 110  # a little more than an episode
 XML = """<mujoco>
   <asset>
     <texture name="t" type="2d" builtin="flat" mark="random" width="3100" height="3100"/>

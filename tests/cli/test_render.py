@@ -146,7 +146,7 @@ def test_a_damaged_and_a_newer_file_are_named_and_skipped(train):
     ("env", "name", "frames"),
     [
         ("Walk-v0", "Walk-v0_step_5_return_6.mp4", [0, 1, 2]),  # actions
-        ("Grid", "Grid_step_10_return_5.mp4", [18, 0, 6, 20, 5, 17]),  # snapshots
+        ("Grid", "Grid_step_10_return_5.mp4", [18, 0, 6, 20, 5, 17]),  # frames
         ("Ladder", "Ladder_step_3_return_3.mp4", [2, 4, 6, 8]),  # of a module that is kept with it
     ],
 )
