@@ -29,7 +29,6 @@ FILMED = ("PygameGrid", "MatplotlibGrid")
 def switch_record_on(trainings, options):
     import wandb_gym_bridge
     from wandb_gym_bridge._core.settings import Settings
-    from wandb_gym_bridge._record.filming import budget
     from wandb_gym_bridge._record.follow import slicing
     from wandb_gym_bridge._record.run_process.render_queue import RenderQueue
 
@@ -37,10 +36,14 @@ def switch_record_on(trainings, options):
     slicing.SLICE_SECONDS *= trainings
     percent = Settings.record_budget / trainings
     wandb_gym_bridge.configure(record=True, record_envs="*Grid", record_budget=percent)
-    if options["steady"]:
-        budget.FREE_SECONDS = 0.0
     if options["no_videos"]:
         mock.patch.object(RenderQueue, "add").start()
+
+
+def use_up_the_free_seconds():
+    from wandb_gym_bridge._record.filming import budget
+
+    budget.budget()._all.spend(budget.FREE_SECONDS)
 
 
 def train(env_id, way, trainings, options):
@@ -55,6 +58,8 @@ def train(env_id, way, trainings, options):
         switch_record_on(trainings, options)
     torch.set_num_threads(1)
     run = wandb.init()
+    if way == "record" and options["steady"]:
+        use_up_the_free_seconds()
     inner = env = getattr(grid, env_id)() if env_id in FILMED else gym.make(env_id)
     frames = 0
     if way == "RecordVideo":
