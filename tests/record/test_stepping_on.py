@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
+from wandb_gym_bridge._record.follow import slicing
 
 from .envs import Walk, walk
 
@@ -84,3 +85,13 @@ def test_an_env_that_resets_in_the_step_after_its_end_has_no_step_more(runs, run
 
     walk(Resets(), steps=11)
     assert last_point(runs.finish(run)) == {"return": 3, "length": 3, "endings/terminated": 1}
+
+
+def test_an_episode_that_was_written_before_the_script_stepped_on_is_warned_of(runs, run, said):
+    env = Falls()
+    walk(env, length=5)
+    slicing.flush_all()
+    env.step(PAY)
+    walk(env, steps=9, length=5)
+    assert last_point(runs.finish(run))["length"] == (5 + 9) / 2
+    assert "One episode of Falls counts only its first 5 steps" in said.one_warning()

@@ -38,6 +38,10 @@ from .terms.finder import TermFinder
 STEP_LOGS_BYTES = 32 << 20  # of all the episodes that are under way in a process
 _REPEATED_FAILURE = "It failed as the episode before it did, and only the first of those is kept."
 _STEPPED_ON = "Its script stepped on after its end, which was not known in time for its picture."
+_COUNTED_EARLY = (
+    "One episode of {} counts only its first {} steps, as your script stepped on after that end "
+    "when it was already written. That env's later episodes end at your resets."
+)
 _RESTARTED = (
     "{} starts its next episode by itself, and an episode that no reset begins has no picture. "
     "To get their videos, call reset() after each end."
@@ -164,12 +168,14 @@ class EpisodeTracker:
             settings.hint(self.trace.no_picture, topic="restarts itself")
             return
         self._run.ends_at_reset = True
-        if self.sink.withdraw(ended):
-            self._run.episodes -= 1
-            ended.cause = ended.reason = ""
-            ended.seen_return = None
-            self.trace = ended
-            self.captures.leave_out(ended, _STEPPED_ON)
+        if not self.sink.withdraw(ended):
+            warn(_COUNTED_EARLY.format(self.name, ended.steps), topic="stepped on")
+            return
+        self._run.episodes -= 1
+        ended.cause = ended.reason = ""
+        ended.seen_return = None
+        self.trace = ended
+        self.captures.leave_out(ended, _STEPPED_ON)
 
     def wrapper_step(self, original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
         """Each wrapper's reward replaces those of the steps inside it, so the outermost's stays."""
