@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.run_process import windows
+from wandb_gym_bridge._record.storage import slice_file
 
 from .jobs import Job
 
@@ -225,3 +226,12 @@ def test_a_picture_that_cannot_be_packed_costs_no_numbers(said):
     job.poll()
     assert [(each.score, each.has_picture) for each in job.kept()] == [(1, True), (2, False)]
     assert "Could not keep an episode of Any-v0 (ZeroDivisionError" in said.one_warning()
+
+
+def test_the_env_that_came_first_is_written_first_as_it_gets_the_plain_keys(mocker):
+    job = Job()
+    for name in ("First-v0", "Second-v0", "First-v0"):
+        job.play(1, name=name)
+    write = mocker.spy(slice_file, "write")
+    job.workers[0].flush()
+    assert [call.args[1].name for call in write.call_args_list] == ["First-v0", "Second-v0"]

@@ -107,7 +107,7 @@ class SliceWriter:
             guard = guarded("send episodes to Ray's driver", cure="They are sent once it answers.")
         with self._writing, guard as attempt:
             self._add_to_curves()
-            for key in list(self._slices):
+            for key in self._keys():
                 slice_ = self._slices.pop(key, None)
                 if slice_ is None:
                     continue
@@ -147,12 +147,17 @@ class SliceWriter:
         for sink in list(self._unsettled):
             self.settle(sink)
         curves = self._target.curves
-        for key in list(self._slices):
+        for key in self._keys():
             if curves and not key.is_in_curves and (slice_ := self._slices.pop(key, None)):
                 curves.add(slice_)
                 is_waiting = self._every and key.window is None
                 window = _window_of(slice_, self._every or 1) if is_waiting else key.window
                 self._add(_Key(key.series, window, is_in_curves=True), slice_)
+
+    def _keys(self) -> list[_Key]:
+        """Oldest first, as the env that comes first gets the plain keys in W&B."""
+        slices = self._slices.copy()
+        return sorted(slices, key=lambda key: slices[key].began)
 
     def _add_by_step(self, slice_: Slice, every: int) -> None:
         """So that no slice lies in two windows."""
