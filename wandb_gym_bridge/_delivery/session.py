@@ -79,8 +79,7 @@ class Session:
             _note_step(call)
         takes_point = pipeline.rows.takes_point(call)
         if takes_point:
-            with guarded("add the latest episodes to the curves"):
-                self.target.before_row()
+            self._count_latest_episodes()
         try:
             pipeline.keys.scripts |= call.keys
             pipeline.calls.under_way.add(call)
@@ -111,8 +110,7 @@ class Session:
             self.pipeline.rows.add_metrics(values)
             self._advance()
 
-        with guarded("add the latest episodes to the curves"):
-            self.target.before_row()
+        self._count_latest_episodes()
         self.wait_for_clips()
         self.thread.tell(add)
         self.thread.ask(lambda: None, TURN_SECONDS)
@@ -161,6 +159,10 @@ class Session:
                 f"{last_line.how_to_send(self.target.outbox.run)}"
             )
         self.pipeline.outboxes.release()
+
+    def _count_latest_episodes(self) -> None:
+        with guarded("add the latest episodes to the curves"):
+            self.target.before_row()
 
     def _wake(self) -> None:
         self._expects_clips = True

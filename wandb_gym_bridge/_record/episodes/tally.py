@@ -17,7 +17,7 @@ MAX_NUMBER = 1e250  # so that no sum overflows, which JSON could not hold
 MAX_NAMES = 128  # of the numbers in `info`
 MAX_ENDINGS = 32
 OTHER_ENDINGS = "other"
-_TOLERANCE = 1e-5  # of the terms' size. Envs add them up in float32
+TOLERANCE = 1e-5  # of the terms' size. Envs add them up in float32
 
 Number = TypeVar("Number", int, float)
 
@@ -54,7 +54,7 @@ class InfoSums:
             terms[CONSTANT] += self.constant * steps
         unexplained = total_return - sum(terms.values())
         size = sum(map(abs, terms.values())) + abs(total_return)
-        if abs(unexplained) > _TOLERANCE * size + 1e-9:
+        if abs(unexplained) > TOLERANCE * size + 1e-9:
             terms[OTHER_TERM] += unexplained
         return dict(terms)
 

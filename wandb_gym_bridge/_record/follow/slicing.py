@@ -146,12 +146,11 @@ class SliceWriter:
         """Only the run's process has the curves. It reads the other processes' files for them."""
         for sink in list(self._unsettled):
             self.settle(sink)
-        curves = self._target.curves
+        curves, every = self._target.curves, self._every
         for key in self._keys():
             if curves and not key.is_in_curves and (slice_ := self._slices.pop(key, None)):
                 curves.add(slice_)
-                is_waiting = self._every and key.window is None
-                window = _window_of(slice_, self._every or 1) if is_waiting else key.window
+                window = _window_of(slice_, every) if every and key.window is None else key.window
                 self._add(_Key(key.series, window, is_in_curves=True), slice_)
 
     def _keys(self) -> list[_Key]:

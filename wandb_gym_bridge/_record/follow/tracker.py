@@ -148,7 +148,7 @@ class EpisodeTracker:
             try:
                 self._take_action(args[0] if args else next(iter(kwargs.values()), None))
                 step = self.api.read_step(env, episode.action, result)
-                self._go_on_after(ended, is_over=bool(step and (step[2] or step[3])))
+                self._go_on_after(ended, is_over=step is not None and _is_over(step))
                 if self.trace:
                     self._stepped(env, self.trace, step)
             except Exception:
@@ -424,3 +424,8 @@ class EpisodeTracker:
         if not any(each._pending_id for each in list(trackers().values())):
             slicing.close_all()
         status.closed(pending_id or "")  # only now, as the run's process waits for this
+
+
+def _is_over(step: Step) -> bool:
+    _, _, terminated, truncated, _ = step
+    return bool(terminated or truncated)

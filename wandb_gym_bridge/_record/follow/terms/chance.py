@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from .sums import TOLERANCE, Steps, Terms, is_simple, rounded
+from ...episodes.tally import TOLERANCE
+from .sums import Steps, Terms, is_simple, rounded
 from .weights import own_shares
 
 _ODDS = 30  # against chance, that terms must reach

@@ -8,9 +8,10 @@ import numpy as np
 
 from ...._core.clip import ordered_words
 from ...._core.ranking import SUCCESS_KEYS
+from ...episodes.tally import TOLERANCE
 from ..infos import InfoReader
 from . import chance, weights
-from .sums import MOST_MISSED, TOLERANCE, Mask, Steps, Terms, is_simple, rounded
+from .sums import MOST_MISSED, Mask, Steps, Terms, is_simple, rounded
 
 _STEPS_FOR_A_CONSTANT = 8  # with fewer, any number is the reward but for a constant
 _MOST_STEADY = 12  # numbers that never change, whose combinations are tried

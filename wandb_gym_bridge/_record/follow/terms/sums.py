@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...episodes.step_arrays import Column
+from ...episodes.tally import TOLERANCE
 
-TOLERANCE = 1e-5  # of the terms' size at that step. Envs add them up in float32
 MOST_MISSED = 0.15  # of the steps. A fall penalty comes this often while episodes are short
 
 Mask = NDArray[np.bool_]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...episodes.step_arrays import Column
-from .sums import TOLERANCE, Mask, Steps, Terms, rounded
+from ...episodes.tally import TOLERANCE
+from .sums import Mask, Steps, Terms, rounded
 
 _NOISE = TOLERANCE / 10  # of a number's size. What is smaller may come from rounding
 _MOST_TERMS = 32
