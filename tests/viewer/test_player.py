@@ -177,3 +177,21 @@ def test_with_no_core_free_it_says_so_and_can_be_hurried(train, serve, visit, mo
     expect(viewer["progress"]).to_be_visible()
     viewer.button("Render at normal priority").click()
     viewer.wait_for_videos(1)
+
+
+def test_a_video_appears_at_the_held_step_and_not_at_its_first(train, serve, visit):
+    train([{"length": 8}])
+    viewer = visit(serve())
+    viewer.wait_for_videos(1)
+    viewer.hold(4)
+    viewer.page.wait_for_url(re.compile("cursor=4"))
+    held_at = viewer["video"].evaluate("(video) => video.currentTime")
+    viewer.page.add_init_script(
+        """new MutationObserver(() => {
+          const video = document.querySelector("video:not([hidden])");
+          if (video) window.appearedAt ??= video.seeking ? "seeking" : video.currentTime;
+        }).observe(document, { subtree: true, attributes: true })"""
+    )
+    viewer.page.reload()
+    viewer.wait_for_videos(1)
+    assert viewer.page.evaluate("window.appearedAt") == held_at > 0

@@ -14,6 +14,8 @@ class Panel {
   #camera = null;
   #loading = new AbortController();
   #frame = 0;
+  /** The cursor's. */
+  #step = 0;
   /** @type {number[]} */
   #frameSteps = [];
   #onChange;
@@ -98,6 +100,8 @@ class Panel {
       signal.throwIfAborted();
       this.#onChange();
       await this.#loadVideo(wanted, signal);
+      await this.seek(this.#step); // or its first frame would show under another step
+      signal.throwIfAborted();
       this.#show([]);
     } catch (error) {
       if (signal.aborted) return;
@@ -115,6 +119,7 @@ class Panel {
    */
   async seek(step) {
     const { video } = this;
+    this.#step = step;
     this.#held.textContent = "";
     if (!video || this.#picture.error) return;
     const later = this.#frameSteps.findIndex((each) => each > step);
