@@ -52,7 +52,9 @@ def test_its_numbers_terms_steps_and_config_are_whole():
     assert listed[1]["terms"] == {"reward_climb": 14, "reward_effort": -2}
     job = KeptJob(Path("kept"), pytest.fail)
     job.refresh()
-    (stairs,) = [e for each in job.slices for e in each.episodes if e.id == listed[1]["id"]]
+    (stairs,) = [
+        e for each in job.series.values() for e in each.episodes() if e.id == listed[1]["id"]
+    ]
     assert job.steps(stairs).terms["reward_climb"].tolist() == [2, 3, 4, 5]
     assert (job.about.name, job.about.config) == ("old-run", {"seed": 7})
 

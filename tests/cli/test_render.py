@@ -224,6 +224,8 @@ def test_the_list_as_json_has_each_episodes_numbers_and_follows_the_choices(trai
         "ending": "success",
         "terms": {"forward": 15, "effort": -6},
         "weights": {},
+        "is_counted": True,
+        "count": 1,
     }
     assert (second["ending"], failure["ending"]) == ("terminated", "failure")
     assert listed("--phase", "eval") == [evaluation]
@@ -274,9 +276,8 @@ def test_a_winner_with_no_picture_is_named_and_the_nearest_in_rank_is_rendered(t
     paths = (train([2, 9, 5, -1, 4]) / "episodes").glob("*.zip")
     for path in paths:
         stored = slice_file.read(path).slice
-        if stored.episodes[0].step in (200, 400, 500):
-            stored.episodes[0].capture = ""
-            slice_file.write(path, stored)
+        if stored.episode_at(0).step in (200, 400, 500):
+            slice_file.write(path, stored.with_details_of([]))
     for role, true, nearest in (("best", 27, 15), ("worst", -3, 6), ("last", 12, 15)):
         said = render(f"--{role}")
         assert f"the {role} episode, with return {true}, has no picture" in said

@@ -15,7 +15,7 @@ from wandb_gym_bridge._record import render_program
 from wandb_gym_bridge._record.draw import players
 from wandb_gym_bridge._record.draw.request import Look, RenderRequest
 from wandb_gym_bridge._record.follow import patches
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 from wandb_gym_bridge._record.storage import picture_file
 
 from .walk import Walk as Walk

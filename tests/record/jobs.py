@@ -6,8 +6,6 @@ from pathlib import Path
 import wandb_gym_bridge
 from wandb_gym_bridge._core import training_step
 from wandb_gym_bridge._core.clip import Origin, clock
-from wandb_gym_bridge._record.episodes.slice import Slice
-from wandb_gym_bridge._record.episodes.tally import InfoSums
 from wandb_gym_bridge._record.follow.slicing import SliceWriter
 from wandb_gym_bridge._record.run_process.windows import EpisodeSelector
 from wandb_gym_bridge._record.storage import slice_file
@@ -44,7 +42,7 @@ class Job:
         self.episodes += 1
         self.progress.env_steps = trace.steps_in_process = self.progress.env_steps + trace.steps
         trace.clock = clock()
-        self.workers[worker].offer(self, Slice.of(trace, InfoSums()))
+        self.workers[worker].offer(self, trace)
 
     def poll(self, close=True, field="episode_return"):
         self.chosen.clear()
@@ -64,4 +62,5 @@ class Job:
         )
 
     def kept(self):
-        return [episode for each in self.slices() for episode in each.episodes]
+        """Those that have their details."""
+        return [episode for each in self.slices() for episode in each.detailed().episodes()]

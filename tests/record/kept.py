@@ -12,7 +12,7 @@ from .envs import shown
 def kept_in(project):
     """Those that have a picture, oldest first, and their folder."""
     (folder,) = project.absolute().glob("wandb/offline-run-*/episodes")
-    found = [e for file in folder.glob("*.zip") for e in slice_file.read(file).slice.episodes]
+    found = [e for file in folder.glob("*.zip") for e in slice_file.read(file).slice.episodes()]
     return sorted((e for e in found if e.has_picture), key=lambda e: e.episode), folder
 
 

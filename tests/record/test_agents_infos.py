@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from .test_terms import Followed
+from .followed import Followed
 
 pytestmark = pytest.mark.once
 CARS = ("car_0", "car_1")
@@ -58,7 +58,5 @@ def test_agents_that_crash_one_by_one(make):
             cost += sum(info["crash_cost"] for info in infos.values())
         crashes += all(crashed.values())
     assert followed.tally.endings == {"crashed": crashes, "success": 50 - crashes}
-    assert followed.tally.success_rate == (50 - crashes) / 50
-    assert followed.tally.mean_terms == pytest.approx(
-        {"speed": speed / 50, "crash_cost": cost / 50}
-    )
+    assert followed.tally.mean("success") == (50 - crashes) / 50
+    assert followed.means("terms") == pytest.approx({"speed": speed / 50, "crash_cost": cost / 50})

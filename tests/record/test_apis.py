@@ -18,7 +18,7 @@ from tests.support.video import decode, frame
 from wandb_gym_bridge._cli import main
 from wandb_gym_bridge._record import apis
 from wandb_gym_bridge._record.follow import patches
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 
 from .envs import Grid, assert_alike, attempt, by_key, drawings, last_picture, shown, traced
 from .libraries import Plain, discrete, libraries, safety, spread

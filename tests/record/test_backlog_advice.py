@@ -22,7 +22,7 @@ def test_one_cure(said, cure):
         status.note(status.Fact.RLLIB_CALLBACK)
     queue = RenderQueue(str, print, lambda _: None)
     for trace in (trace_of(), trace_of()):
-        clip = replace(clip_of(trace, None), rank="best", is_chosen=cure != "log_poses")
+        clip = replace(clip_of(trace), rank="best", is_chosen=cure != "log_poses")
         queue.add(Wanted(request_for(trace), clip))
     hint = said.one_warning()
     assert [each for each in CURES if each in hint] == [cure]

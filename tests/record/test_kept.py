@@ -4,17 +4,17 @@ import gc
 import itertools
 import os
 import random
-import time
 import tracemalloc
 
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.follow import slicing
 from wandb_gym_bridge._record.run_process import kept
 from wandb_gym_bridge._record.traces.trace import PIECE_BYTES
 
+from . import jobs
 from .jobs import Job
+from .truth import Kept
 
 pytestmark = pytest.mark.once
 
@@ -27,8 +27,9 @@ def sizes(job):
 def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers, rounds):
     mocker.patch.object(kept, "MAX_FILES", 40)
     now, week = [0.0], 7 * 24 * 3600
-    mocker.patch.object(slicing, "time", wraps=time).time = lambda: now[0]
-    slicing.time.thread_time = time.thread_time  # a mock would remember its calls
+    mocker.patch.object(kept, "MAX_ROWS", 600)
+    mocker.patch.object(kept, "MAX_DETAILS", 150)
+    mocker.patch.object(jobs, "clock", lambda: round(now[0] * 1e9))
     job, generator, scores, usage = Job(workers), random.Random(0), [], []
     tracemalloc.start()
     for number in range(rounds):
@@ -46,8 +47,8 @@ def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers
     assert usage[1] == pytest.approx(usage[0], rel=0.25)
     stretches, episodes = job.slices(), job.kept()
     assert len(stretches) == 40
-    assert max(each.ended - each.began for each in stretches) < 2.5 * week / 40
-    assert sum(each.whole.count for each in stretches) == job.episodes
+    assert max(each.ended - each.began for each in stretches) < 2.5e9 * week / 40
+    assert sum(each.table.count.sum() for each in stretches) == job.episodes
     assert {0, job.episodes - 1} < {each.episode for each in episodes}
     assert set(scores) < {each.episode_return for each in episodes}
 
@@ -86,7 +87,7 @@ def test_an_episode_that_passes_the_limit_alone_keeps_only_its_numbers(said):
     job = Job()
     job.play(1.0, states=[(os.urandom(20_000), 0, None)])
     assert job.poll() == [(None, 1)]
-    assert [(each.score, each.has_picture) for each in job.kept()] == [(1, False)]
+    assert [(each.score, each.has_picture) for each in Kept(job.folder).episodes] == [(1, False)]
     assert sum(sizes(job)) < 10_000
     assert "keep_megabytes=0.01" in said.one_warning()
 

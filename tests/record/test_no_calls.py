@@ -13,7 +13,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.follow import patches
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 from wandb_gym_bridge._record.follow.tracker import trackers
 
 from .envs import play

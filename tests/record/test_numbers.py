@@ -51,7 +51,7 @@ def random_steps(env, steps):
 
 def assert_agrees(found, returns):
     assert found.tally.count == len(returns)
-    assert found.tally.mean_return == pytest.approx(np.mean(returns))
+    assert found.tally.mean("return") == pytest.approx(np.mean(returns))
     expected = {"last": returns[-1], "best": max(returns), "worst": min(returns)}
     assert found.scores == pytest.approx(expected)
 
@@ -114,7 +114,7 @@ def test_the_batched_cartpole_counts_every_cart(runs, chosen, run):
         env.step(env.action_space.sample())
     found = Kept(finish(runs, run))
     assert found.tally.count == len(env.return_queue) > 200
-    assert found.tally.mean_return == pytest.approx(np.mean(env.return_queue))
+    assert found.tally.mean("return") == pytest.approx(np.mean(env.return_queue))
 
 
 def test_the_step_argument_gives_the_step_under_a_frame_skip_and_a_resume(runs, chosen, run):
@@ -301,7 +301,7 @@ def test_any_scripts_numbers_equal_its_own_log(
         log = [each for each in script.log if each.is_evaluation == is_evaluation]
         returns = [each.episode_return for each in log]
         found = Kept(folder, is_evaluation)
-        assert (found.tally.count, found.tally.total_return) == (len(log), sum(returns))
+        assert (found.tally.count, found.tally.totals["return"]) == (len(log), sum(returns))
         assert (found.scores["best"], found.scores["worst"]) == (max(returns), min(returns))
         whole = [each for each in found.episodes if each.ending == "whole"]
         assert {Played(is_evaluation, each.score, each.step) for each in whole} <= set(log)

@@ -84,7 +84,7 @@ def tallies(runs, chosen):
         folder = folder_of(run)
         runs.finish(run)
         found = [Kept(folder, is_evaluation).tally for is_evaluation in (False, True)]
-        return [(each.count, each.mean_return) for each in found]
+        return [(each.count, each.mean("return")) for each in found]
 
     return finish
 
@@ -173,7 +173,7 @@ def test_sb3s_eval_callback_on_a_subproc_vec_env(runs, chosen):
     folder = folder_of(run)
     runs.finish(run)
     training, evaluation = Kept(folder), Kept(folder, is_evaluation=True)
-    assert (training.tally.count, training.tally.mean_return) == (8, 4)
+    assert (training.tally.count, training.tally.mean("return")) == (8, 4)
     assert (training.episodes[0].step, training.episodes[-1].step) == (8, 32)
     assert [(each.score, each.step) for each in evaluation.episodes] == [(7, 16), (7, 32)]
 

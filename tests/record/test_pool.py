@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.episodes import contenders
 from wandb_gym_bridge._record.episodes.episode import Episode
 from wandb_gym_bridge._record.episodes.slice import Slice
-from wandb_gym_bridge._record.episodes.tally import InfoSums
+from wandb_gym_bridge._record.episodes.tally import Tally
 from wandb_gym_bridge._record.relay import pool, sending
 from wandb_gym_bridge._record.storage import slice_file
 from wandb_gym_bridge._transport.ray.far_clock import FarClock, Times, times
@@ -36,10 +36,10 @@ class Link:
         self.between_calls()
         return answer
 
-    def tell(self, function, run, encoded, whole, pieces):
-        self.pictures += sum(bool(each.data) for each in decoded(encoded).episodes)
+    def tell(self, function, run, encoded, pieces):
+        self.pictures += sum(bool(each.data) for each in decoded(encoded).episodes())
         self.pieces += len(pieces)
-        function(run, encoded, whole, pieces)
+        function(run, encoded, pieces)
 
     def swap(self, key, value):
         earlier = self._shared.get(key)
@@ -50,18 +50,14 @@ class Link:
         return Times(0, 0.0)
 
     def send(self, returns, at):
-        slices = [
-            Slice.of(episode(each, at + n / 1e6), InfoSums()) for n, each in enumerate(returns)
-        ]
-        merged = slices[0]
-        for each in slices[1:]:
-            merged = merged.merged(each)
-        sending.send(self, TARGET, merged, lambda names: dict.fromkeys(names, b"model"))
+        slice_ = Slice.of([episode(each, at + n / 1e6) for n, each in enumerate(returns)])
+        sending.send(self, TARGET, slice_, lambda names: dict.fromkeys(names, b"model"))
 
 
 def episode(episode_return, time):
     facts = {"steps": 5, "ending": "whole", "piece_names": ["model"], "data": b"picture"}
-    return Episode("Env", capture="poses", episode_return=episode_return, time=time, **facts)
+    facts.update(time=time, clock=round(time * 1e9))
+    return Episode("Env", capture="poses", episode_return=episode_return, **facts)
 
 
 def decoded(encoded):
@@ -70,13 +66,14 @@ def decoded(encoded):
 
 def taken():
     (encoded,) = pool.take("run").slices
-    return decoded(encoded)
+    return decoded(encoded).judged()
 
 
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     monkeypatch.setattr(pool, "time", clock)
+    monkeypatch.setattr(contenders.SpareTime, "pays_for", lambda *_: False)  # as in a long run
     return clock
 
 
@@ -91,12 +88,14 @@ def test_a_thousand_workers_send_all_numbers_few_pictures_and_one_model(clock, m
         returns += own
         link.send(own, clock.now)
     slice_ = taken()
-    assert (slice_.whole.count, slice_.whole.total_return) == (3000, sum(returns))
-    winners = labels.winners(slice_.episodes, None)
+    tally = Tally.of(slice_.table)
+    assert (tally.count, tally.totals["return"]) == (3000, sum(returns))
+    assert slice_.table.score.tolist() == returns
+    winners = slice_.pictured().winners()
     assert (winners["best"].score, winners["worst"].score) == (max(returns), min(returns))
     assert winners["last"].time > 3 - 2 * pool.NEWER_SECONDS
-    assert [each.data for each in slice_.episodes] == [b"picture"] * len(slice_.episodes)
-    assert sum(each.is_first for each in slice_.episodes) == 1
+    assert {each.data for each in slice_.details.values()} == {b"picture"}
+    assert sum(each.is_first for each in slice_.details.values()) == 1
     assert link.pictures < 60
     assert link.pieces == 1
     assert pool.pieces(["model"]) == {"model": b"model"}
@@ -107,7 +106,7 @@ def test_an_interval_that_ends_between_a_workers_two_calls_keeps_true_numbers(cl
     link.send([1.0, 9.0], 0)
     link.between_calls = taken
     link.send([4.0, 6.0], 1)
-    winners = labels.winners(taken().episodes, None)
+    winners = taken().winners()
     assert (winners["best"].score, winners["worst"].score) == (6, 4)
     assert not winners["best"].has_picture
 
@@ -117,7 +116,7 @@ def test_workers_that_exit_send_all_their_pictures_and_the_model_once(clock):
     link.is_exiting = True
     link.send([1.0, 9.0], 0)
     link.send([4.0, 6.0], 1)
-    assert (link.pictures, link.pieces, taken().whole.count) == (4, 1, 4)
+    assert (link.pictures, link.pieces, len(taken())) == (4, 1, 4)
 
 
 def test_the_pieces_that_were_used_longest_ago_make_room(monkeypatch):

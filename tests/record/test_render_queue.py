@@ -39,7 +39,7 @@ class Renders:
 
     def add(self, rank, pay=1.0, **options):
         trace = trace_of(pay, **options)
-        self.queue.add(Wanted(request_for(trace), replace(clip_of(trace, None), rank=rank)))
+        self.queue.add(Wanted(request_for(trace), replace(clip_of(trace), rank=rank)))
 
     def hang(self, rank="best"):
         Path("hung").touch()

@@ -12,7 +12,7 @@ from wandb_gym_bridge._record.draw import strip, video
 from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.episodes import labels
 from wandb_gym_bridge._record.follow import batched_cartpole
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 from wandb_gym_bridge._record.storage import picture_file
 from wandb_gym_bridge._record.traces.trace import Differed, Trace
 
@@ -22,7 +22,7 @@ from .envs import STRIP_HEIGHT, attempt, play, replayed, request_for, shown, tra
 def render_trace(trace):
     trace = picture_file.unpacked(picture_file.packed(trace), trace.pieces)
     note = video.render_trace(trace, Path("video.mp4"), Look()).note
-    return phrases.joined([labels.describe(trace, None).removesuffix(", terminated"), note]), Path(
+    return phrases.joined([labels.describe(trace).removesuffix(", terminated"), note]), Path(
         "video.mp4"
     ).read_bytes()
 

@@ -13,6 +13,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.episodes import labels
+from wandb_gym_bridge._record.episodes.tally import Tally
 from wandb_gym_bridge._record.run_process import kept
 from wandb_gym_bridge._record.storage import slice_file
 from wandb_gym_bridge._record.storage.store import KeptJob
@@ -80,7 +81,7 @@ def rewrite(path, change):
 
 def test_fields_that_a_later_release_adds_are_ignored():
     def add_fields(index):
-        for part in (index, index["slice"], index["slice"]["whole"], *index["slice"]["episodes"]):
+        for part in (index, *index["details"]):
             part["new"] = [1]
 
     job = three_stretches()
@@ -94,7 +95,7 @@ def zip_bomb(path):
 
 
 def name_a_piece(index):
-    index["slice"]["episodes"][0]["piece_names"] = ["../../secret"]
+    index["details"][0]["piece_names"] = ["../../secret"]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,7 @@ def name_a_piece(index):
     [
         (lambda path: path.write_bytes(path.read_bytes()[:-30]), "damaged"),
         (lambda path: rewrite(path, lambda index: index.update(version=4)), "version 4"),
-        (lambda path: rewrite(path, lambda index: index["slice"].update(began="x")), "damaged"),
+        (lambda path: rewrite(path, lambda index: index.update(is_evaluation="x")), "damaged"),
         (lambda path: rewrite(path, name_a_piece), "damaged"),
         (lambda path: os.truncate(path, slice_file.MAX_FILE_BYTES + 1), "limit of 1000 MB"),
         (zip_bomb, "limit of 10 MB"),
@@ -114,7 +115,7 @@ def test_a_bad_file_is_named_once_and_the_rest_open(damage, why):
     damage(job.files[0])
     found, skipped = opened(job.folder)
     assert not found.refresh()
-    assert (len(found.slices), len(skipped)) == (2, 1)
+    assert (sum(map(len, found.series.values())), len(skipped)) == (2, 1)
     assert why in skipped[0]
 
 
@@ -147,10 +148,10 @@ def test_mutated_files_are_read_or_skipped_and_nothing_is_unpickled(runs, chosen
     with zipfile.ZipFile(io.BytesIO(original)) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     for _ in range(1500):
-        target = generator.choice(["the zip", "slice.json", "slice.json", "0.steps"])
+        target = generator.choice(["the zip", "slice.json", "rows", "rows", "0.steps"])
         with zipfile.ZipFile(path, "w") as archive:
             for name, content in members.items():
-                if name == target == "0.steps":
+                if name == target != "slice.json":
                     content = gzip.compress(mutated(gzip.decompress(content), generator))
                 elif name == target:
                     content = mutated(content, generator)
@@ -163,11 +164,11 @@ def test_mutated_files_are_read_or_skipped_and_nothing_is_unpickled(runs, chosen
 
 def look_at_everything(folder):
     job, skipped = opened(folder)
-    for slice_ in job.slices:
-        tally = slice_.tally(slice_.longest)
-        assert isinstance(tally.mean_terms | tally.ending_shares, dict)
-        for episode in slice_.episodes:
-            assert labels.describe(episode, None) + episode.step_label
+    for slice_ in job.series.values():
+        tally = Tally.of(slice_.table)
+        assert isinstance(tally.curves(tally), dict)
+        for episode in slice_.episodes():
+            assert labels.describe(episode) + episode.step_label
             try:
                 job.steps(episode)
             except (OSError, ValueError):

@@ -11,70 +11,18 @@ from hypothesis import strategies as st
 
 from wandb_gym_bridge._delivery.labels import caption_for
 from wandb_gym_bridge._record.episodes import labels, step_arrays
+from wandb_gym_bridge._record.episodes.labels import MAX_ENDINGS
 from wandb_gym_bridge._record.episodes.step_arrays import StepArrays
-from wandb_gym_bridge._record.episodes.tally import MAX_ENDINGS, MAX_NAMES, Tally
-from wandb_gym_bridge._record.follow import infos, patches
+from wandb_gym_bridge._record.episodes.table import MAX_NAMES
+from wandb_gym_bridge._record.follow import infos
 from wandb_gym_bridge._record.run_process.render_queue import clip_of
 from wandb_gym_bridge._record.traces.observations import MAX_ACTION_VALUES
 
 from .envs import Walk, walk
+from .followed import Followed, Told
 
 pytestmark = pytest.mark.once
 mujoco = pytest.mark.needs("mujoco", "gymnasium>=1.1")
-
-
-class Told(gym.Env):
-    """It pays and says what its action holds, and always returns the same dict."""
-
-    observation_space = gym.spaces.Discrete(1)
-    action_space = gym.spaces.Discrete(1)
-
-    def reset(self, *, seed=None, options=None):
-        self.steps = iter(options["steps"])
-        self.left = len(options["steps"]) if options["ends"] else -1
-        self.info = {}
-        return 0, {}
-
-    def step(self, action):
-        reward, info = next(self.steps)
-        self.info.clear()
-        self.info.update(info)
-        self.left -= 1
-        return 0, reward, self.left == 0, False, self.info
-
-
-class Followed:
-    """An env, and every episode of it."""
-
-    def __init__(self, env=None):
-        self.env = env or Told()
-        self.episodes = []
-        self.tally = Tally()
-        patches.watch(type(self.env.unwrapped))
-        tracker = patches.EpisodeTracker(self.env.unwrapped, self)
-        tracker.captures.choose = lambda _env: setattr(tracker.captures, "choices", [])
-        patches._enter(self.env.unwrapped, tracker)
-        wrapper = self.env
-        while isinstance(wrapper, gym.Wrapper):
-            patches.watch(type(wrapper))
-            wrapper = wrapper.env
-
-    def has_run(self):
-        return True
-
-    def offer(self, slice_):
-        self.episodes += slice_.episodes
-        self.tally += slice_.whole
-
-    def settle(self):
-        pass
-
-    def play(self, steps, ends=True, action=0):
-        self.env.reset(options={"steps": steps, "ends": ends})
-        for _ in steps:
-            self.env.step(action)
-        self.env.reset(options={"steps": [], "ends": False})
-        return self.episodes[-1]
 
 
 def arrays(episode):
@@ -129,7 +77,7 @@ def test_numbers_that_do_not_sum_to_the_reward_are_plain_values(step):
     followed = Followed()
     for seed in range(3):
         episode = followed.play([step(a, b) for a, b, *_ in noise(seed=seed)])
-    assert (episode.terms, followed.tally.mean_terms, arrays(episode).terms) == ({}, {}, {})
+    assert (episode.terms, followed.means("terms"), arrays(episode).terms) == ({}, {}, {})
     assert arrays(episode).values
 
 
@@ -140,11 +88,11 @@ def test_terms_are_weighted_and_a_weight_that_is_not_1_is_shown():
     episode = followed.play(steps)
     speed, cost, lane, x = np.sum(rows, 0)
     terms = pytest.approx({"speed": 2 * speed, "cost": -cost, "lane": lane})
-    assert episode.terms == followed.tally.mean_terms == terms
+    assert episode.terms == followed.means("terms") == terms
     assert {name: each.sum() for name, each in arrays(episode).terms.items()} == terms
     assert episode.weights == {"speed": 2, "cost": -1}
-    assert f"cost {-cost:.4g} with weight -1" in labels.describe(episode, None)
-    assert followed.tally.mean_values == pytest.approx({"x": x})
+    assert f"cost {-cost:.4g} with weight -1" in labels.describe(episode)
+    assert followed.means("values") == pytest.approx({"x": x})
 
 
 def test_what_the_terms_leave_unexplained_is_the_term_other():
@@ -155,7 +103,7 @@ def test_what_the_terms_leave_unexplained_is_the_term_other():
     episode = followed.play(steps)
     assert episode.terms["other"] == pytest.approx(-100)
     assert sum(episode.terms.values()) == pytest.approx(episode.score)
-    assert followed.tally.mean_terms["other"] == pytest.approx(-50)
+    assert followed.means("terms")["other"] == pytest.approx(-50)
     assert np.flatnonzero(arrays(episode).terms["other"]).tolist() == [417]
 
 
@@ -167,7 +115,7 @@ def test_a_term_that_is_first_paid_late_counts_in_the_mean_of_all_episodes():
     assert followed.play([*idle, (4.9, {"toll": -0.1, "prize": 5, "x": 3})]).terms == pytest.approx(
         {"toll": -1, "prize": 5}
     )
-    assert followed.tally.mean_terms == pytest.approx({"toll": -0.901, "prize": 0.05})
+    assert followed.means("terms") == pytest.approx({"toll": -0.901, "prize": 0.05})
 
 
 @settings(max_examples=40)
@@ -300,7 +248,7 @@ def test_new_names_and_reasons_at_each_step_and_a_million_values_cost_little():
     assert len(followed.tally.endings) == MAX_ENDINGS + 1
     assert sum(followed.tally.endings.values()) == followed.tally.count == 3 * MAX_ENDINGS
     assert max(map(len, followed.tally.endings)) == infos.MAX_LETTERS
-    assert len(followed.tally.sums.values) == MAX_NAMES
+    assert len(followed.means("values")) == MAX_NAMES
     assert arrays(followed.episodes[0]).actions.shape == (6, 0)
 
 
@@ -363,11 +311,11 @@ def test_the_return_that_the_agent_saw_is_given_only_where_it_differs(wrap, step
     (episode,) = followed.episodes
     assert (episode.seen_return, episode.score) == (seen, 3 * episode.steps)
     ending = f"return {episode.score:g}" + (f", agent's return {seen}" if seen else "")
-    assert caption_for(clip_of(episode, None)).endswith(ending)
+    assert caption_for(clip_of(episode)).endswith(ending)
 
 
 def test_a_caption_names_the_three_largest_terms():
     info = {"reward_a": 1, "reward_b": -30, "reward_" + "c" * 40: 2.5, "reward_d": 0.1}
     episode = Followed().play([(sum(info.values()), info)])
     terms = "reward_b -30, reward_cccccccccccccc... 2.5, reward_a 1, 1 more"
-    assert labels.describe(episode, None) == f"1 step, terminated, terms ({terms})"
+    assert labels.describe(episode) == f"1 step, terminated, terms ({terms})"

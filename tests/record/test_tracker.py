@@ -12,18 +12,16 @@ import pytest
 import wandb_gym_bridge
 from tests.support.video import frame
 from wandb_gym_bridge._record.capture import captures, choice
-from wandb_gym_bridge._record.episodes import labels
-from wandb_gym_bridge._record.episodes.slice import Slice, limit_of
+from wandb_gym_bridge._record.episodes.slice import Slice
 from wandb_gym_bridge._record.follow import patches, tracker
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 from wandb_gym_bridge._record.traces import observations
 
 from .envs import Walk, filmed, play, traced, walk
 
 
 def wholeness(traces):
-    limit = limit_of(Slice.of(trace, trace.sums) for trace in traces)
-    return [labels.is_whole(trace, limit) for trace in traces]
+    return [each.is_counted for each in Slice.of(traces).judged().episodes()]
 
 
 def test_the_env_and_every_generator_behave_as_without_us():
@@ -69,13 +67,13 @@ def test_a_reset_ends_a_whole_episode_only_at_a_time_limit():
     walk(env, steps=2, length=99)
     walk(env, steps=8, length=99)
     walk(env, length=4)
-    walk(env, steps=3, length=99)
+    walk(env, length=3)
     walk(env, steps=6, length=99)  # as the script's own limit would
     env.reset()
     env.reset()
-    assert wholeness(traces) == [False, True, True, False, False]
+    assert wholeness(traces) == [False, True, True, True, False]
     del traces[1]  # now no episode is longer than that
-    assert wholeness(traces) == [False, True, False, True]
+    assert wholeness(traces) == [False, True, True, True]
 
 
 def test_an_unfinished_episode_is_handed_over_when_the_env_goes():

@@ -16,7 +16,7 @@ import pytest
 
 from wandb_gym_bridge._record.draw import opengl
 from wandb_gym_bridge._record.follow import patches
-from wandb_gym_bridge._record.follow.slicing import KeptTraces
+from wandb_gym_bridge._record.follow.sinks import KeptTraces
 
 from .envs import (
     assert_alike,
@@ -107,7 +107,7 @@ def episode(env, at_reset=id, from_wrapper=id, in_step=id):
 def every_episode_of(env):
     """A list that also gets those which have no picture."""
     episodes = KeptTraces()
-    episodes.offer = lambda slice_: episodes.extend(slice_.episodes)
+    episodes.offer = episodes.append
     patches.attach(env, episodes)
     return episodes
 

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from wandb_gym_bridge._record.episodes import labels
-from wandb_gym_bridge._record.episodes.slice import limit_of
+from wandb_gym_bridge._record.episodes.slice import Slice
 from wandb_gym_bridge._record.episodes.tally import Tally
 from wandb_gym_bridge._record.storage.store import KeptJob
 
@@ -20,11 +19,11 @@ class Kept:
         self.job = KeptJob(folder, lambda *why: skipped.append(why))
         self.job.refresh()
         assert not skipped
-        self.slices = [each for each in self.job.slices if each.is_evaluation == is_evaluation]
-        self.limit = limit_of(self.slices)
-        self.tally = sum((each.tally(self.limit) for each in self.slices), Tally())
-        self.episodes = labels.oldest_first(e for each in self.slices for e in each.episodes)
-        self.winners = labels.winners(self.episodes, self.limit)
+        slices = [each for each in self.job.series.values() if each.is_evaluation == is_evaluation]
+        self.rows = Slice.joined(slices) if slices else None
+        self.tally = Tally.of(self.rows.table) if slices else Tally()
+        self.episodes = self.rows.episodes() if slices else []
+        self.winners = self.rows.rivals().winners() if slices else {}
 
     @property
     def scores(self):

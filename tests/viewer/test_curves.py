@@ -145,6 +145,8 @@ def test_four_long_runs_are_readable(weeks, serve, visit, width, height, scheme)
     assert (paper == "#ffffff") == (scheme == "light")
 
 
-def test_workers_stretches_of_one_time_make_one_point(serve, visit, tmp_path):
+def test_all_workers_episodes_make_one_line(serve, visit, tmp_path):
     viewer = visit(serve(str(write_week(tmp_path, 0, stretches=5, workers=3))))
-    assert len(viewer.lines()["ppo-seed0"]) == 5
+    assert list(viewer.lines()) == ["ppo-seed0"]
+    counts = viewer.page.evaluate("catalogue.runs[0].lines[0].points.map((each) => each.count)")
+    assert sum(counts) == 5 * 3 * 6

@@ -5,15 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import click
+import numpy as np
 
 from .._core import phrases
-from .._record.episodes import labels
-from .._record.episodes.episode import Episode, Series
+from .._record.episodes.episode import Episode
+from .._record.episodes.slice import Slice
+from .._record.episodes.tally import Tally
 from .._viewer.data import PHASES, return_label
-from .._viewer.kept_runs import KeptRun
+from .._viewer.kept_runs import KeptRun, oldest_first
 
 ROLES = ("first", "last", "best", "worst", "failures")
 _BETWEEN = 4  # episodes that are chosen by default, between the first and the last
+_NEAR = 3  # episodes, of which each of those is the middle one by return
 
 
 @dataclass(frozen=True)
@@ -60,74 +63,67 @@ class Chooser:
     def episodes(self) -> list[Episode]:
         """Oldest first."""
         choice = self._choice
-        matching = list(filter(self._matches, self._run.episodes))
+        matching = list(filter(None, map(self._matching, self._run.series.values())))
         if not matching:
             self._say(f"No kept episode of run {self._run.name} matches. It has {self._spans()}.")
             return []
         if choice.roles:
-            chosen = {each for role in choice.roles for each in self._of_role(role, matching)}
+            chosen = [each for role in choice.roles for each in self._of_role(role, matching)]
         elif choice.steps.nearest is not None:
-            chosen = set(self._nearest(matching, choice.steps.nearest))
+            chosen = self._nearest(_main_series(matching), choice.steps.nearest)
         elif choice.is_listing or choice.ids:
-            chosen = set(matching)
+            chosen = [episode for each in matching for episode in each.episodes()]
         else:
             chosen = self._overview(matching)
-        return [each for each in matching if each in chosen]
+        return oldest_first({(each.job, each.id): each for each in chosen}.values())
 
-    def _matches(self, episode: Episode) -> bool:
+    def _matching(self, slice_: Slice) -> Slice | None:
         choice = self._choice
-        return (
-            choice.env in (None, episode.name)
-            and choice.phase in (None, PHASES[episode.is_evaluation])
-            and choice.steps.low <= episode.step <= choice.steps.high
-            and (not choice.ids or episode.id in choice.ids)
-        )
+        if choice.env not in (None, slice_.name):
+            return None
+        if choice.phase not in (None, PHASES[slice_.is_evaluation]):
+            return None
+        steps = slice_.table.step
+        matches = (choice.steps.low <= steps) & (steps <= choice.steps.high)
+        return slice_.at(matches & slice_.table.has_id_in(choice.ids) if choice.ids else matches)
 
     def _spans(self) -> str:
-        steps: dict[str, list[int]] = {}
-        for each in self._run.episodes:
-            steps.setdefault(f"{each.name} ({PHASES[each.is_evaluation]})", []).append(each.step)
-        return "; ".join(f"{name} from step {min(at)} to {max(at)}" for name, at in steps.items())
+        return "; ".join(
+            f"{each.name} ({PHASES[each.is_evaluation]}) "
+            f"from step {each.table.step.min():.0f} to {each.table.step.max():.0f}"
+            for each in self._run.series.values()
+        )
 
-    def _main_series(self, episodes: list[Episode]) -> list[Episode]:
-        """Returns compare only within one env and phase: the run's first env, and training."""
-        present = {each.series for each in episodes}
-        in_order: list[Series] = [e.series for e in self._run.episodes if e.series in present]
-        training = [(env, is_evaluation) for env, is_evaluation in in_order if not is_evaluation]
-        series = (training or in_order)[0]
-        return [each for each in episodes if each.series == series]
-
-    def _watchable(self, episodes: list[Episode]) -> list[Episode]:
+    def _watchable(self, slice_: Slice) -> Slice:
         """A listing has no need of pictures."""
-        if self._choice.is_listing:
-            return episodes
-        return [each for each in episodes if each.has_picture] or episodes
+        return slice_ if self._choice.is_listing else slice_.pictured() or slice_
 
-    def _nearest(self, episodes: list[Episode], step: int) -> list[Episode]:
-        episodes = self._watchable(self._main_series(episodes))
-        nearest = min((each.step for each in episodes), key=lambda each: abs(each - step))
-        away = abs(nearest - step)
-        self._say(f"Run {self._run.name}: the nearest is at step {nearest}, {away} steps away.")
-        return [each for each in episodes if each.step == nearest]
+    def _nearest(self, slice_: Slice, step: int) -> list[Episode]:
+        slice_ = self._watchable(slice_)
+        steps = slice_.table.step
+        nearest = steps[abs(steps - step).argmin()]
+        self._say(
+            f"Run {self._run.name}: the nearest is at step {nearest:.0f}, "
+            f"{abs(nearest - step):.0f} steps away."
+        )
+        return slice_.at(steps == nearest).episodes()
 
-    def _of_role(self, role: str, episodes: list[Episode]) -> list[Episode]:
+    def _of_role(self, role: str, slices: list[Slice]) -> list[Episode]:
         """The true one, and if that has no picture, also the nearest in rank that has."""
-        name = self._run.name
         if role == "failures":
-            failures = [each for each in episodes if each.ending == "failure"]
-            if not failures and self._choice.roles:
-                self._say(f"None of those {len(episodes)} episodes of {name} failed.")
-            return failures
-        episodes = self._main_series(episodes)
-        true = self._winner(role, episodes)
+            return self._failures(slices)
+        name = self._run.name
+        slice_ = _main_series(slices)
+        true = _winner(role, slice_)
         if true is None:
             if self._choice.roles:
                 self._say(f"Run {name} has no worst episode there, as all returns tie.")
             return []
-        if true in self._watchable(episodes):
+        self._say_if_merged(role, slice_, true)
+        pictured = self._watchable(slice_)
+        if true.has_picture or pictured is slice_:
             return [true]
-        pictured = self._watchable(episodes)
-        nearest = self._winner(role, pictured) or self._winner("best", pictured)
+        nearest = _winner(role, pictured) or _winner("best", pictured)
         assert nearest
         if role in ("best", "worst") and nearest.merit == true.merit:
             return [nearest]
@@ -137,29 +133,57 @@ class Chooser:
         )
         return [true, nearest]
 
-    def _winner(self, role: str, episodes: list[Episode]) -> Episode | None:
-        if role == "first":
-            return episodes[0]
-        winners = labels.winners(episodes, self._run.limit(episodes[0].series))
-        return winners.get(role) if winners else episodes[-1]
+    def _failures(self, slices: list[Slice]) -> list[Episode]:
+        """A broken policy fails in every episode, and only the first of those have their steps."""
+        failures = [each.at(each.table.ending == "failure") for each in slices]
+        if not self._choice.is_listing:
+            failures = [each.detailed() or each for each in failures]
+        if not any(failures) and self._choice.roles:
+            count = sum(each.table.count.sum() for each in slices)
+            self._say(f"None of those {count:.0f} episodes of {self._run.name} failed.")
+        return [episode for each in failures for episode in each.episodes()]
 
-    def _overview(self, episodes: list[Episode]) -> set[Episode]:
+    def _say_if_merged(self, role: str, slice_: Slice, found: Episode) -> None:
+        """Where a range ends among merged rows, their own best or worst may lie outside it."""
+        tally = Tally.of(slice_.table)
+        extreme = {"best": tally.most, "worst": tally.least}.get(role)
+        is_by_return = found.success is None and not found.is_ranked_by_agent
+        if is_by_return and extreme is not None and extreme != found.score:
+            self._say(
+                f"Run {self._run.name} has merged rows there, and one of their episodes had return "
+                f"{phrases.number(extreme)}. Widen --step to find it."
+            )
+
+    def _overview(self, slices: list[Slice]) -> list[Episode]:
         """Every role in each phase, and a few more of training."""
-        chosen = set(self._between(self._main_series(episodes)))
+        chosen = self._between(_main_series(slices))
         for is_evaluation in PHASES:
-            of_phase = [each for each in episodes if each.is_evaluation == is_evaluation]
+            of_phase = [each for each in slices if each.is_evaluation == is_evaluation]
             if of_phase:
-                chosen.update(each for role in ROLES for each in self._of_role(role, of_phase))
+                chosen += [each for role in ROLES for each in self._of_role(role, of_phase)]
         return chosen
 
-    def _between(self, episodes: list[Episode]) -> list[Episode]:
-        limit = self._run.limit(episodes[0].series)
-        episodes = self._watchable(episodes)
-        episodes = labels.rivals(episodes, limit) or episodes
-        # A stretch's last episode is a fair sample, where its best and its worst are not.
-        samples = {labels.winners(each.episodes, limit).get("last") for each in self._run.slices}
-        fair = [each for each in episodes if each in samples] or episodes
-        low = min(each.step for each in episodes)
-        gap = (max(each.step for each in episodes) - low) / (_BETWEEN + 1)
-        steps = [low + gap * (number + 1) for number in range(_BETWEEN)]
-        return [min(fair, key=lambda each: abs(each.step - step)) for step in steps]
+    def _between(self, slice_: Slice) -> list[Episode]:
+        """Typical ones: where not all have a picture, most are those of a best or a worst."""
+        rivals = slice_.rivals() or slice_
+        pictured = self._watchable(rivals)
+        steps = pictured.table.step
+        most = _NEAR if len(pictured) < len(rivals) else 1
+        chosen = []
+        for step in np.linspace(steps.min(), steps.max(), _BETWEEN + 2)[1:-1]:
+            near = abs(steps - step).argsort(kind="stable")[:most]
+            scores = pictured.table.score[near]
+            chosen.append(pictured.episode_at(near[abs(scores - np.median(scores)).argmin()]))
+        return chosen
+
+
+def _main_series(slices: list[Slice]) -> Slice:
+    """Returns compare only within one env and phase: the run's first env, and training."""
+    return min(slices, key=lambda each: each.is_evaluation)
+
+
+def _winner(role: str, slice_: Slice) -> Episode | None:
+    if role == "first":
+        return slice_.episode_at(0)
+    winners = slice_.rivals().winners()
+    return winners.get(role) if winners else slice_.episode_at(len(slice_) - 1)

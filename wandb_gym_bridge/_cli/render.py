@@ -95,7 +95,7 @@ def render(names: tuple[str, ...], **given: Any) -> None:
         raise SystemExit(1)  # each run has said why
     elif choice.is_listing:
         for run, episodes in chosen.items():
-            lines = [f"Run {run.name}", *(_line(run, each) for each in episodes)]
+            lines = [f"Run {run.name}", *(_line(each) for each in episodes)]
             click.echo("\n".join(map(_printable, lines)))
     else:
         _render(chosen, given)
@@ -108,14 +108,14 @@ def _read_runs(names: tuple[str, ...]) -> list[KeptRun]:
         raise click.ClickException(str(error)) from None
     for run in runs:
         run.refresh()
-        if not run.episodes:
+        if not run.series:
             raise click.ClickException(why_empty(run))
     return runs
 
 
-def _line(run: KeptRun, episode: Episode) -> str:
+def _line(episode: Episode) -> str:
     where = f"{episode.name}  {data.PHASES[episode.is_evaluation]:<5}  step {episode.step:<9}"
-    line = f"  {where}  return {data.return_label(episode):<10}  {data.details(run, episode)}"
+    line = f"  {where}  return {data.return_label(episode):<10}  {data.details(episode)}"
     return line if episode.has_picture else f"{line}, no picture"
 
 

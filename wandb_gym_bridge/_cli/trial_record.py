@@ -16,7 +16,7 @@ from .._record.draw import opengl
 from .._record.draw.request import Look, RenderRequest
 from .._record.filming.renderer import Renderer
 from .._record.follow import patches
-from .._record.follow.slicing import KeptTraces
+from .._record.follow.sinks import KeptTraces
 from .._record.run_process.render_process import render_now
 from .._record.storage import picture_file
 from .._transport import status

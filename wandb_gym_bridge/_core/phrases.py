@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from fractions import Fraction
 
 _STEPS = re.compile(r"(?P<number>\d+(\.\d+)?(e[+-]?\d{1,2})?)(?P<unit>[kmgb]?)", re.IGNORECASE)
+_MESSAGE_LETTERS = 300
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "b": 10**9}
 
 
@@ -58,3 +59,9 @@ def joined(parts: Iterable[str]) -> str:
 
 def agent_return(value: float | None) -> str:
     return "" if value is None else f"agent's return {number(value)}"
+
+
+def message_of(error: BaseException) -> str:
+    """On one line. It calls none of the script's code, as an error's own `__str__` would be."""
+    text = next((each for each in error.args if type(each) is str), "")
+    return " ".join(text[:_MESSAGE_LETTERS].encode(errors="replace").decode().split())

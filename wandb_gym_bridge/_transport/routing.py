@@ -33,6 +33,9 @@ class Curves(Protocol):
     def add(self, slice_: Any, /) -> None:
         """Count some episodes."""
 
+    def is_time_for_point(self) -> bool:
+        """Whether one would be due, if any episodes had been added."""
+
     def make_due(self) -> None:
         """Have the episodes that were added join the next row."""
 

@@ -5,24 +5,28 @@ msgspec writes a number that is not finite as null, so all of it is strict JSON.
 
 import hashlib
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import msgspec
+import numpy as np
 from msgspec import Struct
 
 from .._core import phrases
 from .._record.draw.request import Look, Rendered
 from .._record.episodes import labels
-from .._record.episodes.episode import Episode, Series
-from .._record.episodes.slice import Slice
+from .._record.episodes.episode import Episode
 from .._record.episodes.step_arrays import Column, StepArrays
-from .._record.episodes.tally import Tally
+from .._record.episodes.table import Table, numbered
+from .._record.episodes.tally import Tally, tallies
 from .._record.run_process.about import shareable
-from .kept_runs import KeptRun
+from .kept_runs import KeptRun, oldest_first
 
 PHASES = {False: "train", True: "eval"}  # by `is_evaluation`
+
+MAX_ROWS = 2000  # of a run that has them all on the page
+MAX_POINTS = 1000  # of a line
 
 Key = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{12}\Z")]
 
@@ -44,6 +48,8 @@ class Listed(Struct, kw_only=True):
     ending: str
     terms: dict[str, float | None]
     weights: dict[str, float]
+    is_counted: bool
+    count: int
 
 
 class Shown(Listed, kw_only=True):
@@ -54,7 +60,6 @@ class Shown(Listed, kw_only=True):
     step_label: str
     return_label: str
     description: str
-    is_whole: bool
     failure: str  # its cause
     no_picture: str
     cameras: list[str]
@@ -126,16 +131,18 @@ def timing(rendered: Rendered) -> Timing:
 
 def key_of(run: KeptRun, episode: Episode) -> str:
     """An id of format 1 is unique only within its job."""
-    whole = f"{run.id}/{run.episodes[episode]}/{episode.id}"
+    whole = f"{run.id}/{episode.job}/{episode.id}"
     return hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:12]
 
 
-def details(run: KeptRun, episode: Episode) -> str:
+def details(episode: Episode) -> str:
     """All but its step and its return."""
     which = phrases.episode(
         episode.episode, episode.env_index, episode.worker, episode.process_rank
     )
-    description = labels.describe(episode, run.limit(episode.series))
+    if episode.count > 1:
+        which = f"means of {episode.count} episodes"
+    description = labels.describe(episode)
     return phrases.joined([phrases.agent_return(episode.seen_return), description, which])
 
 
@@ -159,6 +166,8 @@ def listed(run: KeptRun, episode: Episode) -> Listed:
         ending=labels.ending_of(episode),
         terms=dict(episode.terms),
         weights=episode.weights,
+        is_counted=bool(episode.is_counted),
+        count=episode.count,
     )
 
 
@@ -166,29 +175,31 @@ def shown(run: KeptRun, episode: Episode) -> Shown:
     return Shown(
         **msgspec.structs.asdict(listed(run, episode)),
         key=key_of(run, episode),
-        job=run.episodes[episode],
+        job=episode.job,
         step_label=episode.step_label,
         return_label=return_label(episode),
-        description=f"return {return_label(episode)}, {details(run, episode)}",
-        is_whole=labels.is_whole(episode, run.limit(episode.series)),
+        description=f"return {return_label(episode)}, {details(episode)}",
         failure=episode.cause if episode.ending == "failure" else "",
         no_picture=episode.no_picture,
         cameras=[name for name in episode.cameras if name],
     )
 
 
+def on_page(run: KeptRun) -> list[Episode]:
+    """Those with details, and all the others too unless they are many."""
+    if sum(map(len, run.series.values())) > MAX_ROWS:
+        return run.detailed()
+    singles = [each.at(each.table.count == 1) for each in run.series.values()]
+    return oldest_first(episode for each in singles for episode in each.episodes())
+
+
 def described(run: KeptRun) -> Run:
     """With all of its config, which `compared` cuts down."""
     lines = []
     for name, job in run.jobs.items():
-        by_series = defaultdict[Series, list[Slice]](list)
-        for each in job.slices:
-            by_series[each.series].append(each)
-        for series, slices in by_series.items():
-            env, is_evaluation = series
-            points = _points(slices, run.limit(series))
-            lines.append(Line(name, env, PHASES[is_evaluation], points))
-    episodes = [shown(run, episode) for episode in run.episodes]
+        for (env, is_evaluation), slice_ in job.series.items():
+            lines.append(Line(name, env, PHASES[is_evaluation], _points(slice_.table)))
+    episodes = [shown(run, episode) for episode in on_page(run)]
     # Again, as the release that kept the run may have been less strict.
     config = {key: _as_text(value) for key, value in shareable(run.about.config).items()}
     return Run(run.id, run.name, config, lines, episodes)
@@ -232,38 +243,20 @@ def steps(arrays: StepArrays | None) -> Steps | None:
     return Steps(arrays.first_step, series)
 
 
-def _points(slices: list[Slice], limit: int | None) -> list[Point]:
-    """Each worker has its own slices. Those of the same time make one point."""
-    groups: list[list[Slice]] = []
-    for each in sorted(slices, key=lambda each: each.ended):
-        if groups and (each.began + each.ended) / 2 < groups[-1][0].ended:
-            groups[-1].append(each)
-        else:
-            groups.append([each])
-    tallies = [sum((each.tally(limit) for each in group), Tally()) for group in groups]
-    run = sum(tallies, Tally())
-    return [
-        _point(max(each.step for each in group), tally, run)
-        for group, tally in zip(groups, tallies, strict=True)
-        if tally.count or tally.endings
+def _points(table: Table) -> list[Point]:
+    """One for each step, or else for each of some bins of one width, at its episodes' mean step."""
+    bins = table.step
+    if len(set(bins.tolist())) > MAX_POINTS:
+        bins = (bins - bins.min()) * MAX_POINTS // (np.ptp(bins) + 1)
+    found, bin_ = numbered(bins.tolist())
+    middles = np.bincount(bin_, table.step * table.count) / np.bincount(bin_, table.count)
+    run = Tally.of(table)
+    points = [
+        Point(round(step), tally.count, tally.ended, tally.least, tally.most, {**tally.curves(run)})
+        for step, tally in zip(middles.tolist(), tallies(table, bin_, len(found)), strict=True)
+        if tally.ended
     ]
-
-
-def _point(step: int, tally: Tally, run: Tally) -> Point:
-    means = {
-        **tally.means(run),
-        **{f"terms/{name}": mean for name, mean in tally.mean_terms.items()},
-        **{f"endings/{name}": share for name, share in tally.ending_shares.items()},
-        **{f"values/{name}": mean for name, mean in tally.mean_values.items()},
-    }
-    return Point(
-        step=step,
-        count=tally.count,
-        ended=sum(tally.endings.values()),
-        least=tally.least,
-        most=tally.most,
-        means=dict(means),
-    )
+    return sorted(points, key=lambda each: each.step)
 
 
 def _as_text(value: object) -> str:

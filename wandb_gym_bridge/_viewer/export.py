@@ -126,7 +126,7 @@ def _reopened(run_id: str, arguments: list[str]) -> list[KeptRun]:
         runs = find_runs(arguments, lambda _text: None)
     except (NoRun, OSError, ValueError):
         return []
-    return [run for run in runs if run.id == run_id and run.refresh() and run.episodes]
+    return [run for run in runs if run.id == run_id and run.refresh() and run.series]
 
 
 def _merged(earlier: data.Run, now: data.Run) -> data.Run:

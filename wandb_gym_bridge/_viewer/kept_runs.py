@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from .._record.draw import frames
 from .._record.draw.request import Look, RenderRequest
-from .._record.episodes import labels
 from .._record.episodes.episode import Episode, Series
-from .._record.episodes.slice import Slice, limit_of
+from .._record.episodes.slice import Slice
 from .._record.episodes.step_arrays import StepArrays
 from .._record.storage.store import About, KeptJob
 from . import finding
@@ -32,23 +34,19 @@ class KeptRun:
         self.arguments: list[str] = []  # that name it in a command
         self.about = About()
         self.jobs: dict[str, KeptJob] = {}  # by name, oldest first
-        self.episodes: dict[Episode, str] = {}  # oldest first, each with the name of its job
+        self.series: dict[Series, Slice] = {}  # the rows of all its jobs. The oldest comes first
         self.folders = {folder.name: folder for folder in folders}
         self._homes = homes
         self._say = say
-        self._is_stale = False  # a job has read files that `episodes` does not have
-        self._limits: dict[Series, int | None] = {}
+        self._is_stale = False  # a job has read files that `series` does not have
 
     @property
     def name(self) -> str:
         return self.about.name or self.id
 
-    @property
-    def slices(self) -> list[Slice]:
-        return [each for job in self.jobs.values() for each in job.slices]
-
-    def limit(self, series: Series) -> int | None:
-        return self._limits.get(series)
+    def detailed(self) -> list[Episode]:
+        """The episodes that have their steps or a picture, oldest first."""
+        return oldest_first(e for each in self.series.values() for e in each.detailed().episodes())
 
     def refresh(self) -> bool:
         """Read what is new. Returns whether anything has changed."""
@@ -83,26 +81,28 @@ class KeptRun:
         return request
 
     def _job_of(self, episode: Episode) -> KeptJob:
-        job = self.jobs[self.episodes[episode]]
+        job = self.jobs[episode.job]
         self._is_stale |= job.refresh()  # while it trains, episodes move to merged files
         return job
 
     def _index(self) -> None:
         self._is_stale = False
-        self.episodes = {}
+        by_series = defaultdict[Series, list[Slice]](list)
         for name, job in self.jobs.items():
-            kept = labels.oldest_first(each for one in job.slices for each in one.episodes)
-            self.episodes.update(dict.fromkeys(kept, name))
+            for series, slice_ in job.series.items():
+                slice_.table = replace(slice_.table, job=np.full(len(slice_), name, object))
+                by_series[series].append(slice_)
             about = job.about
             if about.id:
                 self.about = about
-        by_series = defaultdict[Series, list[Slice]](list)
-        for each in self.slices:
-            by_series[each.series].append(each)
-        self._limits = {series: limit_of(slices) for series, slices in by_series.items()}
+        self.series = {series: Slice.in_a_row(slices) for series, slices in by_series.items()}
 
     def _skip(self, path: Path, why: str) -> None:
         self._say(f"Skipping {path}: {why}.")
+
+
+def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:
+    return sorted(episodes, key=lambda each: (each.job, each.clock))
 
 
 def find_runs(names: Sequence[str], say: Say) -> list[KeptRun]:

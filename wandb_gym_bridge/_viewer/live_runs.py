@@ -4,7 +4,6 @@ import threading
 from collections.abc import Sequence
 
 from .._record.draw.request import Look, RenderRequest
-from .._record.episodes import labels
 from .._record.episodes.episode import Episode
 from . import data
 from .kept_runs import KeptRun, NoRun, Say, find_runs, why_empty
@@ -31,7 +30,7 @@ class LiveRuns:
             version = f"{self._changes} {len(self._said)} {self._advice}"
             if version == known_version:
                 return None
-            runs = [run for run in self._runs if run.episodes]
+            runs = [run for run in self._runs if run.series]
             return data.Catalogue(
                 version=version,
                 runs=data.compared([self._described[run.id] for run in runs]),
@@ -58,7 +57,7 @@ class LiveRuns:
         return self._episodes[key]
 
     def _refresh(self) -> None:
-        if not self._names and not self._episodes:
+        if not self._names and not any(run.series for run in self._runs):
             try:
                 self._runs = find_runs([], self._say_once)
             except NoRun as error:
@@ -71,9 +70,9 @@ class LiveRuns:
             self._episodes = {
                 data.key_of(run, episode): (run, episode)
                 for run in self._runs
-                for episode in run.episodes
+                for episode in data.on_page(run)
             }
-        self._advice = " ".join(why_empty(run) for run in self._runs if not run.episodes)
+        self._advice = " ".join(why_empty(run) for run in self._runs if not run.series)
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
@@ -82,8 +81,7 @@ class LiveRuns:
 
 
 def _latest(run: KeptRun) -> Episode:
-    """Of its first env, and if it can be, a whole one with a picture."""
-    series = min(run.episodes, key=lambda each: each.is_evaluation).series
-    episodes = [each for each in run.episodes if each.series == series]
-    pictured = [each for each in episodes if each.has_picture] or episodes
-    return labels.winners(pictured, run.limit(series)).get("last", pictured[-1])
+    """Of its first env, and if it can be, one that counts and has a picture."""
+    first = min(run.series.values(), key=lambda each: each.is_evaluation)
+    episodes = first.pictured() or first.detailed() or first
+    return (episodes.rivals() or episodes).winners()["last"]

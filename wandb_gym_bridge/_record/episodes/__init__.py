@@ -1,1 +1,1 @@
-"""What is known of an episode: its facts, its labels, and sums over many."""
+"""What is known of episodes: each one's facts, the table of them all, and their labels."""

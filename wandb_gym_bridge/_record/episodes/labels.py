@@ -1,69 +1,61 @@
-"""The one rule for each label of an episode. Captions, strips, listings and the page use these.
+"""The one rule for each label of an episode. Captions, strips, listings and the page use these."""
 
-A `limit` is that of `slice.limit_of`: the length at which the script's own loop ends an episode.
-"""
+import functools
+from typing import Any
 
-from collections.abc import Iterable
+import numpy as np
+from numpy.typing import NDArray
 
 from ..._core import phrases
-from ..._core.ranking import best_and_worst
 from .episode import Episode
+from .table import Column, Table, numbered
 
 TERMINATED = "terminated"
 TIME_LIMIT = "time limit"
 RESET = "reset"
+MAX_ENDINGS = 32
+OTHER_ENDINGS = "other"
 _TERMS_SHOWN = 3
 _NAME_LETTERS = 24
 
 
-def is_whole(episode: Episode, limit: int | None) -> bool:
-    """The env or a wrapper ended it, or it succeeded, or it ran to the script's own limit."""
-    if episode.ending == "failure":
-        return False
-    return episode.ending == "whole" or bool(episode.success) or episode.steps == limit
-
-
-def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:
-    return sorted(episodes, key=lambda each: (each.time, each.clock))
-
-
-def rivals(episodes: Iterable[Episode], limit: int | None) -> list[Episode]:
-    """Those that are ranked. A part of an episode proves little, so whole ones go first."""
-    episodes = oldest_first(episodes)
-    whole = [each for each in episodes if is_whole(each, limit)]
-    return whole or [each for each in episodes if each.ending == "cut"]
-
-
-def winners(episodes: Iterable[Episode], limit: int | None) -> dict[str, Episode]:
-    """The last, the best and the worst."""
-    return winners_among(rivals(episodes, limit))
-
-
-def winners_among(ranked: list[Episode]) -> dict[str, Episode]:
-    """Of rivals that come oldest first."""
-    if not ranked:
-        return {}
-    return {"last": ranked[-1], **best_and_worst(ranked, lambda each: each.merit)}
-
-
 def ending_of(episode: Episode) -> str:
     """Why it ended, in a word or two."""
-    if episode.ending == "failure":
+    return _ending(episode.ending, bool(episode.success), episode.reason, episode.cause)
+
+
+def endings_of(table: Table) -> NDArray[Any]:
+    successes = (table.success == 1).tolist()
+    return np.array(list(map(_ending, table.ending, successes, table.reason, table.cause)), object)
+
+
+@functools.lru_cache(maxsize=1024)
+def _ending(ending: str, is_success: bool, reason: str, cause: str) -> str:
+    if ending == "failure":
         return "failure"
-    if episode.success:
+    if is_success:
         return "success"
-    if episode.reason:
-        return episode.reason
-    if episode.ending == "cut":
+    if reason:
+        return reason
+    if ending == "cut":
         return RESET
-    if episode.ending == "unfinished":
+    if ending == "unfinished":
         return "unfinished"
     # Format 1 has no cause for one that it took to be ended by the script's own limit.
-    return {"terminated": TERMINATED, "truncated": TIME_LIMIT}.get(episode.cause, RESET)
+    return {"terminated": TERMINATED, "truncated": TIME_LIMIT}.get(cause, RESET)
+
+
+def commonest(endings: NDArray[Any], counts: Column) -> NDArray[Any]:
+    """Past a limit, the rarer ones become one."""
+    names, ending = numbered(endings)
+    shown = np.array(names, object)
+    rarest_last = (-np.bincount(ending, counts, len(names))).argsort(kind="stable")
+    shown[[each for each in rarest_last[MAX_ENDINGS:] if names[each]]] = OTHER_ENDINGS
+    return shown[ending]
 
 
 def how_it_ended(episode: Episode) -> str:
-    if episode.episode is None:  # poses that the script handed over
+    if episode.episode is None and episode.has_picture:  # poses that the script handed over
         return ""
     if episode.ending == "failure":
         return f"then {episode.cause}"
@@ -72,10 +64,10 @@ def how_it_ended(episode: Episode) -> str:
     return phrases.joined([ending_of(episode), episode.outcome])
 
 
-def describe(episode: Episode, limit: int | None) -> str:
+def describe(episode: Episode) -> str:
     """All but which episode it is, and its step and returns."""
     parts = [phrases.count(episode.steps, "step")]
-    if is_whole(episode, limit) or episode.ending == "failure":
+    if episode.is_counted or episode.ending in ("whole", "failure") or episode.success:
         parts.append(how_it_ended(episode))
     else:
         parts += ["cut short", episode.outcome]
@@ -93,14 +85,14 @@ def shortened(name: str) -> str:
 
 
 def _largest_terms(episode: Episode) -> str:
-    names = by_size(episode.terms)
-    shown = [_term(episode, name) for name in names[:_TERMS_SHOWN]]
+    terms, weights = episode.terms, episode.weights
+    names = by_size(terms)
+    shown = [_term(name, terms[name], weights.get(name)) for name in names[:_TERMS_SHOWN]]
     if len(names) > _TERMS_SHOWN:
         shown.append(f"{len(names) - _TERMS_SHOWN} more")
     return f"terms ({', '.join(shown)})" if shown else ""
 
 
-def _term(episode: Episode, name: str) -> str:
-    text = f"{shortened(name)} {phrases.number(episode.terms[name], 4)}"
-    weight = episode.weights.get(name)
+def _term(name: str, value: float, weight: float | None) -> str:
+    text = f"{shortened(name)} {phrases.number(value, 4)}"
     return text if weight is None else f"{text} with weight {phrases.number(weight, 4)}"

@@ -1,133 +1,141 @@
-"""A stretch of one env's episodes in one phase."""
+"""Some of one env's episodes in one phase: a row for each, and the details of some."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
-from . import labels
-from .episode import Episode, Series
-from .tally import InfoSums, Tally
+import numpy as np
 
-MAX_FAILURES = 32  # in one slice
+from . import counting, merging
+from .contenders import Contenders
+from .episode import Details, Episode, Series
+from .table import Indexes, Mask, Table, record_of
+
+NOT_KEPT = (
+    "Its picture was not kept, as episodes came too fast, or would have passed keep_megabytes."
+)
 
 
 @dataclass(eq=False)
 class Slice:
-    """It counts every episode, and holds only the few that someone may want to see.
-
-    Whether one that the script interrupted is whole depends on the longest of the run, which is
-    known only later. So those of this slice's greatest length are tallied apart.
-    """
+    """Its rows come oldest first."""
 
     name: str
     is_evaluation: bool
-    began: float  # when its first episode ended
-    ended: float
-    longest: int = 0  # the steps of its longest episode
-    whole: Tally = field(default_factory=Tally)  # whatever the longest, and with the failures
-    longest_cut: Tally = field(default_factory=Tally)
-    longest_unfinished: Tally = field(default_factory=Tally)
-    episodes: list[Episode] = field(default_factory=list)
+    table: Table
+    details: dict[str, Details] = field(default_factory=dict)  # by id
     is_in_curves: bool = False  # the run's process has counted it before it wrote it
 
     @classmethod
-    def of(cls, episode: Episode, sums: InfoSums) -> Slice:
-        slice_ = cls(
-            name=episode.name,
-            is_evaluation=episode.is_evaluation,
-            began=episode.time,
-            ended=episode.time,
-            longest=episode.steps,
-            episodes=[episode],
-        )
-        tally = Tally.of(episode, sums)
-        if episode.ending == "failure" or labels.is_whole(episode, None):
-            slice_.whole = tally
-        elif episode.ending == "cut":
-            slice_.longest_cut = tally
-        else:
-            slice_.longest_unfinished = tally
-        return slice_
+    def of(cls, episodes: Sequence[Episode]) -> Slice:
+        table = Table.of(list(map(record_of, episodes))).oldest_first()
+        return cls(*episodes[0].series, table, {each.id: each for each in episodes})
+
+    @classmethod
+    def joined(cls, slices: Sequence[Slice]) -> Slice:
+        """Of one job."""
+        joined = cls.in_a_row(slices)
+        return replace(joined, table=joined.table.oldest_first())
+
+    @classmethod
+    def in_a_row(cls, slices: Sequence[Slice]) -> Slice:
+        """Each after the one before, as each job of a run may have another clock."""
+        table = Table.joined([each.table for each in slices])
+        details = {key: value for each in slices for key, value in each.details.items()}
+        return cls(*slices[0].series, table, details)
+
+    def __len__(self) -> int:
+        return len(self.table)
 
     @property
     def series(self) -> Series:
         return self.name, self.is_evaluation
 
     @property
-    def step(self) -> int:
-        """That of its last episode."""
-        return labels.oldest_first(self.episodes)[-1].step if self.episodes else 0
+    def began(self) -> float:
+        """The clock at the end of its first episode."""
+        return float(self.table.clock[0])
 
-    def tally(self, limit: int | None) -> Tally:
-        """Of its whole episodes."""
-        if self.longest == limit:
-            return self.whole + self.longest_cut + self.longest_unfinished
-        return self.whole
+    @property
+    def ended(self) -> float:
+        return float(self.table.clock[-1])
 
-    def under_way(self) -> Episode | None:
-        """Of those that never ended, the one that an error of the script's would interrupt."""
-        unfinished = [each for each in self.episodes if each.ending == "unfinished"]
-        return max(
-            unfinished,
-            key=lambda each: (each.cause != "closed", each.has_picture, each.clock),
-            default=None,
-        )
+    @property
+    def piece_names(self) -> set[str]:
+        return {name for each in self.details.values() for name in each.piece_names}
 
-    def without_episodes(self) -> Slice:
-        return dataclasses.replace(self, episodes=[])
+    def episodes(self) -> list[Episode]:
+        """One for each row. That is slow for a long run, so choose the rows first."""
+        episodes = []
+        for facts in self.table.facts():
+            details = self.details.get(facts["id"])
+            if details:
+                facts.update(details.values())
+            if not (facts.get("capture") or facts["no_picture"]):
+                facts["no_picture"] = NOT_KEPT
+            episodes.append(Episode(self.name, is_evaluation=self.is_evaluation, **facts))
+        return episodes
 
-    def merged(self, other: Slice) -> Slice:
-        longest = max(self.longest, other.longest)
-        of_longest = [each for each in (self, other) if each.longest == longest]
-        both = Slice(
-            name=self.name,
-            is_evaluation=self.is_evaluation,
-            began=min(self.began, other.began),
-            ended=max(self.ended, other.ended),
-            longest=longest,
-            whole=_total([self.whole, other.whole]),
-            longest_cut=_total([each.longest_cut for each in of_longest]),
-            longest_unfinished=_total([each.longest_unfinished for each in of_longest]),
-            episodes=self.episodes + other.episodes,
-        )
-        wanted = both._wanted()
-        both.episodes = [each for each in both.episodes if each.is_first or each in wanted]
-        return both
+    def episode_at(self, row: int) -> Episode:
+        return self.at(np.array([row])).episodes()[0]
 
-    def _wanted(self) -> set[Episode | None]:
-        """Whichever episodes turn out to be whole or drawable, their winners are among these."""
-        groups: defaultdict[object, list[Episode]] = defaultdict(list)
-        failures: dict[object, Episode] = {}
-        for episode in labels.oldest_first(self.episodes):
-            if episode.ending == "failure":  # a broken policy fails in every episode
-                failures.setdefault(episode if episode.has_picture else episode.cause, episode)
-            elif kind := self._kind_of(episode):
-                groups[kind, episode.has_picture].append(episode)
-        wanted = {self.under_way(), *list(failures.values())[:MAX_FAILURES]}
-        for group in groups.values():
-            wanted.update(labels.winners_among(group).values())
-        return wanted
+    # Some of its rows.
 
-    def _kind_of(self, episode: Episode) -> str | None:
-        """None for one that can never be ranked."""
-        if labels.is_whole(episode, None):
-            return "whole"
-        if episode.steps == self.longest:
-            return f"longest {episode.ending}"
-        return "cut" if episode.ending == "cut" and not self.whole.count else None
+    def at(self, rows: Mask | Indexes) -> Slice:
+        table = self.table.at(rows)
+        return replace(self, table=table).with_details_of(self.details.keys() & table.id)
+
+    def detailed(self) -> Slice:
+        return self.at(self.table.has_id_in(self.details))
+
+    def pictured(self) -> Slice:
+        return self.at(self.table.has_id_in(k for k, v in self.details.items() if v.has_picture))
+
+    def rivals(self) -> Slice:
+        """Those that are ranked, once judged: the ones that count, or else the ones cut short."""
+        is_single = self.table.count == 1
+        counts = is_single & (self.table.is_counted == 1)
+        return self.at(counts if counts.any() else is_single & (self.table.ending == "cut"))
+
+    def winners(self) -> dict[str, Episode]:
+        """The last, the best and the worst. Among equals the newer wins, as in `ranking.py`."""
+        if not len(self):
+            return {}
+        ranked = self.table.by_merit()
+        ties_with_worst = np.all([each == each[ranked[0]] for each in self.table.merits()], axis=0)
+        rows = {"last": len(self) - 1, "best": ranked[-1]}
+        if not ties_with_worst.all():
+            rows["worst"] = np.flatnonzero(ties_with_worst)[-1]
+        episodes = {row: self.episode_at(row) for row in set(rows.values())}
+        return {role: episodes[row] for role, row in rows.items()}
+
+    # The same episodes.
+
+    def judged(self) -> Slice:
+        return replace(self, table=counting.judged(self.table))
+
+    def with_steps(self) -> Slice:
+        return replace(self, table=self.table.with_steps())
+
+    def with_details_of(self, ids: Iterable[str]) -> Slice:
+        return replace(self, details={key: self.details[key] for key in ids})
+
+    def with_contenders(self, parts: int = 1) -> Slice:
+        """Only the contenders in each of so many parts keep their details."""
+        episodes = self.judged().detailed().episodes()
+        size = math.ceil(len(episodes) / parts) or 1
+        groups = [Contenders(episodes[at : at + size]) for at in range(0, len(episodes), size)]
+        return self.with_details_of(each.id for group in groups for each in group.episodes())
+
+    def within(self, rows: int) -> Slice:
+        """Past so many rows, neighbours are merged into half as many."""
+        if len(self) <= rows:
+            return self
+        return replace(self, table=merging.merged(self.table, rows // 2, self.details))
 
 
-def limit_of(slices: Iterable[Slice]) -> int | None:
-    """For a run's slices of one env and phase: its greatest length, if a reset ended one there."""
-    lengths = [(each.longest, each.longest_cut.count > 0) for each in slices]
-    longest, is_cut = max(lengths, default=(0, False))
-    return longest if is_cut else None
-
-
-def _total(tallies: list[Tally]) -> Tally:
-    """This runs for each episode, and most tallies are empty."""
-    first, *others = [each for each in tallies if each.count or each.endings] or tallies[:1]
-    return sum(others, first)
+def extended(earlier: Slice | None, later: Slice, rows: int) -> Slice:
+    """For what has to stay small however long it grows: only its contenders keep their details."""
+    return Slice.joined([*filter(None, [earlier]), later]).with_contenders().within(rows)

@@ -1,176 +1,122 @@
-"""Sums over episodes, from which their means and shares follow."""
+"""Sums over rows, from which their means and shares follow."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+import math
 from dataclasses import dataclass, field
-from typing import TypeVar
+
+import numpy as np
 
 from ..._core.ranking import SUCCESS_KEYS
 from . import labels
-from .episode import Episode
+from .table import MAX_NAMES, Column, Indexes, Table, first_known, numbered
+from .terms import OTHER_TERM, formula_in
 
-CONSTANT = "constant"  # the term for what each step pays beyond the numbers in `info`
-OTHER_TERM = "other"  # for what the terms leave unexplained, such as a bonus or a clip
-MAX_NUMBER = 1e250  # so that no sum overflows, which JSON could not hold
-MAX_NAMES = 128  # of the numbers in `info`
-MAX_ENDINGS = 32
-OTHER_ENDINGS = "other"
-TOLERANCE = 1e-5  # of the terms' size. Envs add them up in float32
-
-Number = TypeVar("Number", int, float)
-
-
-@dataclass
-class InfoSums:
-    """The sum of each number in `info`, and which of them are known to be the reward's terms.
-
-    All are summed, as a term may be recognised only in a later episode.
-    """
-
-    values: dict[str, float] = field(default_factory=dict)
-    term_names: dict[str, str] = field(default_factory=dict)  # as they are shown, by those above
-    weights: dict[str, float] = field(default_factory=dict)  # of the terms, where that is not 1
-    constant: float = 0.0  # at each step
-
-    def __add__(self, other: InfoSums) -> InfoSums:
-        values = dict(self.values)
-        for name, value in other.values.items():
-            if name in values or len(values) < MAX_NAMES:
-                values[name] = values.get(name, 0.0) + value
-        # Not the terms of both, as two envs may have chosen different aliases of one.
-        fuller = max(other, self, key=lambda each: len(each.term_names))
-        return InfoSums(values, fuller.term_names, fuller.weights, fuller.constant)
-
-    def terms(self, steps: int, total_return: float) -> dict[str, float]:
-        """Each term's weighted sum. If there are any, they add up to that return."""
-        if not self.term_names:
-            return {}
-        terms: defaultdict[str, float] = defaultdict(float)
-        for name, shown in self.term_names.items():
-            terms[shown] += self.weights.get(name, 1.0) * self.values.get(name, 0.0)
-        if self.constant:
-            terms[CONSTANT] += self.constant * steps
-        unexplained = total_return - sum(terms.values())
-        size = sum(map(abs, terms.values())) + abs(total_return)
-        if abs(unexplained) > TOLERANCE * size + 1e-9:
-            terms[OTHER_TERM] += unexplained
-        return dict(terms)
-
-    def shown_weights(self) -> dict[str, float]:
-        """By the names in `terms`. Several agents' numbers make one term, which may have none."""
-        found: defaultdict[str, set[float]] = defaultdict(set)
-        for name, shown in self.term_names.items():
-            found[shown].add(self.weights.get(name, 1.0))
-        return {shown: min(each) for shown, each in found.items() if len(each) == 1 and each != {1}}
+_MAX_METRICS = 2 * MAX_NAMES + 8
+# Each of these is left out while it only repeats the other.
+_REPEATS = {"agent_return": "return", "success_once": "success"}
 
 
 @dataclass
 class Tally:
-    """A failure counts among the endings, and in nothing else."""
+    """A metric is named as its curve is, such as "return" or "terms/NAME"."""
 
-    count: int = 0
-    total_return: float = 0.0
-    total_steps: int = 0  # 0 in format 1, which did not count them
+    count: int = 0  # of the episodes that count
+    totals: dict[str, float] = field(default_factory=dict)  # over those, by metric
     least: float | None = None
     most: float | None = None
-    total_agent_return: float | None = None  # None if the wrappers have changed no return
-    successes: int | None = None  # at the last step. None if the env does not tell
-    successes_once: int | None = None  # at any step
-    endings: dict[str, int] = field(default_factory=dict)
-    sums: InfoSums = field(default_factory=InfoSums)
+    endings: dict[str, int] = field(default_factory=dict)  # of failures and those cut short too
 
     @classmethod
-    def of(cls, episode: Episode, sums: InfoSums) -> Tally:
-        endings = {labels.ending_of(episode): 1}
-        if episode.ending == "failure":
-            return cls(endings=endings)
-        tells_success = episode.success is not None or episode.had_success
-        return cls(
-            count=1,
-            total_return=episode.score,
-            total_steps=episode.steps,
-            least=episode.score,
-            most=episode.score,
-            total_agent_return=episode.seen_return,
-            successes=int(bool(episode.success)) if tells_success else None,
-            successes_once=int(episode.had_success) if tells_success else None,
-            endings=endings,
-            sums=sums,
-        )
+    def of(cls, table: Table) -> Tally:
+        """Its rows must have been judged."""
+        return tallies(table, np.zeros(len(table), np.intp), 1)[0]
 
     def __add__(self, other: Tally) -> Tally:
+        totals = dict(self.totals)
+        for name, total in other.totals.items():
+            if name in totals or len(totals) < _MAX_METRICS:
+                totals[name] = totals.get(name, 0.0) + total
         endings = dict(self.endings)
         for name, count in other.endings.items():
-            has_room = name in endings or len(endings) < MAX_ENDINGS
-            kept_as = name if has_room else OTHER_ENDINGS
+            has_room = name in endings or len(endings) < labels.MAX_ENDINGS
+            kept_as = name if has_room else labels.OTHER_ENDINGS
             endings[kept_as] = endings.get(kept_as, 0) + count
-        agent_returns = [each.total_agent_return for each in (self, other)]
-        if agent_returns != [None, None]:
-            agent_returns = [self._agent_return, other._agent_return]
         return Tally(
             count=self.count + other.count,
-            total_return=self.total_return + other.total_return,
-            total_steps=self.total_steps + other.total_steps,
-            least=_of_known(min, self.least, other.least),
-            most=_of_known(max, self.most, other.most),
-            total_agent_return=_of_known(sum, *agent_returns),
-            successes=_of_known(sum, self.successes, other.successes),
-            successes_once=_of_known(sum, self.successes_once, other.successes_once),
+            totals=totals,
+            least=min(
+                (each for each in (self.least, other.least) if each is not None), default=None
+            ),
+            most=max((each for each in (self.most, other.most) if each is not None), default=None),
             endings=endings,
-            sums=self.sums + other.sums,
         )
 
     @property
-    def mean_return(self) -> float | None:
-        return self.total_return / self.count if self.count else None
+    def ended(self) -> int:
+        return sum(self.endings.values())
 
-    @property
-    def success_rate(self) -> float | None:
-        return self.successes / self.count if self.count and self.successes is not None else None
+    def mean(self, metric: str) -> float | None:
+        return self.totals[metric] / self.count if metric in self.totals else None
 
-    @property
-    def mean_terms(self) -> dict[str, float]:
-        return _divided(self.sums.terms(self.total_steps, self.total_return), self.count)
-
-    @property
-    def mean_values(self) -> dict[str, float]:
-        """Of each episode's sum, for the numbers in `info` that are no term and no verdict."""
-        sums = self.sums
-        shown_otherwise = {*sums.term_names, *(SUCCESS_KEYS if self.successes is not None else ())}
-        values = {name: total for name, total in sums.values.items() if name not in shown_otherwise}
-        return _divided(values, self.count)
-
-    @property
-    def ending_shares(self) -> dict[str, float]:
-        return _divided(self.endings, sum(self.endings.values()))
-
-    def means(self, run: Tally) -> dict[str, float]:
-        """Those of the curves with a fixed name. `run` is the tally that this is a part of.
-
-        A curve that only repeats another throughout the run is left out.
-        """
-        totals: dict[str, float | None] = {
-            "return": self.total_return,
-            "length": self.total_steps or None,
-            "success": self.successes,
-        }
-        if run.total_agent_return is not None:
-            totals["agent_return"] = self._agent_return
-        if run.successes_once != run.successes:
-            totals["success_once"] = self.successes_once
-        return _divided({name: n for name, n in totals.items() if n is not None}, self.count)
-
-    @property
-    def _agent_return(self) -> float:
-        return self.total_return if self.total_agent_return is None else self.total_agent_return
+    def curves(self, run: Tally) -> dict[str, float]:
+        """Each metric's mean and each ending's share. `run` is the tally that this is a part of."""
+        means = {name: total / self.count for name, total in self.totals.items()}
+        for name, repeated in _REPEATS.items():
+            if run.totals.get(name) == run.totals.get(repeated):
+                means.pop(name, None)
+        if not run.totals.get(f"terms/{OTHER_TERM}"):
+            means.pop(f"terms/{OTHER_TERM}", None)
+        shares = {f"endings/{name}": count / self.ended for name, count in self.endings.items()}
+        return means | shares
 
 
-def _of_known(combine: Callable[[list[Number]], Number], *values: Number | None) -> Number | None:
-    known = [value for value in values if value is not None]
-    return combine(known) if known else None
+def tallies(table: Table, group: Indexes, groups: int) -> list[Tally]:
+    """Of rows that have been judged, by the number of each one's group."""
+    counts = table.is_counted == 1
+    counted, its_group = table.at(counts), group[counts]
+    found = [Tally(round(n)) for n in np.bincount(its_group, counted.count, groups).tolist()]
+    with np.errstate(all="ignore"):  # the script may have numpy raise
+        for name, column in metrics(counted).items():
+            totals = np.bincount(its_group, first_known(column, 0) * counted.count, groups).tolist()
+            for number in np.bincount(its_group, ~np.isnan(column)).nonzero()[0].tolist():
+                if math.isfinite(totals[number]):
+                    found[number].totals[name] = totals[number]
+    least, most = np.full((2, groups), np.nan)
+    np.fmin.at(least, its_group, first_known(counted.least_score, counted.score))
+    np.fmax.at(most, its_group, first_known(counted.most_score, counted.score))
+    for tally, *extremes in zip(found, least.tolist(), most.tolist(), strict=True):
+        if tally.count:
+            tally.least, tally.most = extremes
+    ended = np.where(counts | (table.ending != "unfinished"), table.count, 0)
+    names, ending = numbered(labels.commonest(labels.endings_of(table), ended))
+    by_group = np.bincount(group * len(names) + ending, ended, groups * len(names))
+    for tally, amounts in zip(found, by_group.reshape(groups, len(names)).tolist(), strict=True):
+        tally.endings = {name: round(n) for name, n in zip(names, amounts, strict=True) if n}
+    return found
 
 
-def _divided(totals: Mapping[str, float], count: int) -> dict[str, float]:
-    return {name: total / count for name, total in totals.items()} if count else {}
+def metrics(table: Table) -> dict[str, Column]:
+    """Each row's value of each metric. It is NaN where the row has none, which counts as 0."""
+    found = {
+        "return": table.score,
+        "agent_return": table.agent_return,
+        "success": table.success,
+        "success_once": table.had_success,
+    }
+    if not np.isnan(table.steps).any():  # format 1 did not count all steps
+        found["length"] = table.steps
+    sums = {name: first_known(column, 0) for name, column in table.sums.items()}
+    values = dict(table.sums)
+    texts, formula = numbered(table.formula)
+    for number, text in enumerate(texts):
+        rows = np.flatnonzero(formula == number)
+        sources = {term.source for term in formula_in(text).terms} & sums.keys()
+        own_sums = {name: sums[name][rows] for name in sources}
+        terms = formula_in(text).split(table.episode_return[rows], own_sums, table.steps[rows])
+        for name, column in terms.items():
+            found.setdefault(f"terms/{name}", np.full(len(table), np.nan))[rows] = column
+        for name in sources:
+            values.pop(name, None)
+    verdicts = () if np.isnan(table.success).all() else SUCCESS_KEYS
+    return found | {f"values/{name}": each for name, each in values.items() if name not in verdicts}

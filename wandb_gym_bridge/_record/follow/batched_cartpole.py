@@ -3,26 +3,24 @@
 import functools
 import sys
 import weakref
-from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from ..._core import patching, process_state, settings, training_step
-from ..._core.clip import clock
+from ..._core.clip import clock, new_id
 from ..._core.patching import Function
 from ..._transport import phase
 from ..apis.batched_cartpole import Api
 from ..capture.actions import Actions
 from ..capture.captures import MAX_BYTES
-from ..episodes import labels
 from ..episodes.episode import Ending
 from ..episodes.slice import Slice
 from ..episodes.step_arrays import StepArrays
-from ..episodes.tally import Tally
+from ..episodes.table import Table
 from ..traces.observations import checksum
 from .endings import FollowedTrace
-from .slicing import RunSink, Sink
+from .sinks import RunSink, Sink
 from .tracker import guard
 
 _NAME = "CartPole"
@@ -53,8 +51,8 @@ class _BatchTracker:
 
     def was_reset(self, env: Any, *_: Any) -> None:
         self._lengths[self._restarting] = 0  # those had ended
-        if self._lengths.any():  # the others can never count as whole
-            self._end(env, np.flatnonzero(self._lengths == self._lengths.max()), "cut")
+        if self._lengths.any():
+            self._end(env, np.flatnonzero(self._lengths), "cut")
         self._restart(env, slice(None))
         self._restarting = np.empty(0, int)
 
@@ -83,33 +81,36 @@ class _BatchTracker:
         self._lengths[carts] = 0
 
     def _end(self, env: Any, carts: Any, ending: Ending, terminated: Any = None) -> None:
-        """All of them count, and the best and the worst get a trace."""
-        returns = self._returns[carts]
-        traces = []
-        for cart in sorted({int(carts[returns.argmax()]), int(carts[returns.argmin()])}):
-            traces.append(self._trace(env, cart, ending))
-            if terminated is not None:
-                traces[-1].cause = "terminated" if terminated[cart] else "truncated"
-        tally = Tally(
-            count=len(carts),
-            total_return=float(returns.sum()),
-            total_steps=int(self._lengths[carts].sum()),
-            least=float(returns.min()),
-            most=float(returns.max()),
-        )
-        slice_ = Slice(_NAME, self._is_evaluation, 0.0, 0.0, int(self._lengths[carts].max()))
-        slice_.episodes += traces
-        if terminated is None:
-            tally.endings = {labels.RESET: len(carts)}
-            slice_.longest_cut = tally
-        else:
-            fallen = int(terminated[carts].sum())
-            endings = Counter({labels.TERMINATED: fallen, labels.TIME_LIMIT: len(carts) - fallen})
-            tally.endings = dict(+endings)
-            slice_.whole = tally
-        self._episodes[carts] += 1
+        """Each gets a row, and the best and the worst a trace."""
         if settings.is_on("record") or not isinstance(self._sink, RunSink):
-            self._sink.offer(slice_)
+            causes = np.full(env.num_envs, "", object)
+            if terminated is not None:
+                causes[carts] = np.where(terminated[carts], "terminated", "truncated").tolist()
+            returns = self._returns[carts]
+            extremes = sorted({int(returns.argmax()), int(returns.argmin())})
+            others = np.delete(carts, extremes)
+            if len(others):
+                self._sink.offer_rows(self._rows(others, ending, causes[others]))
+            for cart in carts[extremes].tolist():
+                trace = self._trace(env, cart, ending)
+                trace.cause = causes[cart]
+                self._sink.offer(trace)
+        self._episodes[carts] += 1
+
+    def _rows(self, carts: Any, ending: Ending, causes: Any) -> Slice:
+        table = Table.made(
+            len(carts),
+            id=[new_id() for _ in carts],
+            episode=self._episodes[carts],
+            steps=self._lengths[carts],
+            episode_return=self._returns[carts],
+            ending=ending,
+            cause=causes,
+            clock=self._clock,
+            steps_in_process=training_step.progress().env_steps,
+            env_index=carts,
+        )
+        return Slice(_NAME, self._is_evaluation, table)
 
     def _trace(self, env: Any, cart: int, ending: Ending) -> FollowedTrace:
         steps = int(self._lengths[cart])

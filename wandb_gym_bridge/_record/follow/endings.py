@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 from ..._core import settings
 from ..episodes.episode import Ending
 from ..episodes.step_arrays import StepArrays
-from ..episodes.tally import InfoSums
 from ..traces.trace import Trace
 from .step_log import StepLog
 
 
 class FollowedTrace(Trace):
-    """With what it takes to count the episode, and to store its steps should it be kept."""
+    """With what it takes to store its steps should it be kept."""
 
     arrays: Callable[[], StepArrays] | None = None
-    sums = InfoSums()
 
     def store_steps(self) -> None:
         """From any thread, once it has ended."""
@@ -44,9 +42,7 @@ def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
 
 def add_up(trace: FollowedTrace, log: StepLog, seen_return: float | None) -> None:
     total = trace.episode_return or 0.0
-    trace.sums = log.close()
-    trace.terms = trace.sums.terms(trace.steps, total)
-    trace.weights = trace.sums.shown_weights()
+    trace.sums, trace.formula = log.close()
     trace.arrays = log.arrays
     # Wrappers that only skip frames add up the same rewards in another order.
     is_known = seen_return is not None and math.isfinite(seen_return)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..episodes.tally import MAX_NAMES
+from ..episodes.table import MAX_NAMES
 
 MAX_KEYS = 256  # of one dict. Later ones are not looked at
 MAX_LETTERS = 80  # of a name or a text

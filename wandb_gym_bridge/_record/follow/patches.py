@@ -18,7 +18,7 @@ from .. import apis
 from ..apis.inspecting import inherits
 from ..capture import makers
 from ..capture.base import explain
-from .slicing import RunSink, Sink
+from .sinks import RunSink, Sink
 from .tracker import EpisodeTracker, guard, trackers
 
 _MOST_WRAPPERS = 100

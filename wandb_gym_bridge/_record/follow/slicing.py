@@ -1,66 +1,58 @@
-"""Gathers a process's episodes into slices, writes those every few seconds, and forgets them."""
+"""Gathers a process's episodes, writes them as slices every few seconds, and forgets them."""
 
 import contextlib
-import dataclasses
 import threading
 import time
+from collections import deque
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, Protocol
+from typing import Any
+
+import numpy as np
 
 from ..._core import process_state, settings
-from ..._core.clip import Origin, new_id
+from ..._core.clip import new_id
 from ..._core.guard import guarded
 from ..._core.threads import OurThread
 from ..._transport import routing, status
 from ..._transport.routing import Target
-from ..episodes import labels
+from ..episodes.contenders import Firsts, SpareTime
 from ..episodes.episode import Episode, Series
-from ..episodes.slice import Slice
+from ..episodes.slice import Slice, extended
+from ..episodes.table import Table
 from ..relay import sending
 from ..storage import naming, picture_file, slice_file
 from ..traces.trace import USE_A_RECORDER, Trace
+from .batch import Batch
 from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
+MAX_UNWRITTEN_ROWS = 20_000  # of one env and phase, as while the disk is full
 _STEP_ON_SECONDS = 0.25  # for which an urgent episode waits, as its script may step on
 
 process_id = process_state.part(new_id)  # unlike a pid, it is the same on no other machine
 
 
-class Sink(Protocol):
-    def has_run(self) -> bool:
-        """Whether an episode that ended now would be kept."""
-
-    def offer(self, slice_: Slice, /) -> None:
-        """Called with the episodes that have just ended, whether or not they have a picture."""
-
-    def withdraw(self, episode: Episode, /) -> bool:
-        """Take back the last offer, as that episode goes on. False if it is too late."""
-
-    def settle(self) -> None:
-        """The last offer will not be withdrawn."""
-
-
-class _Key(NamedTuple):
-    series: Series
-    window: int | None = 0  # under `record_every_steps`. None while its row is yet to be logged
-    is_in_curves: bool = False
-
-
 class SliceWriter:
-    """For one run. Whoever pops a slice owns it, so the env's thread needs no lock."""
+    """For one run. Whoever pops a batch owns it, so the env's thread needs no lock."""
 
     def __init__(self, target: Target) -> None:
         self.is_open = True
         self._target = target
         self._far_parent = routing.far_parent()
         self._id = new_id()
-        self._every = settings.current().record_every_steps
-        self._slices: dict[_Key, Slice] = {}
-        self._unsettled: dict[object, Slice] = {}  # by their sink
+        self._place = _place_of_this_process()
+        self._every_steps = _every_steps()
+        self._unsettled: dict[object, Trace] = {}  # by their sink
+        self._batches: dict[Series, Batch] = {}
+        self._full_batches: deque[Batch] = deque()  # to which nothing is added any more
+        self._unwritten: dict[tuple[Series, bool], Slice] = {}  # by `is_in_curves` too
+        self._first_clocks: dict[Series, float] = {}
         self._has_evaluation = False  # that no row has had yet
-        self._begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
+        self._firsts = Firsts()
+        link = routing.own_link()
+        self._spare_time = SpareTime(link.workers if link else 1)
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", target.origin_inside, self.close)
@@ -68,56 +60,57 @@ class SliceWriter:
         target.before_row = self._before_row
         OurThread("slices", self._work).start()
 
-    def offer(self, sink: object, slice_: Slice) -> None:
+    def offer(self, sink: object, trace: Trace) -> None:
         self.settle(sink)
-        is_urgent = False
-        for episode in slice_.episodes:
-            _stamp(episode)
-            kind = episode.series, episode.has_picture
-            if episode.ending in ("whole", "cut") and kind not in self._begun:
-                episode.is_first = True
-                self._begun.add(kind)
-            is_failure = episode.ending == "failure" and episode.has_picture
-            is_urgent = is_urgent or episode.is_first or is_failure
-        slice_.began = slice_.ended = slice_.episodes[-1].time
-        self._unsettled[sink] = slice_
-        self._has_evaluation = self._has_evaluation or slice_.is_evaluation
-        if is_urgent:
+        vars(trace).update(self._place)
+        trace.time = time.time()
+        trace.find_step()
+        trace.is_first = self._firsts.admit(trace)
+        self._unsettled[sink] = trace
+        self._has_evaluation = self._has_evaluation or trace.is_evaluation
+        if trace.is_first or (trace.ending == "failure" and trace.has_picture):
             self._woken.put(None)
 
-    def withdraw(self, sink: object, episode: Episode) -> bool:
-        if self._unsettled.pop(sink, None) is None:
-            return False
-        if episode.is_first:
-            episode.is_first = False
-            self._begun.discard((episode.series, episode.has_picture))
-        return True
+    def offer_rows(self, rows: Slice) -> None:
+        table = Table.made(len(rows), **{**vars(rows.table), **self._place, "time": time.time()})
+        batch = self._take_batch(rows.series, rows.began)
+        try:
+            batch.add_rows(table.with_steps())
+        finally:
+            self._put_back(batch)
+
+    def withdraw(self, sink: object) -> bool:
+        trace = self._unsettled.pop(sink, None)
+        if trace and trace.is_first:
+            self._firsts.withdraw(trace)
+        return trace is not None
 
     def settle(self, sink: object) -> None:
-        slice_ = self._unsettled.pop(sink, None)
-        if slice_ and self._every and not routing.parent():
-            self._add_by_step(slice_, self._every)
-        elif slice_:
-            self._add(_Key(slice_.series), slice_)
+        trace = self._unsettled.pop(sink, None)
+        if trace:
+            batch = self._take_batch(trace.series, trace.clock)
+            try:
+                batch.add(trace, self._every_steps, self._spare_time)
+            finally:  # Ctrl-C may come at any time
+                self._put_back(batch)
 
-    def flush(self) -> None:
-        """What cannot be written now, as on a full disk, is tried again by the next call."""
+    def flush(self) -> bool:
+        """False if some cannot be written now, as on a full disk. The next call tries again."""
         guard = guarded("keep episodes in", self._target.episodes)
         if self._far_parent:
             guard = guarded("send episodes to Ray's driver", cure="They are sent once it answers.")
         with self._writing, guard as attempt:
-            self._add_to_curves()
-            for key in self._keys():
-                slice_ = self._slices.pop(key, None)
-                if slice_ is None:
-                    continue
+            self._close_batches()
+            for key in list(self._unwritten):
+                slice_ = self._unwritten.pop(key)
                 try:
-                    self._write(dataclasses.replace(slice_, is_in_curves=key.is_in_curves))
+                    self._write(replace(slice_, is_in_curves=key[1]))
                 except OSError:  # as a timeout is
-                    self._add(key._replace(window=0), slice_)
+                    self._unwritten = {key: slice_, **self._unwritten}
                     raise
         if attempt.failed:
             status.note(status.Fact.REPLAY, "Its episodes could not be written, as was warned.")
+        return not attempt.failed
 
     def close(self) -> None:
         self.is_open = False
@@ -127,57 +120,64 @@ class SliceWriter:
 
     def _work(self) -> None:
         while self.is_open:
-            chosen = settings.current()
-            self._every = chosen.record_every_steps
+            self._every_steps = _every_steps()
+            seconds = min(SLICE_SECONDS, settings.current().record_every)
             with contextlib.suppress(Empty):
-                self._woken.get(timeout=max(0.1, min(SLICE_SECONDS, chosen.record_every)))
+                self._woken.get(timeout=max(0.1, seconds))
                 time.sleep(_STEP_ON_SECONDS if self._unsettled else 0)
             self.flush()
 
     def _before_row(self) -> None:
         """So that a point has every episode of this process that ended before its row."""
         curves = self._target.curves
-        if curves and (self._has_evaluation or curves.is_due()):
+        if curves and (self._has_evaluation or curves.is_time_for_point()):
             self._has_evaluation = False
-            self._add_to_curves()
+            for series in self._settled_series():
+                if batch := self._batches.pop(series, None):
+                    try:
+                        self._add_to_curves(batch)
+                    finally:
+                        self._put_back(batch)
             curves.make_due()
 
-    def _add_to_curves(self) -> None:
+    def _close_batches(self) -> None:
+        for series in self._settled_series():
+            if batch := self._batches.pop(series, None):
+                self._full_batches.append(batch)
+        while self._full_batches:
+            batch = self._full_batches.popleft()
+            key = batch.series, self._add_to_curves(batch)
+            slice_ = batch.as_slice()
+            earlier = self._unwritten.get(key)
+            self._unwritten[key] = (
+                extended(earlier, slice_, MAX_UNWRITTEN_ROWS) if earlier else slice_
+            )
+
+    def _add_to_curves(self, batch: Batch) -> bool:
         """Only the run's process has the curves. It reads the other processes' files for them."""
+        curves = self._target.curves
+        if curves and (rows := batch.take_for_curves()):
+            curves.add(rows)
+        return curves is not None
+
+    def _settled_series(self) -> list[Series]:
+        """Oldest first, as the env that comes first gets the plain keys in W&B."""
         for sink in list(self._unsettled):
             self.settle(sink)
-        curves, every = self._target.curves, self._every
-        for key in self._keys():
-            if curves and not key.is_in_curves and (slice_ := self._slices.pop(key, None)):
-                curves.add(slice_)
-                window = _window_of(slice_, every) if every and key.window is None else key.window
-                self._add(_Key(key.series, window, is_in_curves=True), slice_)
+        return sorted(self._batches.copy(), key=self._first_clocks.__getitem__)
 
-    def _keys(self) -> list[_Key]:
-        """Oldest first, as the env that comes first gets the plain keys in W&B."""
-        slices = self._slices.copy()
-        return sorted(slices, key=lambda key: slices[key].began)
+    def _take_batch(self, series: Series, clock: float) -> Batch:
+        self._first_clocks.setdefault(series, clock)
+        return self._batches.pop(series, None) or Batch(series)
 
-    def _add_by_step(self, slice_: Slice, every: int) -> None:
-        """So that no slice lies in two windows."""
-        waiting = self._slices.pop(_Key(slice_.series, None), None)
-        for each in (waiting, slice_) if waiting else (slice_,):
-            self._add(_Key(each.series, _window_of(each, every)), each)
-
-    def _add(self, key: _Key, slice_: Slice) -> None:
-        while self._slices.setdefault(key, slice_) is not slice_:
-            earlier = self._slices.pop(key, None)
-            if earlier:
-                slice_ = earlier.merged(slice_)
+    def _put_back(self, batch: Batch) -> None:
+        if self._batches.setdefault(batch.series, batch) is not batch:  # another thread was quicker
+            self._full_batches.append(batch)
 
     def _write(self, slice_: Slice) -> None:
-        episodes = []
-        pieces: dict[str, Any] = {}
-        for trace in slice_.episodes:
-            assert isinstance(trace, Trace)
-            episodes.append(_packed(trace))
-            pieces.update(trace.pieces)
-        packed = dataclasses.replace(slice_, episodes=episodes)
+        traces = [each for each in slice_.details.values() if isinstance(each, Trace)]
+        packed = _with_packed(slice_, list(map(_packed, traces)))
+        pieces = {name: piece for each in traces for name, piece in each.pieces.items()}
         if self._far_parent:
             sending.send(
                 self._far_parent,
@@ -191,30 +191,24 @@ class SliceWriter:
         slice_file.write(naming.new_path(self._target), packed)
 
 
-def _stamp(episode: Episode) -> None:
-    episode.time = time.time()
-    episode.process = process_id()
-    episode.awaits_step = True
-    episode.find_step()
+def _every_steps() -> int | None:
+    """A worker does not know the steps."""
+    return None if routing.parent() else settings.current().record_every_steps
+
+
+def _place_of_this_process() -> dict[str, Any]:
+    """The facts that all of its episodes share as they end."""
     way = routing.routes().parent
-    if way:
-        episode.process_rank = way.rank
-        episode.worker = way.worker if routing.parent() else None
-
-
-def _window_of(slice_: Slice, every: int) -> int | None:
-    for episode in slice_.episodes:
-        episode.find_step()
-    last = labels.oldest_first(slice_.episodes)[-1]
-    if last.awaits_step and last.after_step is not None:
-        return None
-    step = last.steps_in_process if last.global_step is None else last.global_step
-    return (step - 1) // every
+    return {
+        "process": process_id(),
+        "process_rank": way.rank if way else None,
+        "worker": way.worker if way and routing.parent() else None,
+        "awaits_step": True,
+    }
 
 
 def _packed(trace: Trace) -> Episode:
     """Whatever befalls its picture, its numbers are kept."""
-    trace.find_step()
     with guarded("keep an episode of", trace.name, USE_A_RECORDER):
         if isinstance(trace, FollowedTrace):
             trace.store_steps()
@@ -223,13 +217,32 @@ def _packed(trace: Trace) -> Episode:
     return picture_file.packed(trace)
 
 
+def _with_packed(slice_: Slice, packed: list[Episode]) -> Slice:
+    """Packing may have shown that one has no picture after all."""
+    table = slice_.table.with_steps()
+    reasons = {each.id: each.no_picture for each in packed}
+    no_picture = np.array(list(map(reasons.get, table.id, table.no_picture)), object)
+    table = replace(table, no_picture=no_picture)
+    return replace(slice_, table=table, details={each.id: each for each in packed})
+
+
 _writers = process_state.part(dict[str, SliceWriter])  # by their run's outbox
 
 
-def flush(target: Target) -> None:
+def writer_for(target: Target) -> SliceWriter:
+    writers = _writers()
+    for folder, writer in writers.copy().items():
+        if not writer.is_open:
+            writers.pop(folder, None)
+    if target.outbox.folder not in writers:
+        writers[target.outbox.folder] = SliceWriter(target)
+    return writers[target.outbox.folder]
+
+
+def flush(target: Target) -> bool:
+    """Returns whether all of this process's episodes are written."""
     writer = _writers().get(target.outbox.folder)
-    if writer:
-        writer.flush()
+    return writer is None or writer.flush()
 
 
 def flush_all() -> None:
@@ -240,60 +253,3 @@ def flush_all() -> None:
 def close_all() -> None:
     for writer in list(_writers().values()):
         writer.close()
-
-
-class RunSink:
-    """Takes one env's episodes to its run."""
-
-    def __init__(self) -> None:
-        self._origin = Origin.here()
-        self._writer: SliceWriter | None = None
-
-    def has_run(self) -> bool:
-        # To look for the run costs as much as a short episode, so it is done only once.
-        if self._writer is None or not self._writer.is_open:
-            self._writer = self._find()
-        return self._writer is not None
-
-    def offer(self, slice_: Slice) -> None:
-        if self.has_run() and self._writer:
-            self._writer.offer(self, slice_)
-
-    def withdraw(self, episode: Episode) -> bool:
-        return self._writer is None or self._writer.withdraw(self, episode)
-
-    def settle(self) -> None:
-        if self._writer:
-            self._writer.settle(self)
-
-    def _find(self) -> SliceWriter | None:
-        target = routing.target_for(self._origin)
-        if sending.is_refused() or target is None:
-            return None
-        writers = _writers()
-        for folder, writer in writers.copy().items():
-            if not writer.is_open:
-                writers.pop(folder, None)
-        if target.outbox.folder not in writers:
-            writers[target.outbox.folder] = SliceWriter(target)
-        return writers[target.outbox.folder]
-
-
-class KeptTraces(list[Trace]):
-    """A sink that keeps every episode which has a picture, for trying an env."""
-
-    def has_run(self) -> bool:
-        return True
-
-    def offer(self, slice_: Slice) -> None:
-        for trace in slice_.episodes:
-            if isinstance(trace, FollowedTrace) and trace.has_picture:
-                trace.store_steps()
-                self.append(trace)
-
-    def withdraw(self, episode: Episode) -> bool:
-        self[:] = [each for each in self if each is not episode]
-        return True
-
-    def settle(self) -> None:
-        pass

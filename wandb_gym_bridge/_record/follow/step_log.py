@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..episodes.episode import MAX_NUMBER
 from ..episodes.step_arrays import Column, StepArrays
-from ..episodes.tally import CONSTANT, MAX_NUMBER, OTHER_TERM, InfoSums
+from ..episodes.terms import CONSTANT, OTHER_TERM, Formula, Term
 from .infos import InfoReader, Name, Reading
 from .terms.finder import TermFinder
 from .terms.sums import Steps, Terms
@@ -49,25 +50,21 @@ class StepLog:
         if len(self._rewards) >= CHUNK_STEPS:
             self._end_chunk(len(self._reader.names))
 
-    def close(self) -> InfoSums:
-        """At the episode's end."""
+    def close(self) -> tuple[dict[str, float], str]:
+        """At the episode's end. Returns the sum of each number, and the text of their formula."""
         if not self._reader.names:
-            return InfoSums()
+            return {}, ""
         self._end_chunk(len(self._reader.names))
         self._names = self._reader.names[: len(self._sums)]
         self._terms = self._finder.terms if self._names else None
         sums = zip(self._names, self._sums.tolist(), strict=True)
         values = {str(name): total for name, total in sums if abs(total) < MAX_NUMBER}
         if self._terms is None:
-            return InfoSums(values)
+            return values, ""
         names = [self._names[column] for column in self._terms.columns]
-        weights = zip(map(str, names), self._terms.weights, strict=True)
-        return InfoSums(
-            values,
-            term_names={str(name): name.key for name in names},
-            weights={name: weight for name, weight in weights if weight != 1},
-            constant=self._terms.constant,
-        )
+        weighted = zip(names, self._terms.weights, strict=True)
+        terms = tuple(Term(str(name), name.key, float(weight)) for name, weight in weighted)
+        return values, Formula(terms, float(self._terms.constant)).text
 
     def arrays(self) -> StepArrays:
         """After `close`."""

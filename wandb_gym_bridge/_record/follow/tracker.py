@@ -20,9 +20,7 @@ from ..capture import choice
 from ..capture.base import explain
 from ..capture.captures import Captures
 from ..episodes import step_arrays
-from ..episodes.episode import Ending
-from ..episodes.slice import Slice
-from ..episodes.tally import MAX_NUMBER
+from ..episodes.episode import MAX_NUMBER, Ending
 from ..traces import plain
 from ..traces.observations import NUMBERS, as_float, fault_in, total, values_of
 from ..traces.trace import USE_A_RECORDER
@@ -30,7 +28,7 @@ from . import endings, slicing, specs
 from .endings import End, FollowedTrace
 from .infos import InfoReader, Reading
 from .reasons import Reasons
-from .slicing import Sink
+from .sinks import Sink
 from .state import InRun, UnderWay
 from .step_log import StepLog
 from .terms.finder import TermFinder
@@ -352,7 +350,7 @@ class EpisodeTracker:
         self._run.episodes += 1
         has_happened = trace.steps or trace.ending in ("whole", "failure")
         if has_happened and not self.captures.is_planned_on:
-            self.sink.offer(Slice.of(trace, trace.sums))
+            self.sink.offer(trace)
 
     def _begin(self, env: Any, trace: FollowedTrace) -> None:
         """Just before the first step."""

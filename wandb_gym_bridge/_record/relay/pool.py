@@ -1,25 +1,24 @@
-"""In Ray's relay: merges all workers' slices, and asks only for the pictures that may win.
+"""In Ray's relay: joins all workers' slices, and asks only for the pictures that may win.
 
 An interval lasts until the driver takes its slice, so what the driver gets does not grow with
 the number of workers.
 """
 
-import dataclasses
 import io
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from ..._core import process_state
-from ..episodes import labels
+from ..episodes.contenders import Contenders, Firsts, SpareTime
 from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
 from ..storage import slice_file
 
 PIECES_BYTES = 512_000_000
 NEWER_SECONDS = 0.2  # between two episodes that are asked for only because they are the newest
-_NOT_SENT = "Its worker did not send the picture, as it seemed to have lost to another's."
+MAX_ROWS = 10_000  # of one env and phase, in an interval
 
 
 class Wanted(NamedTuple):
@@ -36,37 +35,30 @@ class _Interval:
     """Of one env in one phase."""
 
     def __init__(self) -> None:
-        self.promised: Slice | None = None  # with the facts of the episodes that were asked for
         self.arrived: Slice | None = None
-        self.newer_due = 0.0
+        self._asked_for = Contenders()
+        self._newer_due = 0.0
 
-    def choose(self, offered: Slice) -> list[Episode]:
-        """Those whose pictures and steps are worth sending."""
-        if self.promised is None:
-            self.promised = offered
-            self.newer_due = time.monotonic() + NEWER_SECONDS
-            return offered.episodes
-        kept = [e for e in self.promised.merged(offered).episodes if e in offered.episodes]
-        if time.monotonic() < self.newer_due:
-            kept = [each for each in kept if self.stands_out(each)]
-        elif kept:
-            self.newer_due = time.monotonic() + NEWER_SECONDS
-        self.promised = self.promised.merged(dataclasses.replace(offered, episodes=kept))
-        return kept
-
-    def stands_out(self, episode: Episode) -> bool:
-        """Whether it is a failure, or better or worse than all of its kind that were asked for."""
-        if episode.ending == "failure" or self.promised is None:
-            return True
-        merits = [each.merit for each in self.promised.episodes if _can_stand_for(each, episode)]
-        return not merits or not min(merits) <= episode.merit <= max(merits)
+    def choose(self, offered: list[Episode]) -> list[Episode]:
+        """Those that may win. Being the newest, or as good as an older one, seldom is enough."""
+        known = self._asked_for.episodes()
+        contenders = Contenders([*known, *offered]).episodes()
+        if time.monotonic() >= self._newer_due:
+            self._newer_due = time.monotonic() + NEWER_SECONDS
+        else:
+            contenders = Contenders([*offered, *known]).episodes(with_the_last=False)
+        chosen = [each for each in offered if each in contenders]
+        for episode in chosen:
+            self._asked_for.add(episode)
+        return chosen
 
 
 class _Run:
     def __init__(self) -> None:
         self.intervals: defaultdict[Series, _Interval] = defaultdict(_Interval)
         self.env_steps: dict[str, int] = {}
-        self.begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
+        self.firsts = Firsts()
+        self.spare_time = SpareTime()
 
 
 class _Pieces:
@@ -97,31 +89,28 @@ _pieces = process_state.part(_Pieces)
 
 
 def offer(run: str, facts: bytes) -> Wanted:
-    """A worker's first call. It counts nothing, so it may be repeated."""
+    """A worker's first call, with the episodes that have details. It counts nothing."""
     offered = _decoded(facts)
-    chosen = _runs()[run].intervals[offered.series].choose(offered)
+    state = _runs()[run]
+    episodes = offered.episodes()
+    chosen = state.intervals[offered.series].choose(episodes)
+    chosen += [each for each in episodes if each not in chosen and state.spare_time.pays_for(each)]
     names = [name for episode in chosen for name in episode.piece_names]
     return Wanted({episode.id for episode in chosen}, _pieces().lacking(names))
 
 
-def put(run: str, encoded: bytes, whole: Collection[str], pieces: Mapping[str, bytes]) -> None:
-    """Its second. Only the episodes whose ids are in `whole` have their data."""
+def put(run: str, encoded: bytes, pieces: Mapping[str, bytes]) -> None:
+    """Its second, with all of its rows and the details that were asked for."""
     for name, piece in pieces.items():
         _pieces().add(name, piece)
     slice_ = _decoded(encoded)
     state = _runs()[run]
+    for process, steps in zip(slice_.table.process, slice_.table.steps_in_process, strict=True):
+        state.env_steps[process] = max(state.env_steps.get(process, 0), round(steps))
+    for episode in slice_.detailed().episodes():
+        slice_.details[episode.id].is_first = state.firsts.admit(episode)
     interval = state.intervals[slice_.series]
-    episodes = []
-    for episode in labels.oldest_first(slice_.episodes):
-        known = state.env_steps.get(episode.process, 0)
-        state.env_steps[episode.process] = max(known, episode.steps_in_process)
-        if episode.id in whole:
-            _mark_if_first(episode, state.begun)
-            episodes.append(episode)
-        elif interval.stands_out(episode):  # a new interval has begun since the offer
-            episodes.append(episode.without_picture(_NOT_SENT))
-    slice_.episodes = episodes
-    interval.arrived = interval.arrived.merged(slice_) if interval.arrived else slice_
+    interval.arrived = Slice.joined([*filter(None, [interval.arrived]), slice_]).within(MAX_ROWS)
 
 
 def take(run: str) -> Taken:
@@ -141,24 +130,6 @@ def pieces(names: Iterable[str]) -> dict[str, bytes]:
 
 def _decoded(encoded: bytes) -> Slice:
     slice_ = slice_file.decode(io.BytesIO(encoded)).slice
-    for episode in slice_.episodes:
-        episode.is_first = False  # each worker has one
+    for details in slice_.details.values():
+        details.is_first = False  # each worker has one
     return slice_
-
-
-def _mark_if_first(episode: Episode, begun: set[tuple[Series, bool]]) -> None:
-    kind = episode.series, episode.has_picture
-    if episode.ending in ("whole", "cut") and kind not in begun:
-        episode.is_first = True
-        begun.add(kind)
-
-
-def _can_stand_for(other: Episode, episode: Episode) -> bool:
-    """Whether `other` is ranked and can be drawn wherever `episode` is and can."""
-    if other.ending == "failure":
-        return False
-    if other.has_picture != episode.has_picture:
-        return False
-    if labels.is_whole(episode, None):
-        return labels.is_whole(other, None)
-    return other.ending == episode.ending and other.steps >= episode.steps

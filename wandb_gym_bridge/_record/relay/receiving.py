@@ -6,11 +6,9 @@ from pathlib import Path
 from ..._core.guard import guarded
 from ..._transport.notices import Relay, notices
 from ..._transport.routing import Target
-from ..episodes.episode import Episode
+from ..episodes.episode import Details
 from ..storage import naming, slice_file
 from . import pool
-
-_MODEL_IS_GONE = "Its model did not reach the driver."
 
 
 def fetch(target: Target) -> dict[str, int]:
@@ -23,18 +21,19 @@ def fetch(target: Target) -> dict[str, int]:
         folder = Path(target.episodes)
         for encoded in taken.slices:
             slice_ = slice_file.decode(io.BytesIO(encoded)).slice
-            slice_.episodes = [_adopted(each, folder, relay) for each in slice_.episodes]
+            for details in slice_.details.values():
+                _adopt(details, folder, relay)
             slice_file.write(naming.new_path(target), slice_)
         return taken.env_steps
     return {}
 
 
-def _adopted(episode: Episode, folder: Path, relay: Relay) -> Episode:
-    """With its pieces in the folder."""
-    lacking = [name for name in episode.piece_names if not slice_file.reuse_piece(folder, name)]
+def _adopt(details: Details, folder: Path, relay: Relay) -> None:
+    """Bring its pieces into the folder. If the pool no longer has them, it loses its picture."""
+    lacking = [name for name in details.piece_names if not slice_file.reuse_piece(folder, name)]
     pieces = relay.ask(pool.pieces, lacking) if lacking else {}
     if not pieces.keys() >= set(lacking):
-        return episode.without_picture(_MODEL_IS_GONE)
+        details.capture, details.piece_names, details.data = "", [], b""
+        return
     for name, piece in pieces.items():
         slice_file.write_piece(folder, name, piece)
-    return episode

@@ -1,10 +1,12 @@
-"""In a Ray worker: sends a slice's numbers, and those of its pictures that the pool asks for."""
+"""In a Ray worker: sends a slice's rows, and those of its pictures that the pool asks for."""
 
 import contextlib
-import dataclasses
 import time
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from ..._core import files, settings
 from ..._transport import routing
@@ -35,37 +37,29 @@ def is_refused() -> bool:
 
 
 def send(parent: FarParent, target: Target, slice_: Slice, read_pieces: ReadPieces) -> None:
-    """Its episodes must be packed. If this raises, none of them has been counted."""
+    """Its details must be packed. If this raises, none of its rows has been counted."""
     run = target.outbox.folder
     slice_ = _by_drivers_clocks(slice_, parent)
-    wanted = parent.ask(pool.offer, run, _encoded(slice_, whole=()))
-    if wanted is None:
-        wanted = _wanted_unasked(slice_, parent)
+    wanted = _wanted(parent, run, slice_) if slice_.details else Wanted(set(), set())
     pieces = dict(read_pieces(wanted.pieces))
-    parent.tell(pool.put, run, _encoded(slice_, wanted.episodes), wanted.episodes, pieces)
+    parent.tell(pool.put, run, slice_file.encode(slice_.with_details_of(wanted.episodes)), pieces)
 
 
-def _wanted_unasked(slice_: Slice, parent: FarParent) -> Wanted:
-    """All, but for the pieces that went with the last slice which was sent unasked."""
-    names = {name for episode in slice_.episodes for name in episode.piece_names}
+def _wanted(parent: FarParent, run: str, slice_: Slice) -> Wanted:
+    """If the pool cannot be asked: all, but for the pieces that were last sent unasked."""
+    offered = slice_.detailed()
+    offered.details = {key: each.without_data() for key, each in offered.details.items()}
+    if wanted := parent.ask(pool.offer, run, slice_file.encode(offered)):
+        return wanted
+    names = slice_.piece_names
     sent = parent.swap("pieces", names) if names else None
-    return Wanted({episode.id for episode in slice_.episodes}, names - (sent or set()))
-
-
-def _encoded(slice_: Slice, whole: Collection[str]) -> bytes:
-    episodes = [e if e.id in whole else e.without_data() for e in slice_.episodes]
-    return slice_file.encode(dataclasses.replace(slice_, episodes=episodes))
+    return Wanted(set(slice_.details), names - (sent or set()))
 
 
 def _by_drivers_clocks(slice_: Slice, parent: FarParent) -> Slice:
-    ahead = parent.clocks_ahead()
-    episodes = [
-        dataclasses.replace(each, clock=each.clock + ahead.clock, time=each.time + ahead.wall)
-        for each in slice_.episodes
-    ]
-    began = slice_.began + ahead.wall
-    ended = slice_.ended + ahead.wall
-    return dataclasses.replace(slice_, began=began, ended=ended, episodes=episodes)
+    ahead, table = parent.clocks_ahead(), slice_.table
+    table = replace(table, clock=table.clock + ahead.clock, time=table.time + ahead.wall)
+    return replace(slice_, table=table)
 
 
 def _send_spooled(folder: Path, target: Target) -> None:
@@ -87,11 +81,12 @@ def _send_spooled(folder: Path, target: Target) -> None:
 
 def _as_sub_envs(slice_: Slice, worker: int | None) -> Slice:
     """Where this worker has a number, as an env runner does, its children's are those of envs."""
-    if worker is not None:
-        for episode in slice_.episodes:
-            episode.env_index = episode.worker
-            episode.worker = worker
-    return slice_
+    if worker is None:
+        return slice_
+    workers = np.full(len(slice_), float(worker))
+    return replace(
+        slice_, table=replace(slice_.table, env_index=slice_.table.worker, worker=workers)
+    )
 
 
 spool.episode_senders.append(_send_spooled)

@@ -47,7 +47,7 @@ def log_poses(
     if target is None:
         return routing.explain_no_run(Clip(f"The video of {name}"), asked=True)
     with guarded("render the poses of", name) as attempt:
-        trace = Trace(name, None, "poses", steps_per_second=float(fps), ending="whole")
+        trace = Trace(name, None, capture="poses", steps_per_second=float(fps), ending="whole")
         trace.states = [PoseState(pose.tobytes()) for pose in poses]
         trace.steps = len(poses)
         trace.episode_return = score
@@ -64,9 +64,7 @@ def log_poses(
         trace.find_step()
         look = Look(max_height=settings.current().max_height)
         request = RenderRequest(picture_file.packed(trace), trace.pieces, look)
-        render_thread.of(target).add(
-            request, replace(clip_of(trace, None), key=key, is_chosen=False)
-        )
+        render_thread.of(target).add(request, replace(clip_of(trace), key=key, is_chosen=False))
     status.count(target, number=attempt.failed)
 
 

@@ -212,7 +212,7 @@ def spread(requests: list[RenderRequest], most: int) -> list[RenderRequest]:
     return requests
 
 
-def clip_of(episode: Episode, limit: int | None) -> Clip:
+def clip_of(episode: Episode) -> Clip:
     """All of its video's caption that is known before it is rendered."""
     return Clip(
         episode.name,
@@ -225,7 +225,7 @@ def clip_of(episode: Episode, limit: int | None) -> Clip:
         agent_return=episode.seen_return,
         evaluation=episode.is_evaluation,
         is_chosen=True,
-        note=labels.describe(episode, limit),
+        note=labels.describe(episode),
         process_rank=episode.process_rank,
         worker=episode.worker,
         env_index=episode.env_index,

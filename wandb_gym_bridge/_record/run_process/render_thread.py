@@ -118,7 +118,7 @@ class RenderThread:
             with guarded(_ACTION):
                 self._queue_given()
                 if selector:
-                    selector.finish(type(error).__name__ if error else "")
+                    selector.finish(error)
                     selector.kept.tidy(self._queue.pieces_in_use())  # a kill may end the wait
             self._queue.finish(selector.show_progress if selector else lambda: None)
         finally:
@@ -126,7 +126,7 @@ class RenderThread:
             status.closed(self._id)
             if selector:
                 selector.kept.close()
-                self._explain(sum(1 for _ in selector.kept.episodes()))
+                self._explain(selector.kept.count)
 
     def _explain(self, kept: int) -> None:
         """For the run's last line."""

@@ -8,7 +8,6 @@ from ..._core import phrases, settings
 from ..._core.clip import Clip
 from ..capture.frames import NOT_FILMED
 from ..draw.request import RenderRequest
-from ..episodes import labels
 from ..episodes.episode import Episode
 from ..episodes.slice import Slice
 from ..episodes.tally import Tally
@@ -25,31 +24,29 @@ Render = Callable[[Wanted], None]
 class Timeline:
     """It begins with the video of `first`. `key_part` stands for the env in its keys."""
 
-    def __init__(
-        self, key_part: str, first: Episode, limit: int | None, folder: Path, render: Render
-    ) -> None:
+    def __init__(self, key_part: str, first: Episode, folder: Path, render: Render) -> None:
         self._key_part = key_part
         self._folder = folder
         self._render = render
         self._first = RenderRequest(first, folder)
         self._shown = [self._first]  # a few, spread over the run
-        render(Wanted(self._first, self._clip(first, None, limit)))
+        render(Wanted(self._first, self._clip(first, None)))
 
-    def show(self, window: Slice, limit: int | None) -> None:
-        """The window's last, best and worst episode, or else the nearest that can be drawn."""
-        rivals = labels.rivals(window.episodes, limit)
-        if [each.id for each in rivals] != [self._first.episode.id]:  # which is shown already
-            self.show_roles(window, limit, ROLES)
+    def show(self, window: Slice, is_complete: bool) -> None:
+        """The last, best and worst of a judged window, or else the nearest that can be drawn."""
+        if window.rivals().table.id.tolist() != [self._first.episode.id]:  # which is shown already
+            self.show_roles(window, is_complete, ROLES)
 
-    def show_roles(self, window: Slice, limit: int | None, roles: Collection[str]) -> None:
+    def show_roles(self, window: Slice, is_complete: bool, roles: Collection[str]) -> None:
         """Of those that `show` does, and even if the first episode is the only one."""
-        rivals = labels.rivals(window.episodes, limit)
-        pictured = [each for each in rivals if each.has_picture]
-        requests = {each: self._request_for(each) for each in pictured}
-        for role, winner in labels.winners_among(rivals).items():
+        rivals = window.rivals()
+        pictured = rivals.pictured().winners()
+        requests = {each.id: self._request_for(each) for each in pictured.values()}
+        for role, winner in rivals.winners().items():
             if role not in roles:
                 continue
-            episode = _nearest(pictured, role)
+            # Where they all tie, the one that stands for the best stands for the worst too.
+            episode = pictured.get(role, pictured.get("best"))
             is_missed = episode is None or episode.merit != winner.merit
             if role != "last" and is_missed and winner.no_picture == NOT_FILMED:
                 settings.hint(
@@ -58,13 +55,14 @@ class Timeline:
                 )
             if episode is None or (role == "last" and episode.id == self._first.episode.id):
                 continue
-            request = requests[episode]
+            request = requests[episode.id]
             if role == "last":
-                clip = self._clip(episode, None, limit, _summary(window.tally(limit)))
+                summary = _summary(Tally.of(window.table)) if is_complete else ""
+                clip = self._clip(episode, None, summary)
                 shown = [each for each in self._shown if not each.is_lost]
                 self._shown = spread([*shown, request], _PROGRESS_KEPT)
             else:
-                clip = self._clip(episode, role, limit, _missed(winner, episode, role))
+                clip = self._clip(episode, role, _missed(winner, episode, role))
             self._render(Wanted(request, clip))
 
     def show_progress(self) -> None:
@@ -94,19 +92,13 @@ class Timeline:
         is_first = episode.id == self._first.episode.id
         return self._first if is_first else RenderRequest(episode, self._folder)
 
-    def _clip(self, episode: Episode, role: str | None, limit: int | None, note: str = "") -> Clip:
-        clip = clip_of(episode, limit)
+    def _clip(self, episode: Episode, role: str | None, note: str = "") -> Clip:
+        clip = clip_of(episode)
         note = phrases.joined([clip.note, note])
         return dataclasses.replace(clip, rank=self._rank(role), note=note)
 
     def _rank(self, role: str | None) -> str | None:
         return "/".join(filter(None, (self._key_part, role))) or None
-
-
-def _nearest(rivals: list[Episode], role: str) -> Episode | None:
-    """Where they all tie, the one that stands for the best stands for the worst too."""
-    winners = labels.winners_among(rivals)
-    return winners.get(role, winners.get("best"))
 
 
 def _missed(winner: Episode, shown: Episode, role: str) -> str:
@@ -118,9 +110,8 @@ def _missed(winner: Episode, shown: Episode, role: str) -> str:
 
 def _summary(tally: Tally) -> str:
     """One episode is a noisy sample of these."""
-    if tally.count < 2 or tally.mean_return is None:
+    mean_return, success_rate = tally.mean("return"), tally.mean("success")
+    if tally.count < 2 or mean_return is None:
         return ""
-    text = f"one of {tally.count} with mean return {phrases.number(tally.mean_return, 4)}"
-    if tally.success_rate is not None:
-        text += f" and {tally.success_rate:.0%} success"
-    return text
+    text = f"one of {tally.count} with mean return {phrases.number(mean_return, 4)}"
+    return text if success_rate is None else f"{text} and {success_rate:.0%} success"

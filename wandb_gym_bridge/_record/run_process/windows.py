@@ -1,24 +1,30 @@
-"""Merges the slices of every process into windows, and has each window's videos made."""
+"""Joins the slices of every process into windows, and has each window's videos made."""
 
 import dataclasses
 import time
 from collections.abc import Callable
 
-from ..._core import settings, training_step
+import numpy as np
+
+from ..._core import phrases, settings
 from ..._transport.routing import Target
 from ..draw.request import RenderRequest
+from ..episodes import counting
+from ..episodes.contenders import Contenders, Firsts
 from ..episodes.episode import Episode, Series
-from ..episodes.slice import Slice
+from ..episodes.slice import Slice, extended
 from ..follow import slicing
 from ..relay import receiving
 from .curves import Curves
 from .env_keys import EnvKeys
+from .env_steps import EnvSteps
 from .kept import KeptEpisodes
 from .render_queue import Wanted, clip_of
 from .timeline import ROLES, Render, Timeline
 
 MAX_ENVS = 4
 MAX_FAILURES = 3  # in a window
+MAX_ROWS = 2000  # of a window, past which they are merged
 TIDY_SECONDS = 5.0
 FIRST_WINDOW_SECONDS = 30.0
 # A default window lasts a share of the job's age, so that a week gives under 1,000 files.
@@ -39,13 +45,14 @@ class EpisodeSelector:
         self._render = render
         self._env_keys = EnvKeys(MAX_ENVS)
         self._timelines: dict[Series, Timeline] = {}
-        self._begun: set[tuple[Series, bool]] = set()  # without a picture, and with one
+        self._firsts = Firsts()
         self._windows: dict[Series, Slice] = {}
         # Under `record_every_steps`, each open window's number, and the slices that have none yet.
         self._numbers: dict[Series, int] = {}
-        self._unplaced: list[Slice] = []
-        self._under_way: dict[Series, Slice] = {}
-        self._env_steps: dict[str, int] = {}  # by process
+        self._unplaced: dict[Series, Slice] = {}
+        self._under_way: dict[Series, Episode] = {}
+        self._env_steps = EnvSteps()
+        self._is_complete = True  # else this process has episodes that it could not write
         self._failures: set[tuple[str, str]] = set()  # the env and cause of each in this window
         self._began = time.monotonic()
         self._window_began = self._began
@@ -62,7 +69,7 @@ class EpisodeSelector:
             seconds = default_window(self._window_began - self._began, len(self._timelines))
         is_over = now - self._window_began >= seconds
         if is_over:
-            slicing.flush(self._target)
+            self._is_complete = slicing.flush(self._target)
         if is_over or now - self._fetched >= slicing.SLICE_SECONDS:
             self._fetch()
         self._read()
@@ -73,18 +80,23 @@ class EpisodeSelector:
         elif now - self._tidied < TIDY_SECONDS:
             return
         self._tidied = now
-        self.kept.tidy(pieces_in_use().union(*(each.piece_names for each in self._held())))
+        held: list[Slice | Episode] = [
+            *self._windows.values(),
+            *self._unplaced.values(),
+            *self._under_way.values(),
+        ]
+        self.kept.tidy(pieces_in_use().union(*(each.piece_names for each in held)))
 
-    def finish(self, crash: str = "") -> None:
-        """`crash` is the name of the error that the script is dying of."""
-        slicing.flush(self._target)
+    def finish(self, crash: BaseException | None = None) -> None:
+        """`crash` is the error that the script is dying of."""
+        self._is_complete = slicing.flush(self._target)
         self._fetch()
         self._read(is_last=True)
         if crash:
             self._show_crash(crash)
         self._close_windows(by_clock=True)
         for window in list(self._windows.values()):  # those that a trainer would have ended
-            show = self._paced[window.is_evaluation] and window.whole.count > 0
+            show = self._paced[window.is_evaluation] and _has_ended_episode(window)
             self._close_paced_window(window, show)
 
     def end_window(self, is_evaluation: bool, *, show: bool, show_next: bool) -> bool:
@@ -93,11 +105,11 @@ class EpisodeSelector:
         Returns whether an episode had come to its end. If none had, one to be shown stays open.
         """
         self._paced[is_evaluation] = show_next
-        slicing.flush(self._target)
+        self._is_complete = slicing.flush(self._target)
         self._fetch()
         self._read()
         windows = [each for each in self._windows.values() if each.is_evaluation == is_evaluation]
-        has_ended = any(each.whole.count for each in windows)
+        has_ended = any(map(_has_ended_episode, windows))
         if has_ended or not show:
             for window in windows:
                 self._close_paced_window(window, show)
@@ -107,69 +119,66 @@ class EpisodeSelector:
         for timeline in self._timelines.values():
             timeline.show_progress()
 
-    def _held(self) -> list[Episode]:
-        slices = [*self._windows.values(), *self._under_way.values(), *self._unplaced]
-        return [episode for each in slices for episode in each.episodes]
-
     def _fetch(self) -> None:
         self._fetched = time.monotonic()
-        self._env_steps.update(receiving.fetch(self._target))
+        self._env_steps.by_process.update(receiving.fetch(self._target))
 
     def _read(self, is_last: bool = False) -> None:
+        arrived = {series: [slice_] for series, slice_ in self._unplaced.items()}
         for path, slice_ in self.kept.arrivals():
+            slice_.table = self._env_steps.added_to(slice_.table.with_steps())
             if not slice_.is_in_curves:
                 self.curves.add(slice_)
-            for episode in slice_.episodes:
-                self._receive(episode)
+            self._receive(slice_)
             self.kept.add(path, slice_)
-            if slice_.under_way():
-                _merge_into(self._under_way, slice_)
-            self._unplaced.append(slice_)
-        for episode in self._held():
-            episode.find_step()
+            arrived.setdefault(slice_.series, []).append(slice_)
+        self._windows = {series: each.with_steps() for series, each in self._windows.items()}
         for timeline in self._timelines.values():
             timeline.find_steps()
-        self._place(is_last)
+        self._unplaced = {}
+        for slices in arrived.values():
+            self._place(Slice.joined(slices).with_steps(), is_last)
 
-    def _receive(self, episode: Episode) -> None:
-        episode.find_step()
-        episode.env_step = self._env_step(episode)
-        kind = episode.series, episode.has_picture
-        episode.is_first = episode.is_first and kind not in self._begun  # each process has one
-        if episode.is_first:
-            self._begun.add(kind)
-            self._begin_timeline(episode)
-        if episode.ending == "failure":
-            self._show_failure(episode)
+    def _receive(self, slice_: Slice) -> None:
+        """Begins a timeline, and shows a failure, with no wait for the window's end."""
+        firsts = slice_.table.has_id_in(
+            key for key, each in slice_.details.items() if each.is_first
+        )
+        if firsts.any():
+            judged = self.curves.judged(slice_).at(firsts)
+            for episode in judged.episodes():
+                slice_.details[episode.id].is_first = self._firsts.admit(
+                    episode
+                )  # of all processes
+                self._begin_timeline(episode)
+        is_odd = (slice_.table.ending == "failure") | (slice_.table.ending == "unfinished")
+        for episode in slice_.at(is_odd).detailed().episodes() if is_odd.any() else ():
+            if episode.ending == "failure":
+                self._show_failure(episode)
+            else:
+                rivals = [self._under_way.get(slice_.series, episode), episode]
+                self._under_way[slice_.series] = Contenders(rivals).under_way or episode
 
-    def _env_step(self, episode: Episode) -> int:
-        if episode.process != slicing.process_id():
-            counted = training_step.progress().env_steps_at(episode.clock)
-            if counted is not None:  # it is a worker of a vector env that this process steps
-                return counted
-        # Another process's steps are known only up to the last episode that it handed over.
-        known = self._env_steps.pop(episode.process, 0)
-        others = sum(self._env_steps.values())
-        self._env_steps[episode.process] = max(known, episode.steps_in_process)
-        return others + episode.steps_in_process
-
-    def _place(self, is_last: bool) -> None:
-        """Move each new slice into its window, once that is known."""
+    def _place(self, slice_: Slice, is_last: bool) -> None:
+        """Move each row into its window, once that is known."""
         every = settings.current().record_every_steps
-        waiting: dict[Series, Slice] = {}  # these will all have the step of the next row
-        for slice_ in self._unplaced:
-            is_waiting = any(e.awaits_step and e.after_step is not None for e in slice_.episodes)
-            if every and is_waiting and not is_last:
-                _merge_into(waiting, slice_)
-                continue
-            if every and slice_.episodes:
-                steps = [each.step for each in slice_.episodes]
-                number = (sum(steps) // len(steps) - 1) // every
-                if number > self._numbers.get(slice_.series, 0):
-                    self._close_window(slice_.series)
-                    self._numbers[slice_.series] = number
-            _merge_into(self._windows, slice_)
-        self._unplaced = list(waiting.values())
+        if not every:
+            self._extend_window(slice_)
+            return
+        table = slice_.table
+        # These will all have the step of the next row.
+        waits = (table.awaits_step == 1) & ~np.isnan(table.after_step) & (not is_last)
+        if waits.any():
+            self._unplaced[slice_.series] = extended(None, slice_.at(waits), MAX_ROWS)
+        numbers = (table.step - 1) // every
+        for number in sorted(set(numbers[~waits].tolist())):
+            if number > self._numbers.get(slice_.series, 0):
+                self._close_window(slice_.series)
+                self._numbers[slice_.series] = number
+            self._extend_window(slice_.at((numbers == number) & ~waits))
+
+    def _extend_window(self, slice_: Slice) -> None:
+        self._windows[slice_.series] = extended(self._windows.get(slice_.series), slice_, MAX_ROWS)
 
     def _begin_timeline(self, episode: Episode) -> None:
         if episode.series in self._timelines or not episode.has_picture:
@@ -184,7 +193,6 @@ class EpisodeSelector:
         self._timelines[episode.series] = Timeline(
             key_part=self._env_keys.part(episode.name),
             first=episode,
-            limit=self.curves.limit(episode.series),
             folder=self.kept.folder,
             render=self._render,
         )
@@ -194,25 +202,27 @@ class EpisodeSelector:
         has_room = len(self._failures) < MAX_FAILURES
         if episode.has_picture and has_room and failure not in self._failures:
             self._failures.add(failure)
-            clip = dataclasses.replace(clip_of(episode, None), evaluation=False, rank="failure")
+            clip = dataclasses.replace(clip_of(episode), evaluation=False, rank="failure")
             self._render(Wanted(RenderRequest(episode, self.kept.folder), clip))
 
-    def _show_crash(self, crash: str) -> None:
-        if any(cause in (crash, f"{crash} in step") for _, cause in self._failures):
+    def _show_crash(self, crash: BaseException) -> None:
+        name = type(crash).__name__
+        if any(cause in (name, f"{name} in step") for _, cause in self._failures):
             return
-        episodes = [each for slice_ in self._under_way.values() for each in slice_.episodes]
-        last = Slice("", False, 0, 0, episodes=episodes).under_way()
+        last = Contenders(self._under_way.values()).under_way
         if last and last.cause != "closed":
             last.ending = "failure"
-            last.cause = crash
+            last.cause = name
+            last.error = phrases.message_of(crash)
+            last.find_step()
             self.kept.mark_failed(last)
             self._show_failure(last)
 
     def _close_windows(self, by_clock: bool) -> None:
         while self._under_way:  # such an episode counts only for an env that has had no other
-            _, slice_ = self._under_way.popitem()
-            episode = slice_.under_way()
-            if episode:
+            _, episode = self._under_way.popitem()
+            if episode.ending == "unfinished":
+                episode.find_step()
                 self._begin_timeline(episode)
         if by_clock:
             for series in dict.fromkeys([*self._windows, *self._timelines]):
@@ -225,7 +235,7 @@ class EpisodeSelector:
             return
         window = self._windows.pop(series, None)
         if window and series in self._timelines:
-            self._timelines[series].show(window, self.curves.limit(series))
+            self._timelines[series].show(self.curves.judged(window), self._is_complete)
 
     def _close_paced_window(self, window: Slice, show: bool) -> None:
         series = window.series
@@ -234,9 +244,8 @@ class EpisodeSelector:
             # An iteration may take a second, so the timeline itself still goes by the clock.
             roles = ROLES if series in self._due_for_last else ("best", "worst")
             self._due_for_last.discard(series)
-            self._timelines[series].show_roles(window, self.curves.limit(series), roles)
+            self._timelines[series].show_roles(self.curves.judged(window), self._is_complete, roles)
 
 
-def _merge_into(slices: dict[Series, Slice], slice_: Slice) -> None:
-    earlier = slices.get(slice_.series)
-    slices[slice_.series] = earlier.merged(slice_) if earlier else slice_
+def _has_ended_episode(window: Slice) -> bool:
+    return bool(counting.is_ended(window.table).any())

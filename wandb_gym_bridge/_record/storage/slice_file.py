@@ -5,7 +5,6 @@ Reading them unpickles nothing.
 
 import codecs
 import contextlib
-import dataclasses
 import gzip
 import io
 import os
@@ -18,14 +17,16 @@ from typing import Any, NamedTuple
 import msgspec
 
 from ..._core import files
+from ..episodes.episode import Details
 from ..episodes.slice import Slice
 from ..traces.trace import PIECE_BYTES, Piece
-from . import migrations
+from . import migrations, table_file
 
 VERSION = 3
 MAX_FILE_BYTES = 1_000_000_000
 MAX_INDEX_BYTES = 10_000_000
 _INDEX = "slice.json"
+_ROWS = "rows"
 codecs.lookup("cp437")  # zipfile would import it on first use, on a thread of ours
 
 
@@ -35,7 +36,10 @@ class _Version(msgspec.Struct):
 
 class _Index(msgspec.Struct):
     version: int
-    slice: Slice
+    name: str
+    is_evaluation: bool
+    details: list[Details]
+    is_in_curves: bool = False
     replaces: list[str] = []
 
 
@@ -55,14 +59,22 @@ class NewerFormat(ValueError):
 
 
 def encode(slice_: Slice, replaces: Iterable[str] = ()) -> bytes:
-    """Its episodes must be packed."""
-    listed = dataclasses.replace(slice_, episodes=[e.without_data() for e in slice_.episodes])
+    """Its details must be packed."""
+    index = _Index(
+        version=VERSION,
+        name=slice_.name,
+        is_evaluation=slice_.is_evaluation,
+        details=[each.without_data() for each in slice_.details.values()],
+        is_in_curves=slice_.is_in_curves,
+        replaces=list(replaces),
+    )
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr(_INDEX, _encoder.encode(_Index(VERSION, listed, list(replaces))))
-        for number, episode in enumerate(slice_.episodes):
-            archive.writestr(f"{number}.picture", episode.data)
-            archive.writestr(f"{number}.steps", episode.step_data)
+        archive.writestr(_INDEX, _encoder.encode(index))
+        archive.writestr(_ROWS, table_file.packed(slice_.table))
+        for number, details in enumerate(slice_.details.values()):
+            archive.writestr(f"{number}.picture", details.data)
+            archive.writestr(f"{number}.steps", details.step_data)
     return buffer.getvalue()
 
 
@@ -86,18 +98,31 @@ def decode(file: Any, *, with_data: bool = True) -> SliceFile:
             raise NewerFormat(
                 f"it has format version {version}, which needs a newer wandb-gym-bridge"
             )
-        index = _index_decoder.decode(text if version == VERSION else migrations.migrated(text))
         if sum(each.file_size for each in archive.infolist()) > MAX_FILE_BYTES:
             raise ValueError(f"it unpacks to over {MAX_FILE_BYTES // 10**6} MB")
-        for number, episode in enumerate(index.slice.episodes):
+        if version == VERSION:
+            found = _decoded(text, archive.read(_ROWS))
+        else:
+            found = SliceFile(*migrations.migrated(text))
+        for number, details in enumerate(found.slice.details.values()):
             # Thousands of episodes may name the same pieces.
-            episode.piece_names = list(map(sys.intern, episode.piece_names))
+            details.piece_names = list(map(sys.intern, details.piece_names))
             if with_data and version > 1:
-                episode.data = archive.read(f"{number}.picture")
-                episode.step_data = archive.read(f"{number}.steps")
+                details.data = archive.read(f"{number}.picture")
+                details.step_data = archive.read(f"{number}.steps")
             elif with_data:
-                episode.data = archive.read(f"{number}.pickle.gz")
-        return SliceFile(index.slice, index.replaces)
+                details.data = archive.read(f"{number}.pickle.gz")
+        return found
+
+
+def _decoded(text: bytes, rows: bytes) -> SliceFile:
+    index = _index_decoder.decode(text)
+    details = {each.id: each for each in index.details}
+    if len(details) < len(index.details):
+        raise ValueError("it has an episode twice")
+    table = table_file.unpacked(rows)
+    slice_ = Slice(index.name, index.is_evaluation, table, details, index.is_in_curves)
+    return SliceFile(slice_, index.replaces)
 
 
 def reuse_piece(folder: Path, name: str) -> bool:

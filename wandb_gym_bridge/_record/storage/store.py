@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from ..._core import files
-from ..episodes import labels
-from ..episodes.episode import Episode
+from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
 from ..episodes.step_arrays import StepArrays
+from ..episodes.table import Column, first_known
 from . import slice_file
 from .slice_file import SliceFile
 
@@ -42,7 +45,7 @@ class KeptJob:
     ) -> None:
         self.folder = folder
         self.earlier_steps = earlier_steps
-        self.slices: list[Slice] = []  # each episode counts in one of them
+        self.series: dict[Series, Slice] = {}  # all of its rows, judged. The oldest comes first
         self.env_steps = 0  # that this job has taken
         self._skip = skip
         self._files: dict[str, SliceFile | None] = {}  # by name. A file never changes
@@ -69,22 +72,24 @@ class KeptJob:
         # A merge writes its file before it removes those that it replaces.
         replaced = {name for file in found.values() for name in file.replaces}
         current = {name: file.slice for name, file in found.items() if name not in replaced}
-        self.slices = sorted(current.values(), key=lambda each: each.began)
-        self._homes = {each.id: name for name, one in current.items() for each in one.episodes}
+        self._homes = {key: name for name, each in current.items() for key in each.details}
+        by_series = defaultdict[Series, list[Slice]](list)
+        for each in sorted(current.values(), key=lambda each: each.began):
+            by_series[each.series].append(each)
+        self.series = {key: Slice.joined(slices).judged() for key, slices in by_series.items()}
         self._fill_in_steps()
         return True
 
     def load(self, episode: Episode) -> Episode:
         """With its data. Raises `OSError` or `ValueError`, as when it was merged away meanwhile."""
         if episode.id in self._homes:
-            for stored in slice_file.read(self.folder / self._homes[episode.id]).slice.episodes:
-                if stored.id == episode.id:
-                    return episode.with_data_of(stored)
+            stored = slice_file.read(self.folder / self._homes[episode.id]).slice.details
+            return episode.with_data_of(stored[episode.id])
         raise FileNotFoundError("that episode is no longer kept")
 
     def steps(self, episode: Episode) -> StepArrays | None:
-        """None for format 1. Raises as `load` does."""
-        data = self.load(episode).step_data
+        """None for format 1, and for an episode that has only its row. Raises as `load` does."""
+        data = self.load(episode).step_data if episode.id in self._homes else b""
         return StepArrays.unpacked(data) if data else None
 
     def _read_new(self) -> bool:
@@ -94,7 +99,7 @@ class KeptJob:
         for name in sorted(names - self._files.keys()):
             path = self.folder / name
             try:
-                self._files[name] = self._read(path)
+                self._files[name] = slice_file.read(path, with_data=False)
             except (OSError, ValueError) as error:
                 if name in self._names():
                     self._files[name] = None
@@ -104,23 +109,27 @@ class KeptJob:
     def _names(self) -> set[str]:
         return {name for name in files.names_in(self.folder) if name.endswith(".zip")}
 
-    def _read(self, path: Path) -> SliceFile:
-        file = slice_file.read(path, with_data=False)
-        for episode in file.slice.episodes:
-            if episode.env_step is not None:
-                episode.env_step += self.earlier_steps
-        return file
-
     def _fill_in_steps(self) -> None:
         """For workers' last episodes, which the run's process has not seen yet, or never did."""
-        step = None
-        env_step = self.earlier_steps
-        for episode in labels.oldest_first(e for each in self.slices for e in each.episodes):
-            if episode.env_step is None:
-                episode.env_step = max(env_step, self.earlier_steps + episode.steps_in_process)
-            env_step = max(env_step, episode.env_step)
-            if episode.global_step is not None:
-                step = episode.global_step
-            elif episode.awaits_step and episode.after_step is None:
-                episode.after_step = step
-        self.env_steps = env_step - self.earlier_steps
+        tables = [each.table for each in self.series.values()]
+        if not tables:
+            return
+        clocks = np.concatenate([each.clock for each in tables])
+        order = clocks.argsort(kind="stable")
+
+        def highest_until(columns: list[Column], when: Column) -> Column:
+            highest: Column = np.fmax.accumulate(np.concatenate(columns)[order])
+            return highest[clocks[order].searchsorted(when, side="right") - 1]
+
+        env_steps = [first_known(each.env_step, each.steps_in_process) for each in tables]
+        for slice_, table in zip(self.series.values(), tables, strict=True):
+            env_step = first_known(table.env_step, highest_until(env_steps, table.clock))
+            logged = highest_until([each.global_step for each in tables], table.clock)
+            slice_.table = replace(
+                table,
+                env_step=env_step + self.earlier_steps,
+                after_step=first_known(
+                    table.after_step, np.where(table.awaits_step == 1, logged, np.nan)
+                ),
+            )
+        self.env_steps = round(first_known(np.concatenate(env_steps), 0).max())

@@ -147,7 +147,7 @@ function typicalEpisode({ run, line }, mean, steps) {
  * @param {Episode[]} episodes
  */
 function comparable(episodes) {
-  const whole = episodes.filter((each) => each.is_whole);
+  const whole = episodes.filter((each) => each.is_counted);
   return whole.length ? whole : episodes;
 }
 

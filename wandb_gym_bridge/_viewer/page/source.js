@@ -23,7 +23,7 @@
  * @property {"train" | "eval"} phase
  * @property {Point[]} points
  *
- * @typedef {object} Point All the episodes of a stretch, kept or not.
+ * @typedef {object} Point All the episodes at a step, or in a bin of steps.
  * @property {number} step
  * @property {number} count Of the episodes behind its means.
  * @property {number} ended Of those behind its shares of endings, where failures count too.
@@ -48,7 +48,7 @@
  * @property {string} ending
  * @property {Record<string, number | null>} terms
  * @property {string} description
- * @property {boolean} is_whole
+ * @property {boolean} is_counted
  * @property {string} failure Its cause, if it ended in one.
  * @property {boolean} has_picture
  * @property {string} no_picture Why it has none.

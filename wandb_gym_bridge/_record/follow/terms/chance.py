@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...episodes.tally import TOLERANCE
+from ...episodes.terms import TOLERANCE
 from .sums import Steps, Terms, is_simple, rounded
 from .weights import own_shares
 

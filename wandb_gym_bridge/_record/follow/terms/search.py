@@ -8,7 +8,7 @@ import numpy as np
 
 from ...._core.clip import ordered_words
 from ...._core.ranking import SUCCESS_KEYS
-from ...episodes.tally import TOLERANCE
+from ...episodes.terms import TOLERANCE
 from ..infos import InfoReader
 from . import chance, weights
 from .sums import MOST_MISSED, Mask, Steps, Terms, is_simple, rounded

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...episodes.step_arrays import Column
-from ...episodes.tally import TOLERANCE
+from ...episodes.terms import TOLERANCE
 
 MOST_MISSED = 0.15  # of the steps. A fall penalty comes this often while episodes are short
 

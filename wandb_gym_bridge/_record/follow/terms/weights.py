@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...episodes.step_arrays import Column
-from ...episodes.tally import TOLERANCE
+from ...episodes.terms import TOLERANCE
 from .sums import Mask, Steps, Terms, rounded
 
 _NOISE = TOLERANCE / 10  # of a number's size. What is smaller may come from rounding
