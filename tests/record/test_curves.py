@@ -269,3 +269,34 @@ def test_a_point_waits_for_a_row_with_the_scripts_x_value_and_has_all_until_then
     run.log({"global_step": 6})
     rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
     assert [(row["global_step"], row["episodes/return"]) for row in rows] == [(6, 6)]
+
+
+@pytest.mark.once
+def test_an_evaluation_in_workers_is_a_point_in_the_row_that_follows_it(runs, run):
+    envs = gym.vector.AsyncVectorEnv([Market] * 2, context="fork")
+    for gain in (2, 4, 6):
+        with wandb_gym_bridge.evaluation():
+            envs.reset()
+            for _ in range(3):
+                envs.step(np.array([[gain], [gain + 2]], np.float32))
+        run.log({"mine": 3 * gain})
+    envs.close()
+    rows = runs.finish(run).rows
+    assert [(row["mine"], row["eval/episodes/return"]) for row in rows] == [
+        (6, 6),
+        (12, 12),
+        (18, 18),
+    ]
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("episodes", [1, 3])
+def test_under_record_every_steps_any_seed_has_its_points_at_the_same_steps(runs, run, episodes):
+    wandb_gym_bridge.configure(record_every_steps=100)
+    env = Market()
+    for step in range(40, 440, 40):
+        trade(env, *[step // 40] * episodes)
+        run.log({"global_step": step})
+    rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
+    found = [(row["global_step"], row["episodes/return"]) for row in rows]
+    assert found == [(120, 3), (200, 10.5), (320, 18), (400, 25.5)]

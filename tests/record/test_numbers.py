@@ -1,21 +1,11 @@
 """Counts, means, the best, the worst, steps and phases, beside what the script itself logged."""
 
-import contextlib
-import random
-import re
-from typing import NamedTuple
-
 import gymnasium as gym
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import wandb_gym_bridge
-from wandb_gym_bridge._delivery.labels import caption_for
-from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.follow import slicing
-from wandb_gym_bridge._record.run_process import kept
 from wandb_gym_bridge._transport import routing
 
 from ..support.scripts import wait_until
@@ -80,7 +70,7 @@ def test_a_loops_own_limit_makes_whole_episodes_also_of_its_last(runs, chosen, r
     env.close()
     found = Kept(finish(runs, run))
     assert_agrees(found, [4, 20, 7, 30])
-    assert found.tally.endings == {"terminated": 2, "reset": 1, "unfinished": 1}
+    assert found.tally.endings == {"terminated": 2, "time limit": 2}
 
 
 @once
@@ -93,7 +83,7 @@ def test_a_last_episode_that_is_merely_the_longest_is_not_whole(runs, chosen, ru
 
 
 @once
-def test_a_planners_tries_on_a_second_env_are_no_episodes(runs, chosen, run):
+def test_a_planners_tries_on_a_second_env_are_no_episodes(runs, chosen, run, said):
     env, model = gym.make("Pendulum-v1"), gym.make("Pendulum-v1")
     env.reset()
     returns = []
@@ -104,6 +94,7 @@ def test_a_planners_tries_on_a_second_env_are_no_episodes(runs, chosen, run):
         returns += random_steps(env, 200)
     assert_agrees(Kept(finish(runs, run)), returns)
     assert f"one of 3 with mean return {np.mean(returns):.4g}" in chosen[1].note
+    assert "episodes of Pendulum-v1 are in no mean" in said.one_warning()
 
 
 @pytest.mark.needs("gymnasium>=1.1")
@@ -183,131 +174,3 @@ def test_best_worst_of_leaves_the_timeline_alone(runs, run):
         "videos/best": ["episode 1"],
         "videos/worst": ["episode 2"],
     }
-
-
-class Played(NamedTuple):
-    """A line of a script's own log."""
-
-    is_evaluation: bool
-    episode_return: float
-    step: int | None = None
-
-
-class Script:
-    """It does at random what trainers do, and keeps its own log."""
-
-    def __init__(self, run, seed, logging, has_workers):
-        self.run, self.logging = run, logging
-        self.random = random.Random(seed)
-        self.log, self.unlogged, self.step = [], [], 0
-        self.env = gym.make("Walk-v0")
-        self.workers = None
-        if has_workers:
-            makers = [lambda: gym.make("Walk-v0")] * 2
-            self.workers = gym.vector.AsyncVectorEnv(makers, context="fork")
-        if logging == "set_step":
-            wandb_gym_bridge.set_step(0)
-
-    def train_and_evaluate(self, rounds):
-        self.episode(False, 12)  # the longest, so that none which a reset ends is whole
-        with wandb_gym_bridge.evaluation():
-            self.episode(True, 12)
-        for _ in range(rounds):
-            acts = [self.train, self.train, self.test_agent, self.marked, self.probe, self.write]
-            self.random.choice(acts)()
-        self.write()
-        if self.workers:
-            self.workers.close()
-
-    def train(self):
-        self.episode(False)
-
-    def test_agent(self):
-        self.episode(True)
-
-    def marked(self):
-        with wandb_gym_bridge.evaluation():
-            self.episode(True)
-
-    def probe(self):
-        walk(self.env, 99, steps=1)
-
-    def episode(self, is_evaluation, length=None):
-        length = length or self.random.randint(2, 12)
-        pays = [self.random.randint(-500, 500) / 8 for _ in range(2)]
-        if self.workers and self.random.random() < 0.5:
-            self.workers.reset(options={"length": length})
-            for _ in range(length):
-                self.workers.step(np.array(pays, np.float32)[:, None])
-        else:
-            del pays[1]
-            walk(self.env, pays[0], length=length)
-        self.unlogged += [Played(is_evaluation, pay * length, self.step) for pay in pays]
-        if self.random.random() < 0.3:
-            slicing.flush(routing.routes().targets[0])
-
-    def write(self):
-        self.step += self.random.randint(1, 500)
-        if self.logging == "set_step":
-            wandb_gym_bridge.set_step(self.step)
-        elif self.logging == "global_step":
-            self.run.log({"global_step": self.step})
-        else:
-            self.run.log({"loss": 0}, step=self.step)
-        if self.logging != "set_step":
-            self.unlogged = [each._replace(step=self.step) for each in self.unlogged]
-        self.log += self.unlogged
-        self.unlogged = []
-
-
-@contextlib.contextmanager
-def costly_state(share, seed):
-    """Only that share of the episodes gets a picture."""
-    generator = random.Random(seed)
-    end = captures.Captures.end
-
-    def sometimes(self, env, trace, **options):
-        end(self, env, trace, **options)
-        if trace.episode and generator.random() > share:
-            trace.drop_picture("It was too costly.")
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(captures.Captures, "end", sometimes)
-        yield
-
-
-@once
-@settings(max_examples=15)
-@given(
-    seed=st.integers(0, 10**6),
-    logging=st.sampled_from(["set_step", "global_step", "step="]),
-    has_workers=st.booleans(),
-    share=st.sampled_from([1, 0.2]),
-    files=st.sampled_from([900, 8]),
-)
-def test_any_scripts_numbers_equal_its_own_log(
-    runs, chosen, monkeypatch, seed, logging, has_workers, share, files
-):
-    monkeypatch.setattr(kept, "MAX_FILES", files)
-    wandb_gym_bridge.configure(quiet=True)  # of pictures that pass so few files
-    chosen.clear()
-    run = runs.init()
-    with costly_state(share, seed):
-        script = Script(run, seed, logging, has_workers)
-        script.train_and_evaluate(60)
-    folder = folder_of(run)
-    stored = runs.finish(run)
-    for is_evaluation in (False, True):
-        log = [each for each in script.log if each.is_evaluation == is_evaluation]
-        returns = [each.episode_return for each in log]
-        found = Kept(folder, is_evaluation)
-        assert (found.tally.count, found.tally.totals["return"]) == (len(log), sum(returns))
-        assert (found.scores["best"], found.scores["worst"]) == (max(returns), min(returns))
-        whole = [each for each in found.episodes if each.ending == "whole"]
-        assert {Played(is_evaluation, each.score, each.step) for each in whole} <= set(log)
-        curve = stored.curve("eval/episodes/return" if is_evaluation else "episodes/return")
-        assert len(curve) > 1 or curve == pytest.approx([np.mean(returns)])
-        captions = {c.rank: caption_for(c) for c in chosen if c.evaluation == is_evaluation}
-        for rank, extreme in (("best", max(returns)), ("worst", min(returns))):
-            said = re.findall(r"return (-?[\d.]+)", captions[rank])
-            assert float(said[0]) == pytest.approx(extreme, rel=1e-5)

@@ -33,12 +33,6 @@ class Curves(Protocol):
     def add(self, slice_: Any, /) -> None:
         """Count some episodes."""
 
-    def is_time_for_point(self) -> bool:
-        """Whether one would be due, if any episodes had been added."""
-
-    def make_due(self) -> None:
-        """Have the episodes that were added join the next row."""
-
     def is_due(self) -> bool:
         """Whether a point should join the next row. Safe on any thread."""
 

@@ -143,7 +143,9 @@ def details(episode: Episode) -> str:
     if episode.count > 1:
         which = f"means of {episode.count} episodes"
     description = labels.describe(episode)
-    return phrases.joined([phrases.agent_return(episode.seen_return), description, which])
+    return phrases.joined(
+        [phrases.agent_return(episode.seen_return), description, episode.error, which]
+    )
 
 
 def return_label(episode: Episode) -> str:

@@ -82,8 +82,10 @@ class Firsts:
     def admit(self, episode: Episode) -> bool:
         """Returns whether it is one."""
         kind = episode.series, episode.has_picture
-        if kind in self._seen or episode.ending not in ("whole", "cut"):
+        if kind in self._seen:
             return False
+        if not (episode.ending == "whole" or (episode.ending == "cut" and episode.steps > 1)):
+            return False  # a trainer may take one step, only to see what the env gives
         self._seen.add(kind)
         return True
 

@@ -12,8 +12,13 @@ NEIGHBOURS = 100
 
 def judged(table: Table) -> Table:
     """Of rows that come oldest first. Those that were judged before stay as they are."""
-    is_counted = first_known(table.is_counted, _counts(table))
-    return replace(table, is_counted=is_counted, formula=_with_later_formulas(table))
+    counts, is_at_limit = _verdicts(table)
+    return replace(
+        table,
+        is_counted=first_known(table.is_counted, counts.astype(np.float64)),
+        cause=np.where(is_at_limit & np.isnan(table.is_counted), "truncated", table.cause),
+        formula=_with_later_formulas(table),
+    )
 
 
 def judged_after(earlier: Table, table: Table) -> Table:
@@ -29,25 +34,28 @@ def is_ended(table: Table) -> Mask:
     return has_ended
 
 
-def _counts(table: Table) -> Column:
-    """One that a reset ended counts if the script ends its episodes so: at a limit, or mostly."""
+def _verdicts(table: Table) -> tuple[Mask, Mask]:
+    """Which count, and which have run to the script's own time limit.
+
+    One that a reset ended counts if the script ends its episodes so: at a limit, or mostly.
+    """
     has_ended = is_ended(table)
     may_count = ~has_ended & (table.steps > 1) & ~_is_planners(table)
     is_cut = may_count & (table.ending == "cut")
     is_unfinished = may_count & (table.ending == "unfinished")
-    if not (is_cut.any() or is_unfinished.any()):
-        return has_ended.astype(np.float64)
+    if not is_cut.any():
+        return has_ended, is_cut
     own = table.steps[:, None]
-    ended = _around(np.where(has_ended, table.steps, np.nan))
-    cut = _around(np.where(is_cut, table.steps, np.nan))
+    ended, cut, unfinished = (
+        _around(np.where(rows, table.steps, np.nan)) for rows in (has_ended, is_cut, is_unfinished)
+    )
     longer = (ended > own).sum(1) + (cut > own).sum(1)
-    equally_cut = (cut == own).sum(1) - is_cut
+    equally_cut = (cut == own).sum(1)
+    is_repeated = (equally_cut > 0) & (equally_cut + (unfinished == own).sum(1) > 1)
     # One may be longer, such as a warm-up.
-    is_at_limit = (longer <= 1) & (equally_cut > 0)
-    is_usual = (cut >= 0).sum(1) > (ended >= 0).sum(1)
-    by_script = is_cut & (is_at_limit | is_usual | (longer == 0))
-    counts: Mask = has_ended | by_script | (is_unfinished & is_at_limit)
-    return counts.astype(np.float64)
+    is_at_limit = (is_cut | is_unfinished) & is_repeated & (longer <= 1)
+    is_usual = (cut > 0).sum(1) > (ended >= 0).sum(1)
+    return has_ended | is_at_limit | (is_cut & (is_usual | (longer == 0))), is_at_limit
 
 
 def _around(column: Column) -> Column:
@@ -71,4 +79,5 @@ def _with_later_formulas(table: Table) -> Texts:
     if not len(known):
         return table.formula
     following = known.searchsorted(np.arange(len(table))).clip(max=len(known) - 1)
-    return np.take(table.formula, known[following])
+    formulas: Texts = table.formula[known[following]]
+    return formulas

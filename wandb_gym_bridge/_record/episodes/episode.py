@@ -37,7 +37,7 @@ class Details:
 
     id: Name = field(default_factory=new_id)
     is_first: bool = False  # of its env and phase, or the first of those with a picture
-    error: str = ""  # the message of the exception that ended it
+    error: str = ""  # of a failure: its exception's message, or the values that were not finite
     capture: str = ""  # "actions", "poses", "frames", or none
     cameras: list[str] = field(default_factory=list)  # of its MuJoCo model
     versions: dict[str, str] = field(default_factory=dict)  # by module, and of the platform
@@ -130,7 +130,7 @@ class Episode(Details):
 
     @property
     def terms(self) -> dict[str, float]:
-        """If there are any, their sum is its return."""
+        """If there are any, their sum is its return, plus those that wrappers have added."""
         terms = formula_in(self.formula).split(self.episode_return or 0.0, self.sums, self.steps)
         return {name: value for name, value in terms.items() if value or name != OTHER_TERM}
 

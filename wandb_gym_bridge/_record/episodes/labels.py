@@ -37,12 +37,11 @@ def _ending(ending: str, is_success: bool, reason: str, cause: str) -> str:
         return "success"
     if reason:
         return reason
-    if ending == "cut":
-        return RESET
-    if ending == "unfinished":
-        return "unfinished"
-    # Format 1 has no cause for one that it took to be ended by the script's own limit.
-    return {"terminated": TERMINATED, "truncated": TIME_LIMIT}.get(cause, RESET)
+    if cause == "terminated":
+        return TERMINATED
+    if cause == "truncated":
+        return TIME_LIMIT
+    return "unfinished" if ending == "unfinished" else RESET
 
 
 def commonest(endings: NDArray[Any], counts: Column) -> NDArray[Any]:

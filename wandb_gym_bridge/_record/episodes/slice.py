@@ -14,7 +14,8 @@ from .episode import Details, Episode, Series
 from .table import Indexes, Mask, Table, record_of
 
 NOT_KEPT = (
-    "Its picture was not kept, as episodes came too fast, or would have passed keep_megabytes."
+    "Its picture was not kept. Where time or keep_megabytes is short, only the best, the worst "
+    "and the last of their neighbours keep theirs."
 )
 
 

@@ -111,7 +111,7 @@ def metrics(table: Table) -> dict[str, Column]:
     texts, formula = numbered(table.formula)
     for number, text in enumerate(texts):
         rows = np.flatnonzero(formula == number)
-        sources = {term.source for term in formula_in(text).terms} & sums.keys()
+        sources = formula_in(text).sources & sums.keys()
         own_sums = {name: sums[name][rows] for name in sources}
         terms = formula_in(text).split(table.episode_return[rows], own_sums, table.steps[rows])
         for name, column in terms.items():

@@ -40,9 +40,11 @@ def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
         trace.reason = end.reason
 
 
-def add_up(trace: FollowedTrace, log: StepLog, seen_return: float | None) -> None:
+def add_up(
+    trace: FollowedTrace, log: StepLog, wrapper_weights: dict[str, float], seen_return: float | None
+) -> None:
     total = trace.episode_return or 0.0
-    trace.sums, trace.formula = log.close()
+    trace.sums, trace.formula = log.close(wrapper_weights)
     trace.arrays = log.arrays
     # Wrappers that only skip frames add up the same rewards in another order.
     is_known = seen_return is not None and math.isfinite(seen_return)

@@ -56,6 +56,7 @@ class InfoReader:
 
     def __init__(self) -> None:
         self.names: list[Name] = []  # of all the numbers that it has met
+        self.texts: list[str] = []  # of those names
         self.flags: set[Name] = set()  # those that are true or false
         self._columns: dict[Name, int] = {}
         self._layouts: dict[object, Layout] = {}
@@ -72,7 +73,15 @@ class InfoReader:
             numbers = layout.pack(*layout.get_numbers(entries))
         except (OverflowError, struct.error):  # a whole number that no float can hold
             return None
-        return Reading(layout, numbers, layout.get_marks(entries))
+        return tuple.__new__(Reading, (layout, numbers, layout.get_marks(entries)))  # with no call
+
+    def extended(self, reading: Reading | None, numbers: dict[str, float]) -> Reading | None:
+        """With more numbers, for its columns alone."""
+        more = self.read(numbers)
+        if not (reading and more):
+            return reading or more
+        layout = reading.layout._replace(columns=reading.layout.columns + more.layout.columns)
+        return Reading(layout, reading.numbers + more.numbers, reading.marks)
 
     def _layout(self, entries: dict[Any, Any]) -> Layout:
         signature = (*entries, *map(type, entries.values()))
@@ -108,6 +117,7 @@ class InfoReader:
         if name not in self._columns and len(self.names) < MAX_NAMES:
             self._columns[name] = len(self.names)
             self.names.append(name)
+            self.texts.append(str(name))
             if isinstance(value, _FLAGS):
                 self.flags.add(name)
         return name in self._columns

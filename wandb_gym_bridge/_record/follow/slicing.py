@@ -14,7 +14,7 @@ import numpy as np
 from ..._core import process_state, settings
 from ..._core.clip import new_id
 from ..._core.guard import guarded
-from ..._core.threads import OurThread
+from ..._core.threads import Busy, OurThread
 from ..._transport import routing, status
 from ..._transport.routing import Target
 from ..episodes.contenders import Firsts, SpareTime
@@ -22,12 +22,13 @@ from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice, extended
 from ..episodes.table import Table
 from ..relay import sending
-from ..storage import naming, picture_file, slice_file
+from ..storage import evaluations, naming, picture_file, slice_file
 from ..traces.trace import USE_A_RECORDER, Trace
 from .batch import Batch
 from .endings import FollowedTrace
 
 SLICE_SECONDS = 3.0
+ROW_WAIT_SECONDS = 0.5  # for which the script's `log` may wait for episodes to reach the curves
 MAX_UNWRITTEN_ROWS = 20_000  # of one env and phase, as while the disk is full
 _STEP_ON_SECONDS = 0.25  # for which an urgent episode waits, as its script may step on
 
@@ -49,15 +50,17 @@ class SliceWriter:
         self._full_batches: deque[Batch] = deque()  # to which nothing is added any more
         self._unwritten: dict[tuple[Series, bool], Slice] = {}  # by `is_in_curves` too
         self._first_clocks: dict[Series, float] = {}
-        self._has_evaluation = False  # that no row has had yet
+        self.has_evaluation = False  # that no row has had yet
         self._firsts = Firsts()
         link = routing.own_link()
         self._spare_time = SpareTime(link.workers if link else 1)
+        is_in_vector_env = bool(link and link.vector_env and routing.parent())
+        self._hands_over = is_in_vector_env and evaluations.folder_of(target).is_dir()
+        self._closing = Busy()
         self._writing = threading.RLock()
         self._woken: SimpleQueue[None] = SimpleQueue()  # which a signal's handler may use
         pending = status.PendingClip("the last episodes", target.origin_inside, self.close)
         status.opened(self._id, pending)
-        target.before_row = self._before_row
         OurThread("slices", self._work).start()
 
     def offer(self, sink: object, trace: Trace) -> None:
@@ -67,9 +70,12 @@ class SliceWriter:
         trace.find_step()
         trace.is_first = self._firsts.admit(trace)
         self._unsettled[sink] = trace
-        self._has_evaluation = self._has_evaluation or trace.is_evaluation
         if trace.is_first or (trace.ending == "failure" and trace.has_picture):
             self._woken.put(None)
+        if trace.is_evaluation:
+            self.has_evaluation = True
+            if self._hands_over:
+                self.add_to_curves()
 
     def offer_rows(self, rows: Slice) -> None:
         table = Table.made(len(rows), **{**vars(rows.table), **self._place, "time": time.time()})
@@ -94,13 +100,25 @@ class SliceWriter:
             finally:  # Ctrl-C may come at any time
                 self._put_back(batch)
 
+    def add_to_curves(self) -> None:
+        """All that have ended, with no wait for them to be written."""
+        self.has_evaluation = False
+        for series in self._settled_series():
+            if batch := self._batches.pop(series, None):
+                try:
+                    self._add_batch_to_curves(batch)
+                finally:
+                    self._put_back(batch)
+        self._closing.wait(ROW_WAIT_SECONDS)  # for those that our thread has taken just now
+
     def flush(self) -> bool:
         """False if some cannot be written now, as on a full disk. The next call tries again."""
         guard = guarded("keep episodes in", self._target.episodes)
         if self._far_parent:
             guard = guarded("send episodes to Ray's driver", cure="They are sent once it answers.")
         with self._writing, guard as attempt:
-            self._close_batches()
+            with self._closing:
+                self._close_batches()
             for key in list(self._unwritten):
                 slice_ = self._unwritten.pop(key)
                 try:
@@ -127,38 +145,32 @@ class SliceWriter:
                 time.sleep(_STEP_ON_SECONDS if self._unsettled else 0)
             self.flush()
 
-    def _before_row(self) -> None:
-        """So that a point has every episode of this process that ended before its row."""
-        curves = self._target.curves
-        if curves and (self._has_evaluation or curves.is_time_for_point()):
-            self._has_evaluation = False
-            for series in self._settled_series():
-                if batch := self._batches.pop(series, None):
-                    try:
-                        self._add_to_curves(batch)
-                    finally:
-                        self._put_back(batch)
-            curves.make_due()
-
     def _close_batches(self) -> None:
         for series in self._settled_series():
             if batch := self._batches.pop(series, None):
                 self._full_batches.append(batch)
         while self._full_batches:
             batch = self._full_batches.popleft()
-            key = batch.series, self._add_to_curves(batch)
+            key = batch.series, self._add_batch_to_curves(batch)
             slice_ = batch.as_slice()
             earlier = self._unwritten.get(key)
             self._unwritten[key] = (
                 extended(earlier, slice_, MAX_UNWRITTEN_ROWS) if earlier else slice_
             )
 
-    def _add_to_curves(self, batch: Batch) -> bool:
-        """Only the run's process has the curves. It reads the other processes' files for them."""
+    def _add_batch_to_curves(self, batch: Batch) -> bool:
+        """False if the run's process is to do that, when it reads the batch's slice."""
+        _, is_evaluation = batch.series
         curves = self._target.curves
-        if curves and (rows := batch.take_for_curves()):
+        if not (curves or (is_evaluation and self._hands_over)):
+            return False
+        rows = batch.take_for_curves()
+        if rows and curves:
             curves.add(rows)
-        return curves is not None
+        elif rows:
+            with guarded("keep episodes in", self._target.episodes):
+                evaluations.hand_over(self._target, rows)
+        return True
 
     def _settled_series(self) -> list[Series]:
         """Oldest first, as the env that comes first gets the plain keys in W&B."""
@@ -172,6 +184,7 @@ class SliceWriter:
 
     def _put_back(self, batch: Batch) -> None:
         if self._batches.setdefault(batch.series, batch) is not batch:  # another thread was quicker
+            self._add_batch_to_curves(batch)
             self._full_batches.append(batch)
 
     def _write(self, slice_: Slice) -> None:
@@ -239,9 +252,13 @@ def writer_for(target: Target) -> SliceWriter:
     return writers[target.outbox.folder]
 
 
+def open_writer(target: Target) -> SliceWriter | None:
+    return _writers().get(target.outbox.folder)
+
+
 def flush(target: Target) -> bool:
     """Returns whether all of this process's episodes are written."""
-    writer = _writers().get(target.outbox.folder)
+    writer = open_writer(target)
     return writer is None or writer.flush()
 
 

@@ -1,7 +1,9 @@
 """Keeps one episode's reward, action and `info` at each step, within a bound."""
 
+import functools
 import itertools
 from collections import defaultdict, deque
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,11 +17,19 @@ from .terms.sums import Steps, Terms
 
 CHUNK_STEPS = 256  # after which steps become arrays, which take far less room
 
+# Its action, as a number or a list of them, its reward, and its `info`.
+LoggedStep = tuple[Any, float, Reading | None]
+
 
 class _Chunk(NamedTuple):
     rewards: Column
     actions: Column  # steps by values
     numbers: Column  # steps by the names that were known then. NaN where a step had none
+
+    @classmethod
+    def of(cls, steps: list[LoggedStep], names: int) -> "_Chunk":
+        actions, rewards, readings = zip(*steps, strict=True)
+        return cls(np.array(rewards), _action_table(actions), _number_table(readings, names))
 
     @property
     def nbytes(self) -> int:
@@ -30,84 +40,77 @@ class StepLog:
     """Past `room` bytes it forgets its oldest steps. Its sums are still of them all."""
 
     def __init__(self, reader: InfoReader, finder: TermFinder, room: int) -> None:
+        self.steps: list[LoggedStep] = []  # the latest. At `CHUNK_STEPS`, call `end_chunk`
+        self.failed_step: LoggedStep | None = None  # which is in no sum
         self._reader = reader
         self._finder = finder
         self._room = room
-        self._rewards: list[float] = []
-        self._actions: list[Any] = []  # a number or a list of them
-        self._readings: list[Reading | None] = []
         self._chunks: deque[_Chunk] = deque()
         self._first_step = 0
-        self._sums = np.zeros(0)  # by the reader's names
+        self._sums: Column | None = None  # by the reader's names
         # As they are at its end. Another thread asks for the arrays, when the env has gone on.
         self._names: list[Name] = []
         self._terms: Terms | None = None
+        self._wrapper_weights: Mapping[str, float] = {}
 
-    def add(self, action: Any, reward: float, reading: Reading | None) -> None:
-        self._rewards.append(reward)
-        self._actions.append(action)
-        self._readings.append(reading)
-        if len(self._rewards) >= CHUNK_STEPS:
-            self._end_chunk(len(self._reader.names))
+    def add_numbers(self, numbers: dict[str, float]) -> None:
+        """To the latest step's."""
+        action, reward, reading = self.steps[-1]
+        self.steps[-1] = action, reward, self._reader.extended(reading, numbers)
 
-    def close(self) -> tuple[dict[str, float], str]:
+    def replace_reward(self, reward: float) -> float:
+        """The latest step's. Returns the old one."""
+        action, old, reading = self.steps[-1]
+        self.steps[-1] = action, reward, reading
+        return old
+
+    def close(self, wrapper_weights: Mapping[str, float]) -> tuple[dict[str, float], str]:
         """At the episode's end. Returns the sum of each number, and the text of their formula."""
         if not self._reader.names:
             return {}, ""
-        self._end_chunk(len(self._reader.names))
-        self._names = self._reader.names[: len(self._sums)]
-        self._terms = self._finder.terms if self._names else None
-        sums = zip(self._names, self._sums.tolist(), strict=True)
-        values = {str(name): total for name, total in sums if abs(total) < MAX_NUMBER}
-        if self._terms is None:
+        self.end_chunk()
+        self._names = self._reader.names.copy()
+        self._terms = self._finder.latest_terms
+        self._wrapper_weights = wrapper_weights
+        totals = [] if self._sums is None else self._sums.tolist()
+        sums = zip(self._reader.texts, totals, strict=False)
+        values = {name: total for name, total in sums if abs(total) < MAX_NUMBER}
+        if not (self._terms or wrapper_weights):
             return values, ""
-        names = [self._names[column] for column in self._terms.columns]
-        weighted = zip(names, self._terms.weights, strict=True)
-        terms = tuple(Term(str(name), name.key, float(weight)) for name, weight in weighted)
-        return values, Formula(terms, float(self._terms.constant)).text
+        columns, weights, constant = self._terms or Terms([], [])
+        names = tuple(self._names[column] for column in columns)
+        return values, _text(names, tuple(weights), constant, tuple(wrapper_weights.items()))
 
     def arrays(self) -> StepArrays:
         """After `close`."""
-        self._end_chunk(len(self._names))
-        rewards = np.hstack([np.empty(0), *(chunk.rewards for chunk in self._chunks)])
-        numbers = _stacked([chunk.numbers for chunk in self._chunks], len(self._names))
-        width = max((chunk.actions.shape[1] for chunk in self._chunks), default=0)
-        actions = _stacked([chunk.actions for chunk in self._chunks], width)
+        last = [*self.steps, *filter(None, [self.failed_step])]
+        chunks = [*self._chunks, *([_Chunk.of(last, len(self._names))] if last else [])]
+        rewards = np.hstack([np.empty(0), *(chunk.rewards for chunk in chunks)])
+        numbers = _stacked([chunk.numbers for chunk in chunks], len(self._names))
+        width = max((chunk.actions.shape[1] for chunk in chunks), default=0)
+        actions = _stacked([chunk.actions for chunk in chunks], width)
         term_columns = self._terms.columns if self._terms else []
         values = {
             str(name): numbers[:, column]
             for column, name in enumerate(self._names)
             if column not in term_columns and not np.isnan(numbers[:, column]).all()
         }
-        terms = self._terms_at(Steps(np.nan_to_num(numbers), rewards))
+        paid = np.nan_to_num(numbers)
+        if self.failed_step:  # a term that was NaN is what people look for
+            paid[-1] = numbers[-1]
+        with np.errstate(all="ignore"):  # the script may have numpy raise
+            terms = self._terms_at(Steps(paid, rewards))
+            for name, weight in self._wrapper_weights.items():
+                if name in values:
+                    terms[name] = weight * np.nan_to_num(values.pop(name))
         return StepArrays(self._first_step, rewards, terms, values, actions)
 
-    def _terms_at(self, steps: Steps) -> dict[str, Column]:
-        if self._terms is None:
-            return {}
-        terms: defaultdict[str, Column] = defaultdict(lambda: np.zeros(len(steps.rewards)))
-        with np.errstate(all="ignore"):  # the script may have numpy raise
-            for column, weight in zip(self._terms.columns, self._terms.weights, strict=True):
-                terms[self._names[column].key] += weight * steps.numbers[:, column]
-            if self._terms.constant:
-                terms[CONSTANT] += self._terms.constant
-            unexplained = steps.left_by(self._terms)
-            if unexplained.any():
-                terms[OTHER_TERM] += unexplained
-        return dict(terms)
-
-    def _end_chunk(self, names: int) -> None:
-        if not self._rewards:
+    def end_chunk(self) -> None:
+        if not self.steps:
             return
-        chunk = _Chunk(
-            rewards=np.array(self._rewards),
-            actions=_action_table(self._actions),
-            numbers=_number_table(self._readings, names),
-        )
-        self._rewards = []
-        self._actions = []
-        self._readings = []
-        if names:
+        chunk = _Chunk.of(self.steps, len(self._reader.names))
+        self.steps.clear()
+        if self._reader.names:
             self._count(chunk)
         self._chunks.append(chunk)
         self._room -= chunk.nbytes
@@ -116,16 +119,42 @@ class StepLog:
             self._room += oldest.nbytes
             self._first_step += len(oldest.rewards)
 
+    def _terms_at(self, steps: Steps) -> dict[str, Column]:
+        if self._terms is None:
+            return {}
+        terms: defaultdict[str, Column] = defaultdict(lambda: np.zeros(len(steps.rewards)))
+        for column, weight in zip(self._terms.columns, self._terms.weights, strict=True):
+            terms[self._names[column].key] += weight * steps.numbers[:, column]
+        if self._terms.constant:
+            terms[CONSTANT] += self._terms.constant
+        unexplained = steps.left_by(self._terms)
+        if np.nan_to_num(unexplained).any():
+            terms[OTHER_TERM] += unexplained
+        return dict(terms)
+
     def _count(self, chunk: _Chunk) -> None:
         with np.errstate(all="ignore"):  # the script may have numpy raise
             numbers = np.where(np.isnan(chunk.numbers), 0.0, chunk.numbers)
             sums = numbers.sum(0)
-            sums[: len(self._sums)] += self._sums
+            if self._sums is not None:
+                sums[: len(self._sums)] += self._sums
             self._sums = sums
             self._finder.check(numbers, chunk.rewards)
 
 
-def _action_table(actions: list[Any]) -> Column:
+@functools.lru_cache(maxsize=64)
+def _text(
+    names: tuple[Name, ...],
+    weights: tuple[float, ...],
+    constant: float,
+    of_wrappers: tuple[tuple[str, float], ...],
+) -> str:
+    terms = (Term(str(n), n.key, float(weight)) for n, weight in zip(names, weights, strict=True))
+    added = (Term(name, name, weight) for name, weight in of_wrappers)
+    return Formula(tuple(terms), float(constant), tuple(added)).text
+
+
+def _action_table(actions: tuple[Any, ...]) -> Column:
     try:
         return np.array(actions, np.float64).reshape(len(actions), -1)
     except ValueError:  # they are of several lengths
@@ -133,7 +162,7 @@ def _action_table(actions: list[Any]) -> Column:
         return _stacked(rows, max(row.size for row in rows))
 
 
-def _number_table(readings: list[Reading | None], names: int) -> Column:
+def _number_table(readings: tuple[Reading | None, ...], names: int) -> Column:
     table = np.full((len(readings), names), np.nan)
     row = 0
     for layout, run in itertools.groupby(readings, key=lambda each: each.layout if each else None):

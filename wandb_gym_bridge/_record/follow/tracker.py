@@ -1,6 +1,5 @@
 """Follows one env's episodes, step by step. Only its capture may call the env, to render."""
 
-import inspect
 import sys
 import weakref
 from collections import Counter
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._core import following, job_end, process_state, settings, training_step
+from ..._core import following, job_end, phrases, process_state, settings, training_step
 from ..._core.clip import Origin, clock, new_id
 from ..._core.guard import guarded, is_ours, warn
 from ..._core.patching import Function
@@ -21,16 +20,16 @@ from ..capture.base import explain
 from ..capture.captures import Captures
 from ..episodes import step_arrays
 from ..episodes.episode import MAX_NUMBER, Ending
-from ..traces import plain
-from ..traces.observations import NUMBERS, as_float, fault_in, total, values_of
+from ..traces.observations import as_float, total
 from ..traces.trace import USE_A_RECORDER
-from . import endings, slicing, specs
+from . import endings, planners, rewards, slicing, specs
 from .endings import End, FollowedTrace
-from .infos import InfoReader, Reading
-from .reasons import Reasons
+from .failures import Failure, failure_in
+from .infos import InfoReader
+from .outcomes import Outcomes
 from .sinks import Sink
 from .state import InRun, UnderWay
-from .step_log import StepLog
+from .step_log import CHUNK_STEPS, StepLog
 from .terms.finder import TermFinder
 
 STEP_LOGS_BYTES = 32 << 20  # of all the episodes that are under way in a process
@@ -68,11 +67,10 @@ class EpisodeTracker:
         self._env = weakref.ref(env)
         self._origin = Origin.here()
         self._infos = InfoReader()
-        self._wrapper_infos = InfoReader()  # whose numbers are not the env's
         self._terms = TermFinder(self._infos)
-        self._reasons = Reasons()
-        self._tells_success = False
-        self._has_long_episodes = False  # of over one step
+        self._shaping = rewards.Shaping()
+        self._has_objectives = rewards.has_objectives(env)
+        self._outcomes = Outcomes(self.api, self._infos)
         self._pending_id: str | None = None  # while the run's end has to stop us
         self._open_wrappers = 0  # whose `step` has yet to return
         self._run = InRun()
@@ -107,35 +105,57 @@ class EpisodeTracker:
 
     def step(self, original: Function, env: Any, args: Any, kwargs: Any) -> Any:
         """Too hot for `patching.around`, or for a guard around each part."""
-        trace = self.trace
-        if following.thread.inside is not None:
+        trace, episode, thread = self.trace, self._episode, following.thread
+        if thread.inside is not None:
+            return original(env, *args, **kwargs)
+        if not self._open_wrappers and self._is_planners_step():
             return original(env, *args, **kwargs)
         if trace is None:
             return self._step_after_end(original, env, args, kwargs)
         try:
-            self._before_step(env, trace, args[0] if args else next(iter(kwargs.values()), None))
+            if episode.log is None:
+                self._begin(env, trace)
+            elif self.captures.is_keeping:
+                self.captures.before_step(env, trace)
+            episode.take_action(args, kwargs, self.captures.needs_actions)
         except Exception:
             self.give_up()
         try:
-            following.thread.inside = env
+            thread.inside = env
             result = original(env, *args, **kwargs)
         except BaseException as error:
             with guard(self.name):
                 if job_end.is_crash(error):
-                    self._fail(f"{type(error).__name__} in step")
+                    cause = f"{type(error).__name__} in step"
+                    self._fail(Failure(cause, phrases.message_of(error)))
                 else:
                     self.stop()
             raise
         finally:
-            following.thread.inside = None
+            thread.inside = None
         if self.trace is trace:  # else a signal's handler has ended the run meanwhile
             try:
-                step = self.api.read_step(env, self._episode.action, result)
+                step = self.api.read_step(env, episode.action, result)
                 if self._stepped(env, trace, step):
                     self._end_if_outermost()
             except Exception:
                 self.give_up()
         return result
+
+    def _is_planners_step(self) -> bool:
+        """For a step that has come through no wrapper."""
+        episode = self._episode
+        if not (episode.is_wrapped or self._run.has_planner):
+            episode.has_bare_steps = True
+            return False
+        if planners.is_inside_reset():
+            return False
+        if not self._run.has_planner:
+            self._run.has_planner = True
+            settings.hint(planners.ON_UNWRAPPED.format(self.name))
+            if episode.has_bare_steps:  # those were counted, as nothing had told them apart
+                self.trace = None
+        return True
 
     def _step_after_end(self, original: Function, env: Any, args: Any, kwargs: Any) -> Any:
         """Some envs call their own `reset` in such a step, which then is none of an episode."""
@@ -144,7 +164,7 @@ class EpisodeTracker:
         result = original(env, *args, **kwargs)
         if ended and self._episode is episode and self._pending_id and not self._run.has_given_up:
             try:
-                self._take_action(args[0] if args else next(iter(kwargs.values()), None))
+                episode.take_action(args, kwargs, self.captures.needs_actions)
                 step = self.api.read_step(env, episode.action, result)
                 self._go_on_after(ended, is_over=step is not None and _is_over(step))
                 if self.trace:
@@ -178,56 +198,48 @@ class EpisodeTracker:
     def wrapper_step(self, original: Function, wrapper: Any, args: Any, kwargs: Any) -> Any:
         """Each wrapper's reward replaces those of the steps inside it, so the outermost's stays."""
         trace = self.trace or self._ended
-        if trace is None:
-            return original(wrapper, *args, **kwargs)
-        earlier_return = self._episode.seen_return
-        is_first = not trace.steps
+        episode = self._episode
+        earlier_return = episode.seen_return
+        is_first = not (trace and trace.steps)
+        episode.is_wrapped = True
         self._open_wrappers += 1
         try:
             result = original(wrapper, *args, **kwargs)
         finally:
             self._open_wrappers -= 1
-        if self.trace is not trace or following.thread.inside is not None:
+        if trace is None or self.trace is not trace or following.thread.inside is not None:
             return result
-        is_plain = type(result) is tuple and len(result) == 5 and isinstance(result[1], float)
-        if is_plain and result[2] is result[3] is False and not is_first:  # as nearly every step is
-            self._episode.seen_return = earlier_return + float(result[1])
+        if (  # as for nearly every step
+            type(result) is tuple
+            and len(result) == 5
+            and result[2] is result[3] is False
+            and isinstance(result[1], float)
+            and type(result[4]) is dict
+            and len(result[4]) == episode.info_keys
+            and not episode.is_vector
+            and not is_first
+        ):
+            episode.seen_return = earlier_return + float(result[1])
             return result
         try:
-            if self._wrapper_stepped(trace, result, earlier_return, is_first):
+            if self._wrapper_stepped(trace, wrapper, result, earlier_return, is_first):
                 self._end_if_outermost()
         except Exception:
             self.give_up()
         return result
-
-    def _before_step(self, env: Any, trace: FollowedTrace, action: Any) -> None:
-        """The action is copied now, as the env may write into it."""
-        if self._episode.log is None:
-            self._begin(env, trace)
-        elif self.captures.is_keeping:
-            self.captures.before_step(env, trace)
-        self._take_action(action)
-
-    def _take_action(self, action: Any) -> None:
-        episode = self._episode
-        episode.action_fault = ""
-        if type(action) in NUMBERS:
-            episode.action = action
-            episode.action_values = () if action is None else action
-            return
-        episode.action = plain.copy_of(action) if self.captures.needs_actions else None
-        episode.action_values = values_of(action)
-        if not isfinite(sum(episode.action_values) if episode.action_values else total(action)):
-            episode.action_fault = fault_in(action)
 
     def _stepped(self, env: Any, trace: FollowedTrace, step: Step | None) -> bool:
         """Returns whether the env says that the episode is over."""
         episode = self._episode
         if step is None:
             if episode.action_fault:
-                self._fail(f"{episode.action_fault} in the action")
+                self._fail(Failure(f"{episode.action_fault} in the action", ""))
             return False
         observation, reward, terminated, truncated, info = step
+        episode.info_keys = len(info) if type(info) is dict else 0
+        if self._has_objectives and type(reward) is np.ndarray:
+            episode.is_vector = True
+            info = rewards.with_objectives(info, reward)
         if type(reward) is not float:
             reward = float(reward) if type(reward) is np.float64 else as_float(reward)
         if not trace.is_evaluation:
@@ -235,9 +247,9 @@ class EpisodeTracker:
         trace.steps_in_process = self._run.progress.env_steps
         trace.clock = clock()
         if episode.action_fault or not (abs(reward) < MAX_NUMBER and isfinite(total(observation))):
-            failure = self._failure_in(env, observation, reward)
-            if failure:
-                self._fail(failure)
+            action = episode.action_values
+            if failure := failure_in(env, episode.action_fault, action, observation, reward, info):
+                self._fail(failure, reward, info)
                 return False
         trace.steps += 1
         trace.episode_return = (trace.episode_return or 0.0) + reward
@@ -246,12 +258,15 @@ class EpisodeTracker:
         episode.info = info
         episode.end = None
         if info or episode.reading:
-            self._read_info(trace, info)
+            self._outcomes.read(episode, trace, info)
         assert episode.log
-        episode.log.add(episode.action_values, reward, episode.reading)
+        logged = episode.log.steps
+        if len(logged) >= CHUNK_STEPS:  # only now, as wrappers may change the latest
+            episode.log.end_chunk()
+        logged.append((episode.action_values, reward, episode.reading))
         is_over = episode.is_over_by_env = bool(terminated or truncated)
         if is_over:
-            self._note_end(trace, step, episode.reading)
+            self._outcomes.note_end(episode, trace, step, by_env=True)
         if is_over and episode.resetting_step == trace.steps:  # the state is the next episode's
             if self.before_reset(env, (), {}):
                 self.was_reset(env, (observation, {}))
@@ -261,7 +276,7 @@ class EpisodeTracker:
         return is_over
 
     def _wrapper_stepped(
-        self, trace: FollowedTrace, result: Any, earlier_return: float, is_first: bool
+        self, trace: FollowedTrace, wrapper: Any, result: Any, earlier_return: float, is_first: bool
     ) -> bool:
         """Returns whether the wrapper says that the episode is over."""
         episode = self._episode
@@ -270,15 +285,15 @@ class EpisodeTracker:
         if step is None:
             return False
         _, reward, terminated, truncated, info = step
+        self._shaping.note(episode, trace, wrapper, step, episode.seen_return - earlier_return)
         episode.seen_return = earlier_return + as_float(reward)
         if not (terminated or truncated):
-            if is_first and info:  # what the wrappers say at every step
-                self._reasons.note_ordinary(self._wrapper_infos.read(info))
+            if is_first and info:
+                self._outcomes.note_wrappers_first(info)
             return False
         if episode.log is None:  # the wrapper has refused the first action
             self._begin(env, trace)
-        may_have_reason = terminated and info and not (episode.end and episode.end.reason)
-        self._note_end(trace, step, self._wrapper_infos.read(info) if may_have_reason else None)
+        self._outcomes.note_end(episode, trace, step, by_env=False)
         return True
 
     def _end_if_outermost(self) -> None:
@@ -298,10 +313,13 @@ class EpisodeTracker:
         self._ended = None
         self.sink.settle()
 
-    def _fail(self, cause: str) -> None:
-        if self.trace:
-            self.trace.cause = cause
-            self.trace.clock = clock()
+    def _fail(self, failure: Failure, reward: float = nan, info: Any = None) -> None:
+        trace, episode = self.trace, self._episode
+        if trace:
+            trace.cause, trace.error = failure
+            trace.clock = clock()
+            if episode.log:
+                episode.log.failed_step = episode.action_values, reward, self._infos.read(info)
             self.end("failure")
 
     def stop(self, cause: str = "") -> None:
@@ -339,13 +357,21 @@ class EpisodeTracker:
             return
         end = episode.end or End(info=episode.info)
         endings.judge(trace, ending, end)
-        trace.success = self._success_in(end.info)
+        trace.success = self._outcomes.success_in(end.info)
         if self._run.env_counts and self._run.env_counts[self.name] > 1:
             trace.env_index = self._run.index
         self.api.describe(trace)
         # A reset inside its last step comes before the wrappers have seen that step.
         was_seen = not (self._open_wrappers and episode.end)
-        endings.add_up(trace, episode.log, episode.seen_return if was_seen else None)
+        endings.add_up(
+            trace, episode.log, self._shaping.weights, episode.seen_return if was_seen else None
+        )
+        if episode.is_vector and was_seen:
+            settings.hint(rewards.NO_SCALAR.format(self.name))
+        if trace.ending == "cut" and len(trackers()) > 1:
+            under_way = filter(None, [each.trace for each in list(trackers().values())])
+            self._run.tries.note_cut(trace, episode.began, under_way)
+            trace.is_try = self._run.tries.is_planners
         self._end_picture(trace)
         self._run.episodes += 1
         has_happened = trace.steps or trace.ending in ("whole", "failure")
@@ -363,47 +389,10 @@ class EpisodeTracker:
             self._run.env_counts[self.name] += 1
         self._run.progress = training_step.progress()
         trace.steps_in_process = self._run.progress.env_steps
-        trace.clock = clock()
+        trace.clock = self._episode.began = clock()
         trace.is_evaluation = phase.is_evaluation(env)
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)
-
-    def _read_info(self, trace: FollowedTrace, info: Any) -> None:
-        episode = self._episode
-        if episode.is_ordinary:  # the step before, which was not the last
-            self._reasons.note_ordinary(episode.reading)
-        episode.reading = self._infos.read(info)
-        episode.is_ordinary = not self.api.has_ended_agent
-        if trace.success_step is None and self._success_in(info):
-            trace.success_step = trace.steps
-
-    def _success_in(self, info: Any) -> bool | None:
-        """Some envs mention success only when it is true."""
-        success = self.api.success_in(info)
-        self._tells_success = self._tells_success or success is not None
-        return bool(success) if self._tells_success else None
-
-    def _note_end(self, trace: FollowedTrace, step: Step, reading: Reading | None) -> None:
-        """The env, or a wrapper of it, says that the episode is over."""
-        _, _, terminated, truncated, info = step
-        reason = self._episode.end.reason if self._episode.end else ""
-        self._has_long_episodes = self._has_long_episodes or trace.steps > 1
-        # A time limit may fall on any step, and where each step is the last, all of it is new.
-        if terminated and self._has_long_episodes and not reason:
-            reason = self._reasons.reason_in(reading)
-        self._episode.end = End(bool(terminated), bool(truncated), info, reason)
-
-    def _failure_in(self, env: Any, observation: Any, reward: float) -> str:
-        space = inspect.getattr_static(env, "observation_space", None)
-        in_observation = fault_in(observation, space)
-        if in_observation == "infinity" and hasattr(type(space), "__get__"):
-            in_observation = ""  # only the env's own code could say whether that is allowed
-        faults = {
-            "action": self._episode.action_fault,
-            "observation": in_observation,
-            "reward": fault_in(reward) or ("overflow" if abs(reward) >= MAX_NUMBER else ""),
-        }
-        return next((f"{fault} in the {place}" for place, fault in faults.items() if fault), "")
 
     def _end_picture(self, trace: FollowedTrace) -> None:
         is_failure = trace.ending == "failure"

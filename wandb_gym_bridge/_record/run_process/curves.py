@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from dataclasses import dataclass, field, replace
 
 from ..._core import settings, training_step
@@ -51,6 +52,7 @@ class Curves:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        self._added: deque[Slice] = deque()
         self._run = _Interval(0.0)
         self._waiting: list[_Interval] = []
         # Of the last of those. The longer they wait, the more is known of their neighbours.
@@ -65,20 +67,21 @@ class Curves:
         self._names: dict[str, set[str]] = {}  # of the terms or the endings, by their keys' start
 
     def add(self, slice_: Slice) -> None:
-        now = time.monotonic()
+        """It takes no lock, as a signal's handler may end the run on the script's thread."""
+        self._added.append(slice_)
+
+    def catch_up(self) -> None:
         with self._lock:
-            if not self._waiting or now - self._waiting[-1].began >= POINT_SECONDS:
-                self._begin_interval(now)
-            self._due_at = min(self._due_at, now + POINT_SECONDS)
-            self._waiting[-1].move_to(round(slice_.ended))
-            tables = [*filter(None, [self._unjudged.get(slice_.series)]), slice_.table]
-            self._unjudged[slice_.series] = Table.joined(tables)
-            if sum(map(len, tables)) > _MAX_UNJUDGED:
-                self._judge()
+            while self._added:
+                try:
+                    self._enter(self._added[0])
+                finally:  # only now, so that `is_due` never misses it
+                    self._added.popleft()
 
     def judged(self, slice_: Slice) -> Slice:
         """With the latest episodes as further neighbours."""
         with self._lock:
+            self.catch_up()
             latest = [self._latest.get(slice_.series), self._unjudged.get(slice_.series)]
         earlier = Table.joined([slice_.table, *filter(None, latest)])
         return replace(slice_, table=counting.judged_after(earlier, slice_.table))
@@ -89,11 +92,11 @@ class Curves:
         return time.monotonic() >= self._due_at
 
     def is_due(self) -> bool:
-        has_point = bool(self._waiting) and not settings.is_on("no_curves")
+        has_point = bool(self._added or self._waiting) and not settings.is_on("no_curves")
         return has_point and (self._is_made_due or self.is_time_for_point())
 
     def make_due(self) -> None:
-        self._is_made_due = bool(self._waiting)
+        self._is_made_due = bool(self._added or self._waiting)
 
     def take(self, *, with_the_last: bool) -> Point:
         with self._lock:
@@ -108,7 +111,19 @@ class Curves:
         with self._lock:
             return [self._point(interval) for interval in self._take_waiting()]
 
+    def _enter(self, slice_: Slice) -> None:
+        now = time.monotonic()
+        if not self._waiting or now - self._waiting[-1].began >= POINT_SECONDS:
+            self._begin_interval(now)
+        self._due_at = min(self._due_at, now + POINT_SECONDS)
+        self._waiting[-1].move_to(round(slice_.ended))
+        tables = [*filter(None, [self._unjudged.get(slice_.series)]), slice_.table]
+        self._unjudged[slice_.series] = Table.joined(tables)
+        if sum(map(len, tables)) > _MAX_UNJUDGED:
+            self._judge()
+
     def _take_waiting(self) -> list[_Interval]:
+        self.catch_up()
         self._judge()
         waiting, self._waiting = self._waiting, []
         return [] if settings.is_on("no_curves") else waiting

@@ -14,7 +14,7 @@ from ..._core.guard import guarded
 from ..._transport.routing import Target
 from ..episodes.episode import Episode, Series
 from ..episodes.slice import Slice
-from ..storage import naming, slice_file
+from ..storage import evaluations, naming, slice_file
 from . import about
 from .stretch import Stretch
 
@@ -98,6 +98,7 @@ class KeptEpisodes:
 
     def close(self) -> None:
         self.tidy(set())
+        shutil.rmtree(evaluations.folder_of(self._target), ignore_errors=True)
         if all(each.is_saved for each in self._all()):  # else their pieces are not known
             self._remove_pieces(self._pieces(), 0)
         if not any(name.endswith(".zip") for name in files.names_in(self.folder)):

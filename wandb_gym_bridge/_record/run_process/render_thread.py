@@ -65,7 +65,7 @@ class RenderThread:
     def select_episodes(self) -> None:
         if self._selector is None:
             self._selector = EpisodeSelector(self._target, self._queue.add)
-            self._target.curves = self._selector.curves
+            self._selector.feed.begin()
 
     def add(self, request: RenderRequest, clip: Clip) -> None:
         """From any thread."""

@@ -18,6 +18,7 @@ from ..relay import receiving
 from .curves import Curves
 from .env_keys import EnvKeys
 from .env_steps import EnvSteps
+from .feed import Feed
 from .kept import KeptEpisodes
 from .render_queue import Wanted, clip_of
 from .timeline import ROLES, Render, Timeline
@@ -41,6 +42,7 @@ class EpisodeSelector:
     def __init__(self, target: Target, render: Render) -> None:
         self.kept = KeptEpisodes(target)
         self.curves = Curves()
+        self.feed = Feed(target, self.curves)
         self._target = target
         self._render = render
         self._env_keys = EnvKeys(MAX_ENVS)
@@ -121,6 +123,7 @@ class EpisodeSelector:
 
     def _fetch(self) -> None:
         self._fetched = time.monotonic()
+        self.feed.take_evaluations()
         self._env_steps.by_process.update(receiving.fetch(self._target))
 
     def _read(self, is_last: bool = False) -> None:
@@ -132,6 +135,7 @@ class EpisodeSelector:
             self._receive(slice_)
             self.kept.add(path, slice_)
             arrived.setdefault(slice_.series, []).append(slice_)
+        self.curves.catch_up()
         self._windows = {series: each.with_steps() for series, each in self._windows.items()}
         for timeline in self._timelines.values():
             timeline.find_steps()

@@ -23,6 +23,7 @@ class TermFinder:
 
     def __init__(self, reader: InfoReader) -> None:
         self.terms: Terms | None = None
+        self._lost_terms: Terms | None = None
         self._reader = reader
         self._sample = Steps(np.empty((0, 0)), np.empty(0))  # of recent steps, however they fit
         self._missed = self._sample  # older steps, as a term may be paid seldom
@@ -39,6 +40,11 @@ class TermFinder:
         self._wait = _FIRST_WAIT
         self._losses = 0
         self._lost_at = 0
+
+    @property
+    def latest_terms(self) -> Terms | None:
+        """Terms that no longer fit stay until others do, and what they miss is `other`."""
+        return self.terms or self._lost_terms
 
     def check(self, numbers: Column, rewards: Column) -> None:
         """Of some steps in a row. Most blocks are only asked whether a number first changes."""
@@ -101,7 +107,7 @@ class TermFinder:
 
     def _lose_terms(self) -> None:
         """The sample stays, as it may show a term that is steady within each episode."""
-        self.terms = None
+        self._lost_terms, self.terms = self.terms, None
         self._missed = self._missed.at([])
         self._losses += 1
         if self._losses > _FREE_LOSSES + self._blocks // _LONGEST_WAIT:  # its terms never last

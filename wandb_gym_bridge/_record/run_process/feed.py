@@ -1,0 +1,46 @@
+"""Brings episodes to the curves before a row is logged, with no wait for their slices."""
+
+from ..._core.guard import guarded
+from ..._core.threads import Busy
+from ..._transport import routing
+from ..._transport.routing import Target
+from ..follow import slicing
+from ..storage import evaluations
+from .curves import Curves
+
+
+class Feed:
+    """It has those of this process, and those that its vector envs' workers have evaluated."""
+
+    def __init__(self, target: Target, curves: Curves) -> None:
+        self._target = target
+        self._curves = curves
+        self._has_evaluation = False  # of a worker, that no row has had yet
+        self._taking = Busy()
+
+    def begin(self) -> None:
+        self._target.curves = self._curves
+        self._target.before_row = self._before_row
+        folder = evaluations.folder_of(self._target)
+        with guarded("keep episodes in", self._target.episodes):
+            folder.parent.mkdir(0o700, exist_ok=True)
+            folder.mkdir(0o700, exist_ok=True)
+
+    def take_evaluations(self) -> None:
+        if routing.routes().has_children:
+            with self._taking:
+                for rows in evaluations.take(self._target):
+                    self._curves.add(rows)
+                    self._has_evaluation = True
+
+    def _before_row(self) -> None:
+        """On the script's thread, so that a point has the episodes that ended before its row."""
+        self.take_evaluations()
+        self._taking.wait(slicing.ROW_WAIT_SECONDS)
+        writer = slicing.open_writer(self._target)
+        has_evaluation = self._has_evaluation or (writer and writer.has_evaluation)
+        if has_evaluation or self._curves.is_time_for_point():
+            self._has_evaluation = False
+            if writer:
+                writer.add_to_curves()
+            self._curves.make_due()
