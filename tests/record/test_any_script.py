@@ -79,7 +79,6 @@ class Script:
 
     def probe(self):
         walk(self.env, 99, steps=1)
-        self.env.reset()
 
     def losses(self):
         if self.step and self.logging in ("global_step", "own axis"):
@@ -99,7 +98,6 @@ class Script:
             if self.loop == "own limit" and length == LIMIT:
                 options["length"] = 10**6
             walk(self.env, pays[0], steps=length, **options)
-            self.env.reset()
         self.unlogged += [
             Played(is_evaluation, pay * length, length, success, self.step) for pay in pays
         ]

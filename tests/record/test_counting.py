@@ -148,3 +148,15 @@ def test_the_steps_of_a_wrappers_reset_are_real(finish):
     for _ in range(2):
         walk(env, steps=2, length=5)
     assert_lengths_count(finish, [5])
+
+
+def test_what_a_vector_envs_reset_cuts_short_does_not_count_however_often(finish, said):
+    envs = gym.vector.SyncVectorEnv([Walk] * 4)
+    walk(envs.envs[0], length=9)
+    walk(envs.envs[0], length=9)
+    for steps in (3, 4):
+        envs.reset(options={"length": 9})
+        for _ in range(steps):
+            envs.step(np.ones((4, 1)))
+    envs.reset()
+    assert_lengths_count(finish, [9, 9])

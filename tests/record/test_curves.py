@@ -300,3 +300,18 @@ def test_under_record_every_steps_any_seed_has_its_points_at_the_same_steps(runs
     rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
     found = [(row["global_step"], row["episodes/return"]) for row in rows]
     assert found == [(120, 3), (200, 10.5), (320, 18), (400, 25.5)]
+
+
+@pytest.mark.once
+def test_an_evaluation_that_the_scripts_own_limit_ends_is_in_its_own_row(runs, run):
+    env = Walk()
+    for pay in (1, 2, 3):
+        with wandb_gym_bridge.evaluation():
+            walk(env, pay, steps=5, length=99)
+        run.log({"mine": 5 * pay})
+    rows = runs.finish(run).rows
+    assert [(row["mine"], row["eval/episodes/return"]) for row in rows] == [
+        (5, 5),
+        (10, 10),
+        (15, 15),
+    ]

@@ -217,6 +217,7 @@ configured = process_state.part(dict[str, Any])
 listeners: list[Callable[[], None]] = []  # called after each `adopt`
 
 
+@functools.cache
 def variable(name: str) -> str:
     return PREFIX + name.upper()
 
@@ -235,8 +236,11 @@ def current() -> Settings:
 
 def value(name: str) -> Any:
     """Of one setting, for code that runs too often to read them all."""
-    text = os.environ.get(variable(name), "").strip()
-    given = configured().get(name, _from_variable(name, text) if text else None)
+    if name in configured():
+        given = configured()[name]
+    else:
+        text = os.environ.get(variable(name), "").strip()
+        given = _from_variable(name, text) if text else None
     return getattr(Settings, name) if given is None else given
 
 

@@ -11,7 +11,7 @@ SPARE_SHARE = 0.005  # of the wall time
 FREE_SECONDS = 0.5
 # What it takes to pack, write and read an episode again.
 _EPISODE_SECONDS = 300e-6
-_STEP_SECONDS = 3e-6
+_STEP_SECONDS = 5e-6
 
 
 class _Rivals:

@@ -54,8 +54,11 @@ def _verdicts(table: Table) -> tuple[Mask, Mask]:
     is_repeated = (equally_cut > 0) & (equally_cut + (unfinished == own).sum(1) > 1)
     # One may be longer, such as a warm-up.
     is_at_limit = (is_cut | is_unfinished) & is_repeated & (longer <= 1)
-    is_usual = (cut > 0).sum(1) > (ended >= 0).sum(1)
-    return has_ended | is_at_limit | (is_cut & (is_usual | (longer == 0))), is_at_limit
+    is_abandoned = is_cut & (table.is_cut_with_others != 1)
+    is_usual = (_around(is_abandoned * 1.0) > 0).sum(1) > (ended >= 0).sum(1)
+    return has_ended | is_at_limit | (is_cut & (longer == 0)) | (
+        is_abandoned & is_usual
+    ), is_at_limit
 
 
 def _around(column: Column) -> Column:

@@ -1,11 +1,12 @@
 """The facts of an episode. `labels.py` derives from them all that is said about it."""
 
+import itertools
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from ..._core import phrases, training_step
+from ..._core import phrases, process_state, training_step
 from ..._core.clip import new_id
 from ..._core.ranking import Merit
 from .terms import OTHER_TERM, formula_in
@@ -17,6 +18,14 @@ Series = tuple[str, bool]  # an env's name, and whether it is being evaluated
 Name = Annotated[str, Meta(pattern=r"\A[0-9a-z-]{1,64}\Z")]  # which is safe as that of a file
 
 MAX_NUMBER = 1e250  # so that no sum overflows, which JSON could not hold
+
+
+_ids = process_state.part(lambda: itertools.count(int(new_id(), 16) >> 1))
+
+
+def new_episode_id() -> str:
+    """Counted up from a random start, as the system's generator is slow for each episode."""
+    return f"{next(_ids()):024x}"
 
 
 @dataclass
@@ -35,7 +44,7 @@ class Details:
     Kept files hold these fields, so rename none, and give a new one a default.
     """
 
-    id: Name = field(default_factory=new_id)
+    id: Name = field(default_factory=new_episode_id)
     is_first: bool = False  # of its env and phase, or the first of those with a picture
     error: str = ""  # of a failure: its exception's message, or the values that were not finite
     capture: str = ""  # "actions", "poses", "frames", or none
@@ -75,6 +84,7 @@ class Episode(Details):
     count: int = 1  # of the episodes that it stands for. Its numbers are their means
     is_counted: bool | None = None  # in means and rankings. None until `counting.py` has judged
     is_try: bool = False  # of a planner, on an env of its own
+    is_cut_with_others: bool = False  # by the reset of a vector env
     # Of the whole episode, but for a step that failed.
     steps: int = 0
     episode_return: float | None = 0.0

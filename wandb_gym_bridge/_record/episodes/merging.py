@@ -6,13 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._core.clip import new_id
 from . import counting, labels
+from .episode import new_episode_id
 from .table import KINDS, Column, Indexes, Mask, Table, first_known, numbered
 
 _ROWS_IN_A_BIN = 4  # as a rule: its best, its worst, and two ways to end
 # Only rows that agree in these are merged,
-_ALIKE = ("is_counted", "success", "is_ranked_by_agent", "awaits_step", "is_try")
+_ALIKE = (
+    "is_counted",
+    "success",
+    "is_ranked_by_agent",
+    "awaits_step",
+    "is_try",
+    "is_cut_with_others",
+)
 _ALIKE_TEXTS = ("ending", "cause", "reason", "formula")
 # and that have the same ones of these.
 _OPTIONAL = ("episode_return", "seen_return", "first_players_return", "global_step", "after_step")
@@ -85,7 +92,7 @@ def _one_for_each(table: Table, kind: Indexes) -> Table:
         for name, column in columns.items()
     }
     given.update(
-        id=[new_id() for _ in kinds],
+        id=[new_episode_id() for _ in kinds],
         count=count,
         no_picture="",
         least_score=extreme(np.fmin, table.least_score),

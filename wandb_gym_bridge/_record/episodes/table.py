@@ -39,6 +39,7 @@ class Table:
     count: Ints
     is_counted: Flags
     is_try: Flags
+    is_cut_with_others: Flags
     steps: Ints
     episode_return: Floats
     seen_return: Floats

@@ -9,6 +9,7 @@ from ..episodes.episode import Details, Episode, Series
 from ..episodes.slice import Slice
 from ..episodes.table import Table, record_of
 from ..traces.trace import Trace
+from .endings import FollowedTrace
 
 MAX_ROWS = 150_000  # past which they are merged at once, as only a batched env has so many
 _RECORDS = 1000  # that become one table, which takes far less room
@@ -36,7 +37,10 @@ class Batch:
             self._contenders[0].add(trace)
         if spare_time.pays_for(trace):
             self._spare.append(self._cheap_part_of(trace))
-        self._records.append(record_of(trace))
+        if isinstance(trace, FollowedTrace) and 0 < trace.steps_in_curves == trace.steps:
+            self._in_curves.append(Table.of([record_of(trace)]))
+        else:
+            self._records.append(record_of(trace))
         if len(self._records) >= _RECORDS:
             self._end_records()
 

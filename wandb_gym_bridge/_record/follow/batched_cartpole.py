@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..._core import patching, process_state, settings, training_step
-from ..._core.clip import clock, new_id
+from ..._core.clip import clock
 from ..._core.patching import Function
 from ..._transport import phase
 from ..apis.batched_cartpole import Api
 from ..capture.actions import Actions
 from ..capture.captures import MAX_BYTES
-from ..episodes.episode import Ending
+from ..episodes.episode import Ending, new_episode_id
 from ..episodes.slice import Slice
 from ..episodes.step_arrays import StepArrays
 from ..episodes.table import Table
@@ -100,11 +100,12 @@ class _BatchTracker:
     def _rows(self, carts: Any, ending: Ending, causes: Any) -> Slice:
         table = Table.made(
             len(carts),
-            id=[new_id() for _ in carts],
+            id=[new_episode_id() for _ in carts],
             episode=self._episodes[carts],
             steps=self._lengths[carts],
             episode_return=self._returns[carts],
             ending=ending,
+            is_cut_with_others=ending == "cut",
             cause=causes,
             clock=self._clock,
             steps_in_process=training_step.progress().env_steps,
@@ -121,6 +122,7 @@ class _BatchTracker:
             steps=steps,
             episode_return=float(self._returns[cart]),
             ending=ending,
+            is_cut_with_others=ending == "cut",
             clock=self._clock,
             steps_in_process=training_step.progress().env_steps,
             env_index=cart,

@@ -15,6 +15,7 @@ class FollowedTrace(Trace):
     """With what it takes to store its steps should it be kept."""
 
     arrays: Callable[[], StepArrays] | None = None
+    steps_in_curves = 0  # that it had when it seemed to be over, and was offered early
 
     def store_steps(self) -> None:
         """From any thread, once it has ended."""
@@ -30,13 +31,17 @@ class End(NamedTuple):
     info: Any = None
     reason: str = ""
 
+    @property
+    def cause(self) -> str:
+        return "terminated" if self.terminated else "truncated"
+
 
 def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
     """`ending` is what befell it, unless the latest step had ended it already."""
     trace.ending = ending
     if ending != "failure" and (end.terminated or end.truncated):
         trace.ending = "whole"
-        trace.cause = "terminated" if end.terminated else "truncated"
+        trace.cause = end.cause
         trace.reason = end.reason
 
 

@@ -1,7 +1,5 @@
 """Tells a planner's steps from those of the real episodes."""
 
-import sys
-import traceback
 from collections.abc import Iterable
 
 from ..episodes.episode import Episode
@@ -30,10 +28,3 @@ class Tries:
             alike = (e for e in alike if not e.steps or e.is_evaluation == episode.is_evaluation)
             self._paused = next((each for each in alike if each.clock < began), None)
             self._steps_to_pass = max(episode.steps, self._paused.steps if self._paused else 0)
-
-
-def is_inside_reset() -> bool:
-    """A wrapper's `reset` may take real steps, as Atari's no-ops are."""
-    return any(
-        frame.f_code.co_name == "reset" for frame, _ in traceback.walk_stack(sys._getframe())
-    )

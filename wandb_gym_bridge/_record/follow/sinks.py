@@ -18,6 +18,9 @@ class Sink(Protocol):
     def offer(self, trace: FollowedTrace, /) -> None:
         """Called with each episode as it ends, whether or not it has a picture."""
 
+    def offer_early(self, trace: FollowedTrace, /) -> bool:
+        """For the curves alone, of an episode that seems over. Returns whether they took it."""
+
     def offer_rows(self, rows: Slice, /) -> None:
         """For those episodes of a batched env that have no trace."""
 
@@ -48,6 +51,9 @@ class RunSink:
         if self.has_run() and self._writer:
             self._writer.offer(self, trace)
 
+    def offer_early(self, trace: FollowedTrace) -> bool:
+        return bool(self.has_run() and self._writer and self._writer.offer_early(trace))
+
     def offer_rows(self, rows: Slice) -> None:
         if self.has_run() and self._writer:
             self._writer.offer_rows(rows)
@@ -70,6 +76,9 @@ class KeptTraces(list[Trace]):
         if trace.has_picture:
             trace.store_steps()
             self.append(trace)
+
+    def offer_early(self, trace: FollowedTrace) -> bool:
+        return False
 
     def offer_rows(self, rows: Slice) -> None:
         pass

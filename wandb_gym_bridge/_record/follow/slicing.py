@@ -50,7 +50,7 @@ class SliceWriter:
         self._full_batches: deque[Batch] = deque()  # to which nothing is added any more
         self._unwritten: dict[tuple[Series, bool], Slice] = {}  # by `is_in_curves` too
         self._first_clocks: dict[Series, float] = {}
-        self.has_evaluation = False  # that no row has had yet
+        self.wants_point = False  # it has an evaluation that no row has had yet
         self._firsts = Firsts()
         link = routing.own_link()
         self._spare_time = SpareTime(link.workers if link else 1)
@@ -73,9 +73,18 @@ class SliceWriter:
         if trace.is_first or (trace.ending == "failure" and trace.has_picture):
             self._woken.put(None)
         if trace.is_evaluation:
-            self.has_evaluation = True
+            self.wants_point = True
             if self._hands_over:
                 self.add_to_curves()
+
+    def offer_early(self, trace: Trace) -> bool:
+        curves = self._target.curves
+        if curves:
+            self.add_to_curves()  # those that came before it
+            vars(trace).update(self._place)
+            curves.add(Slice.of([trace]).with_details_of(()))
+            self.wants_point = True
+        return curves is not None
 
     def offer_rows(self, rows: Slice) -> None:
         table = Table.made(len(rows), **{**vars(rows.table), **self._place, "time": time.time()})
@@ -102,7 +111,7 @@ class SliceWriter:
 
     def add_to_curves(self) -> None:
         """All that have ended, with no wait for them to be written."""
-        self.has_evaluation = False
+        self.wants_point = False
         for series in self._settled_series():
             if batch := self._batches.pop(series, None):
                 try:

@@ -1,6 +1,6 @@
 """What a tracker knows for the length of a run, and of an episode."""
 
-from collections import Counter
+from collections import Counter, deque
 from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
@@ -22,7 +22,9 @@ class InRun:
     index: int | None = None  # among the envs of its name
     episodes: int = 0
     last_failure: str = ""  # the cause, if the last episode failed
-    ends_at_reset: bool = False  # the script has stepped on after an end, and so decides
+    ignored_ends: set[str] = field(default_factory=set)  # after which the script has stepped on
+    # Of the last episodes that a reset ended.
+    cut_lengths: deque[int] = field(default_factory=lambda: deque(maxlen=4))
     has_planner: bool = False  # which steps it inside its wrappers
     tries: Tries = field(default_factory=Tries)
     has_given_up: bool = False
@@ -32,6 +34,7 @@ class InRun:
 class UnderWay:
     log: StepLog | None = None  # from its first step
     began: int = 0  # the clock at that step
+    thread: int = 0  # that took it
     is_wrapped: bool = False  # a step has come through its wrappers
     has_bare_steps: bool = False  # before that, which did not
     seen_return: float = 0.0  # after the wrappers that have returned so far

@@ -1,6 +1,8 @@
 """Follows one env's episodes, step by step. Only its capture may call the env, to render."""
 
+import copy
 import sys
+import threading
 import weakref
 from collections import Counter
 from math import isfinite, nan
@@ -22,7 +24,7 @@ from ..episodes import step_arrays
 from ..episodes.episode import MAX_NUMBER, Ending
 from ..traces.observations import as_float, total
 from ..traces.trace import USE_A_RECORDER
-from . import endings, planners, rewards, slicing, specs
+from . import endings, planners, resets, rewards, slicing, specs
 from .endings import End, FollowedTrace
 from .failures import Failure, failure_in
 from .infos import InfoReader
@@ -148,7 +150,7 @@ class EpisodeTracker:
         if not (episode.is_wrapped or self._run.has_planner):
             episode.has_bare_steps = True
             return False
-        if planners.is_inside_reset():
+        if resets.is_inside_one():
             return False
         if not self._run.has_planner:
             self._run.has_planner = True
@@ -185,7 +187,7 @@ class EpisodeTracker:
             self.captures.leave_out(self.trace, _RESTARTED.format(self.name))
             settings.hint(self.trace.no_picture, topic="restarts itself")
             return
-        self._run.ends_at_reset = True
+        self._run.ignored_ends.add(ended.cause)
         if not self.sink.withdraw(ended):
             warn(_COUNTED_EARLY.format(self.name, ended.steps), topic="stepped on")
             return
@@ -298,15 +300,30 @@ class EpisodeTracker:
 
     def _end_if_outermost(self) -> None:
         """A wrapper further out has yet to see the last step, and may add the success."""
-        if self._open_wrappers or self._run.ends_at_reset:
+        end = self._episode.end
+        if self._open_wrappers or not end or end.cause in self._run.ignored_ends:
             return
-        if self._episode.end and (self._episode.end.truncated or not self.api.goes_on(self._env())):
+        if end.truncated or not self.api.goes_on(self._env()):
             trace = self.trace
             if trace:
                 self.captures.keep_last(self._env(), trace, self._episode.observation)
             self.end("whole")
             # Agents that have ended take one more turn each.
             self._ended = None if self.api.has_agents else trace
+
+    def offer_early_if_over(self, with_training: bool) -> None:
+        """As the script logs. Its own loop may have left an episode that no reset has ended."""
+        trace, episode = self.trace, self._episode
+        if not (trace and episode.log and trace.steps > trace.steps_in_curves):
+            return
+        if not (trace.is_evaluation or with_training) or episode.thread != threading.get_ident():
+            return
+        has_left = trace.is_evaluation and not phase.is_evaluation()
+        is_between_steps = not self._open_wrappers and following.thread.inside is None
+        if is_between_steps and (has_left or trace.steps in self._run.cut_lengths):
+            so_far = copy.copy(trace)
+            self._complete(so_far, "cut")
+            trace.steps_in_curves = trace.steps if self.sink.offer_early(so_far) else 0
 
     def _settle(self) -> None:
         """The last episode can no longer go on."""
@@ -355,6 +372,19 @@ class EpisodeTracker:
         self.trace = None
         if trace is None or episode.log is None:
             return
+        self._complete(trace, ending)
+        if ending == "cut":
+            self._note_cut(trace)
+        self._end_picture(trace)
+        self._run.episodes += 1
+        has_happened = trace.steps or trace.ending in ("whole", "failure")
+        if has_happened and not self.captures.is_planned_on:
+            self.sink.offer(trace)
+
+    def _complete(self, trace: FollowedTrace, ending: Ending) -> None:
+        """Its facts, for an episode that ends here."""
+        episode = self._episode
+        assert episode.log
         end = episode.end or End(info=episode.info)
         endings.judge(trace, ending, end)
         trace.success = self._outcomes.success_in(end.info)
@@ -363,20 +393,19 @@ class EpisodeTracker:
         self.api.describe(trace)
         # A reset inside its last step comes before the wrappers have seen that step.
         was_seen = not (self._open_wrappers and episode.end)
-        endings.add_up(
-            trace, episode.log, self._shaping.weights, episode.seen_return if was_seen else None
-        )
+        seen_return = episode.seen_return if was_seen else None
+        endings.add_up(trace, episode.log, self._shaping.weights, seen_return)
         if episode.is_vector and was_seen:
             settings.hint(rewards.NO_SCALAR.format(self.name))
-        if trace.ending == "cut" and len(trackers()) > 1:
+
+    def _note_cut(self, trace: FollowedTrace) -> None:
+        if trace.steps > 1:
+            self._run.cut_lengths.append(trace.steps)
+        if trace.ending == "cut":
+            trace.is_cut_with_others = resets.is_by_vector_env()
             under_way = filter(None, [each.trace for each in list(trackers().values())])
-            self._run.tries.note_cut(trace, episode.began, under_way)
+            self._run.tries.note_cut(trace, self._episode.began, under_way)
             trace.is_try = self._run.tries.is_planners
-        self._end_picture(trace)
-        self._run.episodes += 1
-        has_happened = trace.steps or trace.ending in ("whole", "failure")
-        if has_happened and not self.captures.is_planned_on:
-            self.sink.offer(trace)
 
     def _begin(self, env: Any, trace: FollowedTrace) -> None:
         """Just before the first step."""
@@ -390,6 +419,7 @@ class EpisodeTracker:
         self._run.progress = training_step.progress()
         trace.steps_in_process = self._run.progress.env_steps
         trace.clock = self._episode.began = clock()
+        self._episode.thread = threading.get_ident()
         trace.is_evaluation = phase.is_evaluation(env)
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)

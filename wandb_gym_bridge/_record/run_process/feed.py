@@ -5,6 +5,7 @@ from ..._core.threads import Busy
 from ..._transport import routing
 from ..._transport.routing import Target
 from ..follow import slicing
+from ..follow.tracker import trackers
 from ..storage import evaluations
 from .curves import Curves
 
@@ -37,10 +38,17 @@ class Feed:
         """On the script's thread, so that a point has the episodes that ended before its row."""
         self.take_evaluations()
         self._taking.wait(slicing.ROW_WAIT_SECONDS)
+        _offer_those_that_seem_over(with_training=False)
         writer = slicing.open_writer(self._target)
-        has_evaluation = self._has_evaluation or (writer and writer.has_evaluation)
+        has_evaluation = self._has_evaluation or (writer and writer.wants_point)
         if has_evaluation or self._curves.is_time_for_point():
             self._has_evaluation = False
-            if writer:
+            _offer_those_that_seem_over(with_training=True)
+            if writer := slicing.open_writer(self._target):
                 writer.add_to_curves()
             self._curves.make_due()
+
+
+def _offer_those_that_seem_over(with_training: bool) -> None:
+    for each in list(trackers().values()):
+        each.offer_early_if_over(with_training)
