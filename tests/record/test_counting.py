@@ -53,8 +53,7 @@ def test_a_script_that_abandons_most_episodes(finish):
     lengths = [100 if number % 10 == 0 else 20 + number % 7 for number in range(100)]
     for length in lengths:
         walk(env, steps=length, length=100)
-    env.reset()
-    assert assert_lengths_count(finish, lengths)["endings/reset"] == 0.9
+    assert assert_lengths_count(finish, lengths)["endings/reset"] == 0.89  # the last had none
 
 
 def test_a_limit_that_shrinks(finish):

@@ -31,6 +31,16 @@ def test_a_vectors_return_is_the_wrappers_number_and_its_objectives_are_terms():
     assert arrays(episode).rewards == pytest.approx(rewards @ [0.9, 0.1])
 
 
+def test_objectives_are_terms_though_one_is_paid_once_and_the_other_never_changes():
+    steps = [(np.float32([treasure, -1]), {}) for treasure in (0, 0, 0, 10)]
+    episode = Followed(Weighted(Dive())).play(steps)
+    assert episode.terms == pytest.approx({"objective 0": 9, "objective 1": -0.4})
+
+
+def test_objectives_whose_weights_cannot_be_told_apart_are_no_terms():
+    assert Followed(Weighted(Dive())).play([(np.float32([2, -1]), {})] * 9).terms == {}
+
+
 def test_a_vector_with_no_such_wrapper_gets_one_hint(said):
     followed = Followed(Dive())
     for _ in range(2):

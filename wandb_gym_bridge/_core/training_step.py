@@ -37,31 +37,37 @@ class _Marks:
     """Oldest first. Other threads search them unlocked, so old ones are dropped from a copy."""
 
     def __init__(self) -> None:
-        self._marks: list[_Mark] = []
+        # Not pairs: one for each step would have the script's garbage collector run far more.
+        self._columns: tuple[list[int], list[int | None]] = [], []
+        self.last_step: int | None = None
         self.forgotten_until = -1
 
     @property
     def last(self) -> _Mark | None:
-        return self._marks[-1] if self._marks else None
+        times, steps = self._columns
+        index = len(times) - 1
+        return _Mark(times[index], steps[index]) if times else None
 
     def add(self, step: int | None, time: int) -> None:
-        marks = self._marks
-        marks.append(_Mark(time, step))
-        if len(marks) >= 2 * MARKS:
-            self.forgotten_until = marks[MARKS].time
-            self._marks = marks[MARKS:]
+        times, steps = self._columns
+        steps[len(times) :] = [step]  # first, and in place of one that Ctrl-C left with no time
+        times.append(time)
+        self.last_step = step
+        if len(times) >= 2 * MARKS:
+            self.forgotten_until = times[MARKS]
+            self._columns = times[MARKS:], steps[MARKS:]
 
     def until(self, time: int) -> _Mark | None:
         """The last at or before that time."""
-        marks = self._marks
-        later = bisect.bisect_right(marks, time, key=lambda mark: mark.time)
-        return marks[later - 1] if later else None
+        times, steps = self._columns
+        later = bisect.bisect_right(times, time)
+        return _Mark(times[later - 1], steps[later - 1]) if later else None
 
     def since(self, time: int) -> _Mark | None:
         """The first at or after that time."""
-        marks = self._marks
-        later = bisect.bisect_left(marks, time, key=lambda mark: mark.time)
-        return marks[later] if later < len(marks) else None
+        times, steps = self._columns
+        later = bisect.bisect_left(times, time)
+        return _Mark(times[later], steps[later]) if later < len(times) else None
 
 
 class Progress:
@@ -187,16 +193,14 @@ class Progress:
             self._count(None)
 
     def _count(self, step: int | None) -> None:
-        last = self._counts.last
-        if last is None or last.step != step:
+        if step != self._counts.last_step or self._counts.last is None:
             self._counts.add(step, clock())
 
     def _log(self, step: int | None) -> None:
         self._rows.add(step, clock())
 
     def _last_logged(self) -> int | None:
-        last = self._rows.last
-        return last.step if last else None
+        return self._rows.last_step
 
 
 progress = process_state.part(Progress, per_run=True)

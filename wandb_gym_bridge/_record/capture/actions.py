@@ -75,8 +75,8 @@ class Actions(Capture):
     def keep(self, env: Any, action: Any, observation: Any) -> tuple[Any, int] | None:
         self._steps += 1
         self._is_in_step = False
-        steady = self._steady
-        is_any_new = any(map(operator.is_not, map(vars(env).get, steady), steady.values()))
+        own, steady = vars(env), self._steady
+        is_any_new = any(map(operator.is_not, map(own.get, steady), steady.values()))
         if is_any_new or (self._array_ids and self._arrays_set_anew(env)):
             names = self._set_anew(env)
             if self._steps > 1:  # the script cannot come between `begin` and the first step
@@ -92,7 +92,7 @@ class Actions(Capture):
                 return None
         numbers = None
         if self._has_few_numbers:
-            numbers = plain.copy_of(vars(env)["state"])
+            numbers = plain.copy_of(own["state"])
             size += _ARRAY_BYTES
         if self._keeps_more:
             action = self.api.after_step(env, action)

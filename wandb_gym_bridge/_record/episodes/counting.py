@@ -56,9 +56,8 @@ def _verdicts(table: Table) -> tuple[Mask, Mask]:
     is_at_limit = (is_cut | is_unfinished) & is_repeated & (longer <= 1)
     is_abandoned = is_cut & (table.is_cut_with_others != 1)
     is_usual = (_around(is_abandoned * 1.0) > 0).sum(1) > (ended >= 0).sum(1)
-    return has_ended | is_at_limit | (is_cut & (longer == 0)) | (
-        is_abandoned & is_usual
-    ), is_at_limit
+    by_habit = is_usual & (is_abandoned | (is_unfinished & (equally_cut > 1)))
+    return has_ended | is_at_limit | by_habit | (is_cut & (longer == 0)), is_at_limit
 
 
 def _around(column: Column) -> Column:

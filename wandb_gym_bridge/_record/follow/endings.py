@@ -8,7 +8,7 @@ from ..._core import settings
 from ..episodes.episode import Ending
 from ..episodes.step_arrays import StepArrays
 from ..traces.trace import Trace
-from .step_log import StepLog
+from .step_log import KnownWeights, StepLog
 
 
 class FollowedTrace(Trace):
@@ -46,10 +46,10 @@ def judge(trace: FollowedTrace, ending: Ending, end: End) -> None:
 
 
 def add_up(
-    trace: FollowedTrace, log: StepLog, wrapper_weights: dict[str, float], seen_return: float | None
+    trace: FollowedTrace, log: StepLog, known: KnownWeights, seen_return: float | None
 ) -> None:
     total = trace.episode_return or 0.0
-    trace.sums, trace.formula = log.close(wrapper_weights)
+    trace.sums, trace.formula = log.close(known)
     trace.arrays = log.arrays
     # Wrappers that only skip frames add up the same rewards in another order.
     is_known = seen_return is not None and math.isfinite(seen_return)

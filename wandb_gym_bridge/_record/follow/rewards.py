@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..apis.generic import Step
+from ..episodes.step_arrays import Column
 from ..traces.observations import as_float
 from ..traces.trace import Trace
 from .infos import MAX_KEYS, as_text
 from .state import UnderWay
+from .step_log import NONE_KNOWN, KnownWeights
+from .terms.objectives import Objectives
 from .terms.of_wrappers import WrapperTerms
 
 NO_SCALAR = (
@@ -19,6 +22,7 @@ NO_SCALAR = (
     "episodes. To weigh them, wrap it in a RewardWrapper that returns one number."
 )
 _MAX_OBJECTIVES = 32
+_OBJECTIVES = [f"objective {number}" for number in range(_MAX_OBJECTIVES)]
 
 
 def has_objectives(env: Any) -> bool:
@@ -26,10 +30,13 @@ def has_objectives(env: Any) -> bool:
     return inspect.getattr_static(env, "reward_space", None) is not None
 
 
-def with_objectives(info: Any, reward: Any) -> dict[Any, Any]:
-    values = np.ravel(reward)[:_MAX_OBJECTIVES].tolist()
-    objectives = {f"objective {number}": float(value) for number, value in enumerate(values)}
-    return {**objectives, **(info if isinstance(info, dict) else {})}
+def objectives_in(reward: Any) -> Column:
+    return np.array(np.ravel(reward)[:_MAX_OBJECTIVES], np.float64)
+
+
+def with_objectives(info: Any, objectives: Column) -> dict[Any, Any]:
+    named = dict(zip(_OBJECTIVES, objectives.tolist(), strict=False))
+    return {**named, **(info if isinstance(info, dict) else {})}
 
 
 class Shaping:
@@ -37,11 +44,19 @@ class Shaping:
 
     def __init__(self) -> None:
         self._by_wrapper: dict[int, WrapperTerms] = {}
+        self._objectives = Objectives()
 
     @property
-    def weights(self) -> dict[str, float]:
-        """Of all its wrappers' terms, by name."""
-        return {name: w for each in self._by_wrapper.values() for name, w in each.weights.items()}
+    def weights(self) -> KnownWeights:
+        if not (self._by_wrapper or self._objectives.weights):
+            return NONE_KNOWN
+        objectives = zip(_OBJECTIVES, self._objectives.weights, strict=False)
+        return KnownWeights(
+            objectives={name: weight for name, weight in objectives if weight},
+            of_wrappers={
+                n: w for each in self._by_wrapper.values() for n, w in each.weights.items()
+            },
+        )
 
     def note(self, episode: UnderWay, trace: Trace, wrapper: Any, step: Step, inner: float) -> None:
         """A wrapper has returned that step, and was given the reward `inner`."""
@@ -49,8 +64,10 @@ class Shaping:
         if not (episode.log and episode.log.steps):
             return
         keys = len(info) if type(info) is dict else 0
-        if episode.is_vector and np.ndim(reward) == 0 and math.isfinite(reward):
-            episode.is_vector = False
+        if episode.objectives is not None and np.ndim(reward) == 0 and math.isfinite(reward):
+            with np.errstate(all="ignore"):  # the script may have numpy raise
+                self._objectives.check(episode.objectives, float(reward))
+            episode.objectives = None
             change = float(reward) - episode.log.replace_reward(float(reward))
             trace.episode_return = (trace.episode_return or 0.0) + change
             if trace.rewards and trace.first_step + len(trace.rewards) == trace.steps:

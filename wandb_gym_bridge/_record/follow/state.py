@@ -46,7 +46,7 @@ class UnderWay:
     observation: Any = None
     info: Any = None
     info_keys: int = 0  # how many there were, as the wrappers so far have returned it
-    is_vector: bool = False  # its reward, of which no wrapper has made one number yet
+    objectives: Any = None  # its reward, until a wrapper has made one number of that vector
     reading: Reading | None = None
     is_ordinary: bool = False  # no agent ended at it
     is_over_by_env: bool = False  # and not only by a wrapper

@@ -21,6 +21,16 @@ CHUNK_STEPS = 256  # after which steps become arrays, which take far less room
 LoggedStep = tuple[Any, float, Reading | None]
 
 
+class KnownWeights(NamedTuple):
+    """Of the terms that take no search, by name."""
+
+    objectives: Mapping[str, float]  # of a vector reward
+    of_wrappers: Mapping[str, float]
+
+
+NONE_KNOWN = KnownWeights({}, {})
+
+
 class _Chunk(NamedTuple):
     rewards: Column
     actions: Column  # steps by values
@@ -64,22 +74,25 @@ class StepLog:
         self.steps[-1] = action, reward, reading
         return old
 
-    def close(self, wrapper_weights: Mapping[str, float]) -> tuple[dict[str, float], str]:
+    def close(self, known: KnownWeights) -> tuple[dict[str, float], str]:
         """At the episode's end. Returns the sum of each number, and the text of their formula."""
         if not self._reader.names:
             return {}, ""
         self.end_chunk()
         self._names = self._reader.names.copy()
         self._terms = self._finder.latest_terms
-        self._wrapper_weights = wrapper_weights
+        if known.objectives:
+            columns = list(map(self._reader.texts.index, known.objectives))
+            self._terms = Terms(columns, list(known.objectives.values()))
+        self._wrapper_weights = known.of_wrappers
         totals = [] if self._sums is None else self._sums.tolist()
         sums = zip(self._reader.texts, totals, strict=False)
         values = {name: total for name, total in sums if abs(total) < MAX_NUMBER}
-        if not (self._terms or wrapper_weights):
+        if not (self._terms or known.of_wrappers):
             return values, ""
         columns, weights, constant = self._terms or Terms([], [])
         names = tuple(self._names[column] for column in columns)
-        return values, _text(names, tuple(weights), constant, tuple(wrapper_weights.items()))
+        return values, _text(names, tuple(weights), constant, tuple(known.of_wrappers.items()))
 
     def arrays(self) -> StepArrays:
         """After `close`."""

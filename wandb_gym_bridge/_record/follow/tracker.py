@@ -218,7 +218,7 @@ class EpisodeTracker:
             and isinstance(result[1], float)
             and type(result[4]) is dict
             and len(result[4]) == episode.info_keys
-            and not episode.is_vector
+            and episode.objectives is None
             and not is_first
         ):
             episode.seen_return = earlier_return + float(result[1])
@@ -240,8 +240,8 @@ class EpisodeTracker:
         observation, reward, terminated, truncated, info = step
         episode.info_keys = len(info) if type(info) is dict else 0
         if self._has_objectives and type(reward) is np.ndarray:
-            episode.is_vector = True
-            info = rewards.with_objectives(info, reward)
+            episode.objectives = rewards.objectives_in(reward)
+            info = rewards.with_objectives(info, episode.objectives)
         if type(reward) is not float:
             reward = float(reward) if type(reward) is np.float64 else as_float(reward)
         if not trace.is_evaluation:
@@ -395,7 +395,7 @@ class EpisodeTracker:
         was_seen = not (self._open_wrappers and episode.end)
         seen_return = episode.seen_return if was_seen else None
         endings.add_up(trace, episode.log, self._shaping.weights, seen_return)
-        if episode.is_vector and was_seen:
+        if episode.objectives is not None and was_seen:
             settings.hint(rewards.NO_SCALAR.format(self.name))
 
     def _note_cut(self, trace: FollowedTrace) -> None:
