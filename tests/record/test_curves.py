@@ -173,8 +173,8 @@ def test_under_tensorboard_sync_a_point_has_the_scripts_step(runs, due):
     run = runs.init(sync_tensorboard=True)
     with SummaryWriter("logs") as writer:
         for step, gain in ((100, 2), (200, 4)):
-            writer.add_scalar("loss", 0, step)
             trade(Market(), gain)
+            writer.add_scalar("loss", 0, step)
             due()
             wait_until(lambda: not routing.routes().targets[0].curves.is_due())
     rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
@@ -315,3 +315,34 @@ def test_an_evaluation_that_the_scripts_own_limit_ends_is_in_its_own_row(runs, r
         (10, 10),
         (15, 15),
     ]
+
+
+@pytest.mark.needs("tensorboard", "torch")
+def test_a_trainer_that_writes_its_events_seldom_has_only_earlier_episodes_in_a_point(runs):
+    from torch.utils.tensorboard import SummaryWriter
+
+    wandb_gym_bridge.configure(record_every_steps=100)
+    run = runs.init(sync_tensorboard=True)
+    (target,) = routing.routes().targets
+    with SummaryWriter("logs") as writer:
+        trade(Market(), 2)
+        for step, gain in ((100, 4), (200, 6)):
+            writer.add_scalar("loss", 0, step)
+            trade(Market(), gain)
+            slicing.flush(target)
+            wait_until(lambda step=step: target.curves._last_step == step)
+        writer.add_scalar("loss", 0, 300)
+    rows = [row for row in runs.finish(run).rows if "episodes/return" in row]
+    found = [(row["global_step"], row["episodes/return"]) for row in rows]
+    assert found == [(100, 3), (200, 9), (300, 15)]
+
+
+@pytest.mark.once
+def test_a_script_that_logs_nothing_has_its_points_at_the_ends_of_record_every_steps(runs, run):
+    wandb_gym_bridge.configure(record_every_steps=100)
+    for gain, step in enumerate((30, 90, 130, 170, 230), 2):
+        wandb_gym_bridge.set_step(step)
+        trade(Market(), gain)
+    stored = runs.finish(run)
+    assert stored.curve("global_step") == [100, 200, 230]
+    assert stored.curve("episodes/return") == [4.5, 10.5, 15]

@@ -77,10 +77,11 @@ class Progress:
         self._rows = _Marks()  # each holds for what came before it
         self._vector_steps = _Marks()  # `env_steps`, for episodes that end in workers
         self.has_iterations = False  # RLlib's, whose results count in place of the script's rows
+        self.on_event: Callable[[], None] = lambda: None  # after one of TensorBoard's gave a step
         self._is_told = False
         self._model: Callable[[], Any] = lambda: None
         self._has_global_step = False
-        self._is_from_tensorboard = False
+        self.is_from_tensorboard = False
         self._leading_tag: str | None = None  # of TensorBoard's, that which had the highest step
 
     def step_at(self, time: int) -> Step:
@@ -104,7 +105,7 @@ class Progress:
     def is_given_to_log(self) -> bool:
         """Whether the steps are those of the script's `log` calls, and so need no key of ours."""
         has_rows = self._last_logged() is not None
-        return has_rows and not self._is_from_tensorboard and self._counts.last is None
+        return has_rows and not self.is_from_tensorboard and self._counts.last is None
 
     def env_steps_at(self, time: int) -> int | None:
         """None if no vector env had stepped its workers by then."""
@@ -151,8 +152,9 @@ class Progress:
             return
         if tag == self._leading_tag or number >= (self._last_logged() or 0):
             self._leading_tag = tag
-            self._is_from_tensorboard = True
+            self.is_from_tensorboard = True
             self.row_logged(number)
+            self.on_event()
 
     def tensorboard_row(self, global_step: Any, timestamp: float) -> None:
         """wandb makes it seconds after its event, which counts if we did not see that."""
@@ -160,7 +162,7 @@ class Progress:
         if self._leading_tag is None and number is not None and not self.has_iterations:
             then = clock() - int(max(0, time.time() - timestamp) * 1e9)
             last = self._rows.last
-            self._has_global_step = self._is_from_tensorboard = True
+            self._has_global_step = self.is_from_tensorboard = True
             self._rows.add(number, max(then, last.time if last else 0))
 
     def iteration_begins(self) -> None:

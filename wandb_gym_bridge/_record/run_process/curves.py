@@ -6,19 +6,19 @@ import time
 from collections import deque
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..._core import settings, training_step
 from ..._core.training_step import Step
 from ..._transport.routing import Point
 from ..episodes import counting
 from ..episodes.episode import Series
-from ..episodes.labels import MAX_ENDINGS, OTHER_ENDINGS, RESET
 from ..episodes.slice import Slice
-from ..episodes.table import MAX_NAMES, Table
+from ..episodes.table import Table, first_known
 from ..episodes.tally import Tally
-from .env_keys import EnvKeys
+from .curve_keys import CurveKeys
 
 POINT_SECONDS = 10.0
-MAX_ENVS = 64
 MAX_WAITING = 1000  # points of a script that logs no rows. Past it, neighbours are merged
 _MAX_UNJUDGED = 1000  # rows of one env and phase
 _LEFT_OUT_SHARE = 0.1  # past which that is said,
@@ -29,6 +29,7 @@ _UNKNOWN = Step(is_final=False)
 @dataclass
 class _Interval:
     began: float
+    end: int = 0  # the last step of its window, under `record_every_steps`
     clock: int = 0  # of its last episode
     step: Step = _UNKNOWN
     tallies: dict[Series, Tally] = field(default_factory=dict)
@@ -44,6 +45,8 @@ class _Interval:
 
     def known_step(self) -> int | None:
         step = self.step if self.step.is_final else training_step.progress().step_at(self.clock)
+        if step.number is not None and step.number <= self.end <= _current_step():
+            return self.end
         return step.after if step.number is None else step.number
 
 
@@ -51,8 +54,10 @@ class Curves:
     """Any thread adds to it, and the delivery thread takes its points."""
 
     def __init__(self) -> None:
+        self.waits_for_events = True  # until the script logs a row that a point can join, or ends
         self._lock = threading.RLock()
         self._added: deque[Slice] = deque()
+        self._held: dict[Series, Slice] = {}  # for the step of TensorBoard's next event
         self._run = _Interval(0.0)
         self._waiting: list[_Interval] = []
         # Of the last of those. The longer they wait, the more is known of their neighbours.
@@ -63,8 +68,7 @@ class Curves:
         self._due_at = math.inf  # until the first episode
         self._is_made_due = False
         self._last_step = 0  # at the last point
-        self._env_keys = EnvKeys(MAX_ENVS)
-        self._names: dict[str, set[str]] = {}  # of the terms or the endings, by their keys' start
+        self._keys = CurveKeys()
 
     def add(self, slice_: Slice) -> None:
         """It takes no lock, as a signal's handler may end the run on the script's thread."""
@@ -72,6 +76,9 @@ class Curves:
 
     def catch_up(self) -> None:
         with self._lock:
+            for series, held in list(self._held.items()):
+                del self._held[series]
+                self._enter(held)
             while self._added:
                 try:
                     self._enter(self._added[0])
@@ -96,7 +103,7 @@ class Curves:
         return has_point and (self._is_made_due or self.is_time_for_point())
 
     def make_due(self) -> None:
-        self._is_made_due = bool(self._added or self._waiting)
+        self._is_made_due = bool(self._added or self._held or self._waiting)
 
     def take(self, *, with_the_last: bool) -> Point:
         with self._lock:
@@ -111,10 +118,37 @@ class Curves:
         with self._lock:
             return [self._point(interval) for interval in self._take_waiting()]
 
+    def _with_known_steps(self, slice_: Slice) -> Slice:
+        """Under TensorBoard a point has its own row, whose step must not precede its episodes."""
+        if not (self.waits_for_events and training_step.progress().is_from_tensorboard):
+            return slice_
+        slice_ = slice_.with_details_of(()).with_steps()
+        waits = slice_.table.awaits_step == 1
+        if waits.any():
+            held = [*filter(None, [self._held.get(slice_.series)]), slice_.at(waits)]
+            self._held[slice_.series] = Slice.joined(held).within(_MAX_UNJUDGED)
+        return slice_.at(~waits)
+
     def _enter(self, slice_: Slice) -> None:
+        slice_ = self._with_known_steps(slice_)
+        every = settings.value("record_every_steps")
+        if not (every and slice_):
+            self._enter_rows(slice_, None)
+            return
+        table = slice_.table.with_steps()
+        steps = first_known(table.global_step, table.after_step, table.steps_in_process)
+        ends = np.ceil(steps / every) * every
+        for end in sorted(set(ends.tolist())):
+            self._enter_rows(slice_.at(ends == end), round(end))
+
+    def _enter_rows(self, slice_: Slice, end: int | None) -> None:
+        """`end` is the last step of their window, under `record_every_steps`."""
+        if not slice_:
+            return
         now = time.monotonic()
-        if not self._waiting or now - self._waiting[-1].began >= POINT_SECONDS:
-            self._begin_interval(now)
+        last = self._waiting[-1] if self._waiting else None
+        if not last or (now - last.began >= POINT_SECONDS if end is None else end > last.end):
+            self._begin_interval(_Interval(now, end or 0))
         self._due_at = min(self._due_at, now + POINT_SECONDS)
         self._waiting[-1].move_to(round(slice_.ended))
         tables = [*filter(None, [self._unjudged.get(slice_.series)]), slice_.table]
@@ -128,12 +162,12 @@ class Curves:
         waiting, self._waiting = self._waiting, []
         return [] if settings.is_on("no_curves") else waiting
 
-    def _begin_interval(self, now: float) -> None:
+    def _begin_interval(self, interval: _Interval) -> None:
         self._judge()
         if len(self._waiting) >= MAX_WAITING:
             starts = range(0, len(self._waiting), 2)
             self._waiting = [_joined(self._waiting[start : start + 2]) for start in starts]
-        self._waiting.append(_Interval(now))
+        self._waiting.append(interval)
 
     def _judge(self) -> None:
         unjudged, self._unjudged = self._unjudged, {}
@@ -144,7 +178,7 @@ class Curves:
             self._latest[series] = both.at(both.clock.argsort()[-counting.NEIGHBOURS :])
             self._run.add(series, tally)
             self._note_left_out(series, tally)
-            if not settings.is_on("no_curves") and self._has_key(series[0]):
+            if not settings.is_on("no_curves") and self._keys.admit(series[0]):
                 self._waiting[-1].add(series, tally)
 
     def _note_left_out(self, series: Series, tally: Tally) -> None:
@@ -154,49 +188,16 @@ class Curves:
         if left_out >= _LEFT_OUT_LEAST and left_out > _LEFT_OUT_SHARE * ended:
             settings.hint(
                 f"{left_out} of the first {ended} episodes of {series[0]} are in no mean, as a "
-                f"{RESET} cut them short. If they should count, end them in a wrapper that "
+                "reset cut them short. If they should count, end them in a wrapper that "
                 "returns truncated=True.",
                 topic="left out",
             )
 
-    def _has_key(self, name: str) -> bool:
-        has_room = self._env_keys.admit(name)
-        if not has_room:
-            settings.hint(
-                f"record logs curves for the first {MAX_ENVS} envs of a run, so {name} and any "
-                "later ones have none. `wandb-gym-bridge view` shows them.",
-                topic="too many curves",
-            )
-        return has_room
-
     def _point(self, interval: _Interval) -> Point:
         values: dict[str, float] = {}
-        for (name, is_evaluation), tally in interval.tallies.items():
-            parts = ["eval" if is_evaluation else "", "episodes", self._env_keys.part(name)]
-            prefix = "/".join(filter(None, parts))
-            curves = tally.curves(self._run.tallies[name, is_evaluation])
-            values.update(self._values(prefix, curves))
+        for series, tally in interval.tallies.items():
+            values.update(self._keys.values(series, tally.curves(self._run.tallies[series])))
         return Point(values, interval.known_step())
-
-    def _values(self, prefix: str, curves: dict[str, float]) -> dict[str, float]:
-        terms = self._names.setdefault(f"{prefix}/terms", set())
-        endings = self._names.setdefault(f"{prefix}/endings", set())
-        # Or an ending's curve would skip the times without it.
-        values = dict.fromkeys(endings, 0.0) if curves else {}
-        for metric, value in curves.items():
-            kind, _, name = metric.partition("/")
-            if kind == "endings":
-                has_room = metric in endings or len(endings) < MAX_ENDINGS
-                shown = metric if has_room else f"endings/{OTHER_ENDINGS}"
-                endings.add(shown)
-                values[shown] = values.get(shown, 0.0) + value
-            elif kind == "terms":
-                if metric in terms or len(terms) < MAX_NAMES:
-                    terms.add(metric)
-                    values[metric] = value
-            elif kind != "values" or settings.lists("record_values", name):
-                values[metric] = value
-        return {f"{prefix}/{metric}": value for metric, value in values.items()}
 
 
 def _current_step() -> int:
@@ -208,6 +209,7 @@ def _current_step() -> int:
 def _joined(intervals: list[_Interval]) -> _Interval:
     joined = _Interval(intervals[0].began if intervals else 0.0)
     for interval in intervals:
+        joined.end = interval.end
         joined.clock = interval.clock
         joined.step = interval.step
         for series, tally in interval.tallies.items():

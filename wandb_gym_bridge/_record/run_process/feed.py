@@ -1,5 +1,6 @@
 """Brings episodes to the curves before a row is logged, with no wait for their slices."""
 
+from ..._core import training_step
 from ..._core.guard import guarded
 from ..._core.threads import Busy
 from ..._transport import routing
@@ -22,6 +23,7 @@ class Feed:
     def begin(self) -> None:
         self._target.curves = self._curves
         self._target.before_row = self._before_row
+        training_step.progress().on_event = self._before_point
         folder = evaluations.folder_of(self._target)
         with guarded("keep episodes in", self._target.episodes):
             folder.parent.mkdir(0o700, exist_ok=True)
@@ -35,7 +37,11 @@ class Feed:
                     self._has_evaluation = True
 
     def _before_row(self) -> None:
-        """On the script's thread, so that a point has the episodes that ended before its row."""
+        self._curves.waits_for_events = False
+        self._before_point()
+
+    def _before_point(self) -> None:
+        """On the script's thread, so that it has all that ended before its row or event."""
         self.take_evaluations()
         self._taking.wait(slicing.ROW_WAIT_SECONDS)
         _offer_those_that_seem_over(with_training=False)

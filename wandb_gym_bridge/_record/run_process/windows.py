@@ -93,6 +93,7 @@ class EpisodeSelector:
         """`crash` is the error that the script is dying of."""
         self._is_complete = slicing.flush(self._target)
         self._fetch()
+        self.curves.waits_for_events = False
         self._read(is_last=True)
         if crash:
             self._show_crash(crash)
