@@ -65,5 +65,5 @@ def test_numbers_flags_and_ordinary_text_are_kept():
 
 def test_a_page_does_not_show_what_an_earlier_release_kept():
     stored = About("id", "name", "project", {"db_pwd": "hunter", "lr": 0.5})
-    run = SimpleNamespace(id="id", name="name", about=stored, jobs={}, series={})
+    run = SimpleNamespace(id="id", name="name", about=stored)
     assert data.described(run).config == {"lr": "0.5"}

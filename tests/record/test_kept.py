@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.run_process import kept
+from wandb_gym_bridge._record.run_process import curves, kept
 from wandb_gym_bridge._record.traces.trace import PIECE_BYTES
 
 from . import jobs
@@ -28,6 +28,7 @@ def test_over_a_week_the_disk_the_files_and_the_memory_stay_flat(mocker, workers
     mocker.patch.object(kept, "MAX_FILES", 40)
     now, week = [0.0], 7 * 24 * 3600
     mocker.patch.object(kept, "MAX_ROWS", 600)
+    mocker.patch.object(curves, "_MAX_UNJUDGED", 20)
     mocker.patch.object(kept, "MAX_DETAILS", 150)
     mocker.patch.object(jobs, "clock", lambda: round(now[0] * 1e9))
     job, generator, scores, usage = Job(workers), random.Random(0), [], []

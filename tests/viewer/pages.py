@@ -2,11 +2,13 @@
 
 import csv
 import io
+import time
 from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import expect
 
+from ..support.scripts import TIMEOUT
 from ..support.video import SHADE
 
 # Where a point of the chart's data lies in the window.
@@ -69,8 +71,14 @@ class Viewer:
         self["#slider"].fill(str(step))
         self.wait_at(step)
 
-    def frames(self):
-        """The number that each video shows, from the pixels on the screen."""
+    def assert_frames(self, numbers):
+        """By the pixels on the screen, which a busy browser paints a little after a seek."""
+        deadline = time.monotonic() + TIMEOUT / 4
+        while (shown := self._frames()) != numbers and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert shown == numbers
+
+    def _frames(self):
         return [shade(video.screenshot()) for video in self["video:visible"].all()]
 
     def readouts(self, name):

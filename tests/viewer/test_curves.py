@@ -66,9 +66,9 @@ def test_terms_and_endings_have_curves_and_a_failure_stands_out(train, serve, vi
     train([episode(3.0, is_success=False), {**episode(2.0), **NAN}, episode(5.0, is_success=True)])
     viewer = visit(serve())
     assert viewer.lines() == {"abc": [(100, 6), (300, 12)]}  # the failure's part is in no mean
-    assert viewer["#metrics button"].all_text_contents() == [
-        *("Return", "Length", "Success", "Term: forward", "Term: effort"),
-        *("Ending: terminated", "Ending: failure", "Ending: success"),
+    assert viewer["#metrics button > span"].all_text_contents() == [
+        *("Return", "Length", "Success", "All terms", "Term: forward", "Term: effort"),
+        *("All endings", "Ending: terminated", "Ending: failure", "Ending: success"),
     ]
     viewer.button("Term: forward").first.click()
     assert viewer.lines() == {"abc": [(100, 9), (300, 15)]}
@@ -116,7 +116,8 @@ def test_the_keyboard_alone_reaches_every_episode(train, serve, visit):
     viewer.wait_at(4)
     viewer.page.keyboard.press("ArrowLeft")
     viewer.wait_at(3)
-    assert (viewer.frames(), viewer.readouts("reward")) == ([3], ["20"])
+    viewer.assert_frames([3])
+    assert viewer.readouts("reward") == ["20"]
 
 
 @pytest.fixture(scope="module")
@@ -148,5 +149,7 @@ def test_four_long_runs_are_readable(weeks, serve, visit, width, height, scheme)
 def test_all_workers_episodes_make_one_line(serve, visit, tmp_path):
     viewer = visit(serve(str(write_week(tmp_path, 0, stretches=5, workers=3))))
     assert list(viewer.lines()) == ["ppo-seed0"]
-    counts = viewer.page.evaluate("catalogue.runs[0].lines[0].points.map((each) => each.count)")
+    counts = viewer.page.evaluate(
+        "curvesOf('return', shownSteps(), 9)[0].means.map((m) => m.count)"
+    )
     assert sum(counts) == 5 * 3 * 6

@@ -44,7 +44,8 @@ def test_a_moved_folder_plays_side_by_side_and_its_command_adds_an_episode(train
     captions = "".join(viewer["figcaption"].all_text_contents())
     assert re.findall(r"training step (\d+)", captions) == ["200", "230"]
     viewer.hold(7)
-    assert (viewer.frames(), viewer.readouts("reward")) == ([7, 7], ["5", "5"])
+    viewer.assert_frames([7, 7])
+    assert viewer.readouts("reward") == ["5", "5"]
     assert viewer["#runs strong"].all_text_contents() == [f"{ODD} one", f"{ODD} two"]
     assert viewer["b"].count() == 0
     viewer.button("Close").first.click()

@@ -60,11 +60,11 @@ def test_it_plays_seeks_and_compares_when_served_and_from_disk(train, serve, fir
         firefox.navigate(address)
         wait_at(24)
         assert [each.text for each in firefox.find_elements("class name", "problem")] == []
-        assert frames() == [24, 22]
+        wait_until(lambda: frames() == [24, 22])
         for step in (23, 22, 21, 20, 19):
             firefox.find_element("id", "slider").send_keys(Keys.ARROW_LEFT)
             wait_at(step)
-            assert frames() == [step, min(step, 22)]
+            wait_until(lambda step=step: frames() == [step, min(step, 22)])
         assert firefox.find_elements("css selector", "#chart .point")
     with firefox.using_context("chrome"):
         assert firefox.execute_script(_ERRORS) == []

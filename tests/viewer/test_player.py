@@ -39,15 +39,15 @@ def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, vis
     train([{"length": 260, "pay": 7}], env=Runner())
     viewer = visit(serve())
     viewer.wait_at(260)  # it plays by itself, and holds the ending
-    assert viewer.frames() == [260 % SHADES]
+    viewer.assert_frames([260 % SHADES])
     for step in (0, 259, 1, 131, 9, 10, 11):
         viewer.hold(step)
-        assert viewer.frames() == [step % SHADES]
+        viewer.assert_frames([step % SHADES])
     viewer["h1"].click()
     for key, step in (("ArrowRight", 12), ("Shift+ArrowRight", 22), ("ArrowLeft", 21)):
         viewer.page.keyboard.press(key)
         viewer.wait_at(step)
-        assert viewer.frames() == [step]
+        viewer.assert_frames([step])
     numbers = {"reward": "41.5", "forward": "42", "effort": "-0.5", "action 0": "7", "x": "1"}
     assert {name: viewer.readouts(name)[0] for name in numbers} == numbers
     viewer.page.mouse.wheel(0, 2000)
@@ -57,7 +57,8 @@ def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, vis
     plot = viewer[".plot"].first
     plot.click(position={"x": plot.bounding_box()["width"] / 2, "y": 10})
     viewer.wait_at(130)
-    assert (viewer.frames(), viewer.readouts("forward")) == ([130 % SHADES], ["260"])
+    viewer.assert_frames([130 % SHADES])
+    assert viewer.readouts("forward") == ["260"]
 
     assert shade(viewer.download("Frame")) == 130 % SHADES
     assert shades(viewer.download("Video")) == [step % SHADES for step in range(261)]
@@ -72,7 +73,7 @@ def test_every_step_can_be_held_with_its_own_frame_and_numbers(train, serve, vis
     viewer.page.keyboard.press("Space")
     step = int(viewer["#slider"].input_value())
     viewer.wait_at(step)
-    assert viewer.frames() == [step % SHADES]
+    viewer.assert_frames([step % SHADES])
 
 
 def test_the_same_step_in_other_runs_plays_side_by_side_on_one_cursor(train, serve, visit):
@@ -83,14 +84,18 @@ def test_the_same_step_in_other_runs_plays_side_by_side_on_one_cursor(train, ser
     viewer.page.get_by_label(re.compile("^Play one, training step 200")).click()
     viewer.wait_for_videos(1)
     viewer.button("The same step in the other runs").click()
+    viewer.wait_for_videos(3)
     viewer.wait_at(9)
     assert viewer[".panel h3"].all_text_contents() == ["Aone", "Btwo", "Cthree"]
     captions = "".join(viewer["figcaption"].all_text_contents())
     assert re.findall(r"training step (\d+)", captions) == ["200", "210", "8043"]
-    assert viewer.frames() == [9, 5, 7]
+    assert re.findall(r"([\d,]+) steps after A", captions) == ["10", "7,843"]
+    viewer.assert_frames([9, 5, 7])
     assert viewer[".held"].all_text_contents() == ["", "Last frame: step 5", "Last frame: step 7"]
     viewer.hold(6)
-    assert (viewer.frames(), viewer.readouts("reward")) == ([6, 5, 6], ["1", "–", "1"])  # noqa: RUF001
+    viewer.assert_frames([6, 5, 6])
+    assert viewer.readouts("reward") == ["1", "1", "1"]
+    assert viewer[".track:has(.name[title=reward]) .readouts .faint"].count() == 1  # it has ended
     assert len({video.bounding_box()["y"] for video in viewer["video"].all()}) == 1
     for step in (100, 300):
         viewer.page.get_by_label(re.compile(f"^Play beside.*one, training step {step}")).click()
@@ -118,7 +123,8 @@ def test_new_episodes_come_in_and_the_address_keeps_what_is_chosen(begin, serve,
     for again in (viewer, visit(f"{serve()}#{viewer.page.url.partition('#')[2]}")):
         again.wait_for_videos(1)
         again.wait_at(4)
-        assert (again.frames(), again.column("Step")) == ([4], ["200", "300", "400"])
+        again.assert_frames([4])
+        assert again.column("Step") == ["200", "300", "400"]
         expect(again["figcaption"]).to_contain_text("training step 200")
     assert started.call_count == renders  # another `view` finds the video kept
     training.finish()
@@ -163,7 +169,7 @@ def test_a_filmed_episode_needs_no_render_process_and_says_which_step_it_shows(
     viewer.wait_at(20)
     for step, filmed in ((20, 20), (9, 9), (11, 9), (19, 18), (1, 0)):
         viewer.hold(step)
-        assert viewer.frames() == [filmed]
+        viewer.assert_frames([filmed])
         expect(viewer[".held"]).to_have_text(f"Latest frame: step {filmed}" * (step != filmed))
 
 

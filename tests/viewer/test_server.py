@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -55,7 +56,9 @@ def rendered(address, key):
 
 
 def keys(address):
-    return [each["key"] for each in ask(address, "catalogue")["runs"][0]["episodes"]]
+    (job,) = ask(address, "catalogue?is_new=true")["jobs"]
+    (line,) = ask(address, f"lines?run={job['run']}&job={job['name']}")
+    return [f"{job['run']}/{job['name']}/{each}" for each in re.findall(".{24}", line["ids"])]
 
 
 def renders_of(pid):
@@ -87,7 +90,7 @@ def test_it_serves_its_own_files_and_nothing_else(train, serve):
     Path("cache/wandb-gym-bridge/secret.mp4").write_text("secret")
     for path in ("../server.py", "..%2Fserver.py", "videos/../secret.mp4", "videos/", "wandb"):
         assert get(address, path)[0] == 404
-    assert "no longer kept" in ask(address, "steps?episode=../../x")["problem"]
+    assert "no longer kept" in ask(address, "episode?episode=../../x")["problem"]
 
 
 def test_a_render_tells_its_progress_and_ends_when_no_page_asks(train, serve, monkeypatch):

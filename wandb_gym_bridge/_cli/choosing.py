@@ -11,8 +11,9 @@ from .._core import phrases
 from .._record.episodes.episode import Episode
 from .._record.episodes.slice import Slice
 from .._record.episodes.tally import Tally
-from .._viewer.data import PHASES, return_label
+from .._viewer.data import return_label
 from .._viewer.kept_runs import KeptRun, oldest_first
+from .._viewer.lines import PHASES
 
 ROLES = ("first", "last", "best", "worst", "failures")
 _BETWEEN = 4  # episodes that are chosen by default, between the first and the last

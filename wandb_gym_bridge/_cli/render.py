@@ -11,6 +11,7 @@ from .._record.draw.request import Look
 from .._record.episodes.episode import Episode
 from .._viewer import data, export
 from .._viewer.kept_runs import KeptRun, NoRun, find_runs, why_empty
+from .._viewer.lines import PHASES
 from .choosing import ROLES, Choice, Chooser, Steps
 from .rendering import Rendering
 
@@ -46,7 +47,7 @@ def _speed(_context: object, _option: object, speed: float) -> float:
 @click.option("--step", default=":", metavar="N|A:B", callback=_steps, help="Nearest, or a range.")
 @click.option("--id", "ids", multiple=True, metavar="ID", help="That episode. Can be repeated.")
 @click.option("--env", metavar="NAME", help="By default, the run's first env.")
-@click.option("--phase", type=click.Choice(list(data.PHASES.values())), help="Only that phase.")
+@click.option("--phase", type=click.Choice(list(PHASES.values())), help="Only that phase.")
 @click.option("--list", "is_listing", is_flag=True, help="List the episodes, and render none.")
 @click.option("--json", "as_json", is_flag=True, help="List them as one JSON array.")
 @click.option("--camera", metavar="NAMES", help="A MuJoCo model's, with commas between them.")
@@ -71,8 +72,8 @@ def _speed(_context: object, _option: object, speed: float) -> float:
 def render(names: tuple[str, ...], **given: Any) -> None:
     """Render episodes that `run --record` kept, and a page that shows them.
 
-    RUN is a name, an id or a folder; by default, the latest. With no choice, it takes the first,
-    the last, the best, the worst, the failures and a few between.
+    RUN is a name, an id, a pattern or a folder; by default, the latest. With no choice, it
+    takes the first, the last, the best, the worst, the failures and a few between.
     """
     choice = Choice(
         roles=[role for role in ROLES if given[role]],
@@ -108,13 +109,16 @@ def _read_runs(names: tuple[str, ...]) -> list[KeptRun]:
         raise click.ClickException(str(error)) from None
     for run in runs:
         run.refresh()
-        if not run.series:
-            raise click.ClickException(why_empty(run))
-    return runs
+    empty = [run for run in runs if not run.series]
+    if empty == runs:
+        raise click.ClickException(" ".join(map(why_empty, empty)))
+    for run in empty:
+        say(why_empty(run))
+    return [run for run in runs if run.series]
 
 
 def _line(episode: Episode) -> str:
-    where = f"{episode.name}  {data.PHASES[episode.is_evaluation]:<5}  step {episode.step:<9}"
+    where = f"{episode.name}  {PHASES[episode.is_evaluation]:<5}  step {episode.step:<9}"
     line = f"  {where}  return {data.return_label(episode):<10}  {data.details(episode)}"
     return line if episode.has_picture else f"{line}, no picture"
 

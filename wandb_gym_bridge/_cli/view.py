@@ -24,7 +24,8 @@ from .render import say, trust_option
 def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) -> None:
     """Open the curves of runs that `run --record` kept, and go through any episode step by step.
 
-    RUN is a name, an id or a folder; by default, the latest. It may still be training.
+    RUN is a name, an id, a pattern or a folder; by default, the latest. It may still be training.
+    The page offers every other run too.
     """
     from .._viewer.server import HOST, POLL_SECONDS, Server  # only this command needs Bottle
 
@@ -41,7 +42,7 @@ def view(names: tuple[str, ...], port: int, no_browser: bool, is_trusted: bool) 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, contextlib.suppress(KeyboardInterrupt):
         # Long runs are read while the browser starts.
-        threading.Thread(target=runs.catalogue, args=[""], daemon=True).start()
+        threading.Thread(target=runs.read_ahead, daemon=True).start()
         if "SSH_CONNECTION" in os.environ:
             port = server.server_port
             tunnel = f"ssh -N -L {port}:{HOST}:{port} {getpass.getuser()}@{socket.gethostname()}"

@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import os
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
@@ -35,15 +35,24 @@ def wandb_folders() -> list[Path]:
     return [folder for folder in found if os.path.isdir(folder)]
 
 
-def jobs_in(folders: Iterable[Path]) -> list[JobFolder]:
-    """Oldest first. Of a job that was copied, the one in the earlier folder counts."""
+def jobs_in(folders: Iterable[Path], run_id: str = "") -> list[JobFolder]:
+    """Oldest first. Of a job that was copied, the one in the earlier folder counts.
+
+    With `run_id`, it leaves out most of those that are of other runs.
+    """
     jobs: dict[str, JobFolder] = {}
     for folder in folders:
-        with contextlib.suppress(PermissionError):
-            for name in filter(_JOB.fullmatch, files.names_in(folder)):
+        with contextlib.suppress(PermissionError, NotADirectoryError):
+            names = (name for name in files.names_in(folder) if run_id in name)
+            for name in filter(_JOB.fullmatch, names):
                 job = _job(folder / name, folder / name / "episodes")
                 jobs.setdefault(job.name, job)
-    return sorted(jobs.values())
+    seconds = Counter(map(_second_of, jobs.values()))
+
+    def start(job: JobFolder) -> tuple[str, int, str]:
+        return _second_of(job), _made(job) if seconds[_second_of(job)] > 1 else 0, job.name
+
+    return sorted(jobs.values(), key=start)
 
 
 def job_at(path: Path) -> JobFolder:
@@ -64,6 +73,17 @@ def _job(folder: Path, episodes: Path) -> JobFolder:
     if number.isdigit() and os.path.exists(folder / f"run-{stem}.wandb"):
         run_id = stem
     return JobFolder(folder.name.removeprefix("offline-"), run_id, episodes)
+
+
+def _second_of(job: JobFolder) -> str:
+    return job.name[: len("run-20240101_000000")]
+
+
+def _made(job: JobFolder) -> int:
+    """wandb makes that folder as the job starts, and seldom changes it."""
+    with contextlib.suppress(OSError):
+        return (job.episodes.parent / "tmp" / "code").stat().st_mtime_ns
+    return 0
 
 
 def _subfolders(parent: Path) -> list[Path]:

@@ -1,8 +1,10 @@
 """A run's kept episodes, over all of its jobs."""
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +33,6 @@ class KeptRun:
         self, run_id: str, folders: Iterable[JobFolder], homes: Sequence[Path], say: Say
     ) -> None:
         self.id = run_id
-        self.arguments: list[str] = []  # that name it in a command
         self.about = About()
         self.jobs: dict[str, KeptJob] = {}  # by name, oldest first
         self.series: dict[Series, Slice] = {}  # the rows of all its jobs. The oldest comes first
@@ -44,13 +45,9 @@ class KeptRun:
     def name(self) -> str:
         return self.about.name or self.id
 
-    def detailed(self) -> list[Episode]:
-        """The episodes that have their steps or a picture, oldest first."""
-        return oldest_first(e for each in self.series.values() for e in each.detailed().episodes())
-
     def refresh(self) -> bool:
         """Read what is new. Returns whether anything has changed."""
-        for folder in finding.jobs_in(self._homes):
+        for folder in finding.jobs_in(self._homes, self.id):
             if folder.run_id == self.id:
                 self.folders.setdefault(folder.name, folder)
         earlier_steps = 0
@@ -67,6 +64,18 @@ class KeptRun:
         if has_changed:
             self._index()
         return has_changed
+
+    def read_about(self) -> None:
+        """Its name and its config, which takes none of its episodes."""
+        abouts = map(_about, sorted(self.folders.values(), reverse=True))
+        self.about = next((each for each in abouts if each.id), self.about)
+
+    def episode(self, job: str, episode_id: str) -> Episode | None:
+        for slice_ in self.series.values():
+            rows = np.flatnonzero(slice_.table.id == episode_id)
+            for row in rows[slice_.table.job[rows] == job]:
+                return slice_.episode_at(row)
+        return None
 
     def steps(self, episode: Episode) -> StepArrays | None:
         """Raises `OSError` or `ValueError` if its file cannot be read."""
@@ -87,14 +96,12 @@ class KeptRun:
 
     def _index(self) -> None:
         self._is_stale = False
+        self.read_about()
         by_series = defaultdict[Series, list[Slice]](list)
         for name, job in self.jobs.items():
             for series, slice_ in job.series.items():
                 slice_.table = replace(slice_.table, job=np.full(len(slice_), name, object))
                 by_series[series].append(slice_)
-            about = job.about
-            if about.id:
-                self.about = about
         self.series = {series: Slice.in_a_row(slices) for series, slices in by_series.items()}
 
     def _skip(self, path: Path, why: str) -> None:
@@ -105,52 +112,68 @@ def oldest_first(episodes: Iterable[Episode]) -> list[Episode]:
     return sorted(episodes, key=lambda each: (each.job, each.clock))
 
 
-def find_runs(names: Sequence[str], say: Say) -> list[KeptRun]:
-    """Each by its id, its name or its folder; with none, the latest. Nothing is read yet."""
-    homes = finding.wandb_folders()
+def find_runs(names: Sequence[str], say: Say, homes: list[Path] | None = None) -> list[KeptRun]:
+    """By their ids, names, folders or patterns; with none, the latest. Nothing is read yet."""
+    homes = finding.wandb_folders() if homes is None else homes
     jobs = finding.jobs_in(homes)
     if not names and not jobs:
-        raise NoRun(f"There is no run at all in {_searched()}. Give its folder.")
+        raise NoRun(f"There is no run at all in {_searched(homes)}. Give its folder.")
     runs: dict[str, KeptRun] = {}
     for name in names or [jobs[-1].run_id]:
         found = _find(name, jobs, homes, say)
-        run = runs.setdefault(found.id, found)
-        run.folders.update(found.folders)
-        run.arguments += [each for each in found.arguments if each not in run.arguments]
+        if not found:
+            others = _suggestions(jobs)
+            raise NoRun(f"There is no run {name} in {_searched(homes)}. Give its folder.{others}")
+        for run in found:
+            runs.setdefault(run.id, run).folders.update(run.folders)
     return list(runs.values())
 
 
+def runs_with_episodes(homes: list[Path], say: Say) -> list[KeptRun]:
+    """By the start of their latest job. Nothing is read yet."""
+    return _runs_of([job for job in finding.jobs_in(homes) if job.episodes.is_dir()], homes, say)
+
+
 def why_empty(run: KeptRun) -> str:
+    if any(folder.episodes.is_dir() for folder in run.folders.values()):
+        return f"Run {run.name} has no episode yet. Its first appears within seconds of its end."
     others = _suggestions(finding.jobs_in(finding.wandb_folders()))
     return f"Run {run.name} has no kept episodes. That takes --record, and a followed env.{others}"
 
 
-def _find(name: str, jobs: list[JobFolder], homes: list[Path], say: Say) -> KeptRun:
+def _find(name: str, jobs: list[JobFolder], homes: list[Path], say: Say) -> list[KeptRun]:
     ids = [job.run_id for job in jobs if job.run_id == name]
     ids = ids or [job.run_id for job in jobs if _about(job).name == name]
     if ids:
         *earlier, run_id = dict.fromkeys(ids)
         if earlier:
             say(f"Of the runs named {name}, {run_id} is the latest. Others: {', '.join(earlier)}.")
-        run = KeptRun(run_id, [job for job in jobs if job.run_id == run_id], homes, say)
-        run.arguments = [run_id]
-    elif Path(name).is_dir():
+        return _runs_of([job for job in jobs if job.run_id == run_id], homes, say)
+    if os.path.isdir(name):
+        if inside := runs_with_episodes([Path(name), Path(name, "wandb")], say):
+            return inside
         job = finding.job_at(Path(name))
-        run = KeptRun(_about(job).id or job.run_id or job.name, [job], [], say)
-        # A link such as `latest-run` will point elsewhere later.
-        run.arguments = [str(job.episodes) if Path(name).is_symlink() else name]
-    else:
-        others = _suggestions(jobs)
-        raise NoRun(f"There is no run {name} in {_searched()}. Give its folder.{others}")
-    return run
+        return [KeptRun(_about(job).id or job.run_id or job.name, [job], [], say)]
+    kept = (job for job in jobs if job.episodes.is_dir())
+    matching = [
+        j for j in kept if any(fnmatchcase(each, name) for each in (j.run_id, _about(j).name))
+    ]
+    return _runs_of(matching, homes, say)
+
+
+def _runs_of(jobs: list[JobFolder], homes: list[Path], say: Say) -> list[KeptRun]:
+    by_run: dict[str, list[JobFolder]] = {}
+    for job in jobs:
+        by_run[job.run_id] = [*by_run.pop(job.run_id, ()), job]
+    return [KeptRun(run_id, folders, homes, say) for run_id, folders in by_run.items()]
+
+
+def _searched(homes: list[Path]) -> str:
+    return ", ".join(map(str, homes[:3])) or f"or below {Path.cwd()}"
 
 
 def _about(job: JobFolder) -> About:
     return KeptJob(job.episodes, lambda _path, _why: None).about
-
-
-def _searched() -> str:
-    return ", ".join(map(str, finding.wandb_folders()[:3])) or f"or below {Path.cwd()}"
 
 
 def _suggestions(jobs: list[JobFolder]) -> str:

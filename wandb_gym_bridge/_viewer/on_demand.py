@@ -18,6 +18,7 @@ from .._record.draw.request import RenderRequest
 from .._record.run_process.render_process import RenderProcess
 from . import data
 from .live_runs import LiveRuns
+from .previews import Preview, Previews
 
 MAX_PROCESSES = 4  # as many as play side by side
 CACHE_BYTES = 1_000_000_000
@@ -54,20 +55,26 @@ class OnDemand:
         self._is_trusted = is_trusted
         self._lock = threading.Lock()
         self._wanted: dict[tuple[str, str], _Wanted] = {}  # by episode and camera
+        self._previews = Previews()
         self._scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.folder = _cache_folder() or Path(self._scratch.name)
 
     def status(self, key: str, camera: str, is_hurried: bool) -> Status:
         """A render lasts only while it is asked for. Raises as `LiveRuns.render_request` does."""
         with self._lock:
-            if (key, camera) not in self._wanted:
-                self._wanted[key, camera] = self._want(key, camera)
-            wanted = self._wanted[key, camera]
-            wanted.asked = time.monotonic()
+            wanted = self._asked_for(key, camera)
             wanted.is_hurried |= is_hurried
             return wanted.status
 
+    def preview(self, key: str, camera: str, step: int) -> Preview | None:
+        """The frame nearest to that step, with no wait for the video. Raises as `status` does."""
+        with self._lock:
+            request = self._asked_for(key, camera).request
+        needs_none = request.episode.kept_code or request.episode.capture == "frames"
+        return None if needs_none else self._previews.frame(request, step)
+
     def poll(self) -> None:
+        self._previews.poll()
         with self._lock:
             for key, wanted in list(self._wanted.items()):
                 try:
@@ -80,10 +87,21 @@ class OnDemand:
                     del self._wanted[key]
 
     def close(self) -> None:
+        self._previews.close()
         with self._lock:
             for wanted in self._wanted.values():
                 _stop(wanted)
             self._scratch.cleanup()
+
+    def _asked_for(self, key: str, camera: str) -> _Wanted:
+        wanted = self._wanted.get((key, camera))
+        is_removed = (
+            wanted and wanted.status.video and not (self.folder / wanted.status.video).exists()
+        )
+        if wanted is None or is_removed:
+            wanted = self._wanted[key, camera] = self._want(key, camera)
+        wanted.asked = time.monotonic()
+        return wanted
 
     def _want(self, key: str, camera: str) -> _Wanted:
         request = self._runs.render_request(key, data.player_look(camera), self._is_trusted)
@@ -128,6 +146,7 @@ class OnDemand:
         assert rendered
         if not wanted.request.video:
             return Status(problem=rendered.warning)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)  # a cache may be removed at any time
         _trim(self.folder, CACHE_BYTES - len(wanted.request.video))
         timing = data.timing(rendered)
         files.write_whole(self.folder / f"{wanted.name}.mp4", wanted.request.video)

@@ -63,6 +63,13 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
         self._single_use_tokens.add(token)
         return f"http://{HOST}:{self.server_port}/{token}/"
 
+    def server_bind(self) -> None:
+        """As its parent's, but that asks a resolver for this host's name, which can take long."""
+        socketserver.TCPServer.server_bind(self)
+        self.server_name = HOST
+        self.server_port = self.socket.getsockname()[1]
+        self.setup_environ()
+
     def service_actions(self) -> None:
         self._renders.poll()
 
@@ -76,7 +83,9 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
         app.add_hook("before_request", self._admit)
         app.get("/<_token>")(lambda _token: bottle.redirect(f"/{self._token}/"))
         app.get("/<_token>/catalogue")(_json(self._catalogue))
-        app.get("/<_token>/steps")(_json(self._steps))
+        app.get("/<_token>/lines")(_json(lambda query: self._runs.lines(query.run, query.job)))
+        app.get("/<_token>/episode")(_json(lambda query: self._runs.opened(query.episode)))
+        app.get("/<_token>/preview")(_json(self._preview))
         app.get("/<_token>/render")(_json(self._render))
         app.get("/<_token>/videos/<name:re:[0-9a-f]+[.]mp4>")(self._video)
         app.get("/<_token>/<name:re:[^/]*>")(self._file)
@@ -94,10 +103,11 @@ class Server(socketserver.ThreadingMixIn, WSGIServer):
             bottle.abort(403, "Open the whole address that `wandb-gym-bridge view` printed.")
 
     def _catalogue(self, query: Any) -> object:
-        return self._runs.catalogue(query.version)
+        chosen = None if query.is_new else query.decode().getall("run")
+        return self._runs.catalogue(query.version, chosen)
 
-    def _steps(self, query: Any) -> object:
-        return self._runs.steps(query.episode)
+    def _preview(self, query: Any) -> object:
+        return self._renders.preview(query.episode, query.camera, int(query.step))
 
     def _render(self, query: Any) -> object:
         return self._renders.status(query.episode, query.camera, query.hurry == "true")
@@ -119,7 +129,7 @@ def _json(answer: Callable[[Any], object]) -> Callable[..., Any]:
         try:
             content = answer(bottle.request.query)
         except (OSError, ValueError) as error:
-            content = {"problem": f"It cannot be read: {error}. Choose another episode."}
+            content = {"problem": f"It cannot be read: {error}."}
         headers = {**_HEADERS, "Content-Type": "application/json", "Cache-Control": "no-store"}
         return bottle.HTTPResponse(msgspec.json.encode(content), headers=headers)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.ranking import SUCCESS_KEYS
 from . import labels
-from .table import MAX_NAMES, Column, Indexes, Table, first_known, numbered
+from .table import MAX_NAMES, Column, Table, first_known, numbered
 from .terms import OTHER_TERM, formula_in
 
 _MAX_METRICS = 2 * MAX_NAMES + 8
@@ -28,9 +28,24 @@ class Tally:
     endings: dict[str, int] = field(default_factory=dict)  # of failures and those cut short too
 
     @classmethod
-    def of(cls, table: Table) -> Tally:
-        """Its rows must have been judged."""
-        return tallies(table, np.zeros(len(table), np.intp), 1)[0]
+    def of(cls, table: Table, values: dict[str, Column] | None = None) -> Tally:
+        """Its rows must have been judged. `values` are its `metrics`, if those are at hand."""
+        counts = table.is_counted == 1
+        weights = table.count[counts]
+        tally = cls(round(weights.sum()))
+        with np.errstate(all="ignore"):  # the script may have numpy raise
+            for name, column in (values or metrics(table)).items():
+                total = float(np.nansum(column[counts] * weights))
+                if math.isfinite(total) and not np.isnan(column[counts]).all():
+                    tally.totals[name] = total
+        if tally.count:
+            tally.least = float(first_known(table.least_score, table.score)[counts].min())
+            tally.most = float(first_known(table.most_score, table.score)[counts].max())
+        ended = np.where(counts | (table.ending != "unfinished"), table.count, 0)
+        names, ending = numbered(labels.commonest(labels.endings_of(table), ended))
+        amounts = np.bincount(ending, ended, len(names)).tolist()
+        tally.endings = {name: round(n) for name, n in zip(names, amounts, strict=True) if n}
+        return tally
 
     def __add__(self, other: Tally) -> Tally:
         totals = dict(self.totals)
@@ -69,31 +84,6 @@ class Tally:
             means.pop(f"terms/{OTHER_TERM}", None)
         shares = {f"endings/{name}": count / self.ended for name, count in self.endings.items()}
         return means | shares
-
-
-def tallies(table: Table, group: Indexes, groups: int) -> list[Tally]:
-    """Of rows that have been judged, by the number of each one's group."""
-    counts = table.is_counted == 1
-    counted, its_group = table.at(counts), group[counts]
-    found = [Tally(round(n)) for n in np.bincount(its_group, counted.count, groups).tolist()]
-    with np.errstate(all="ignore"):  # the script may have numpy raise
-        for name, column in metrics(counted).items():
-            totals = np.bincount(its_group, first_known(column, 0) * counted.count, groups).tolist()
-            for number in np.bincount(its_group, ~np.isnan(column)).nonzero()[0].tolist():
-                if math.isfinite(totals[number]):
-                    found[number].totals[name] = totals[number]
-    least, most = np.full((2, groups), np.nan)
-    np.fmin.at(least, its_group, first_known(counted.least_score, counted.score))
-    np.fmax.at(most, its_group, first_known(counted.most_score, counted.score))
-    for tally, *extremes in zip(found, least.tolist(), most.tolist(), strict=True):
-        if tally.count:
-            tally.least, tally.most = extremes
-    ended = np.where(counts | (table.ending != "unfinished"), table.count, 0)
-    names, ending = numbered(labels.commonest(labels.endings_of(table), ended))
-    by_group = np.bincount(group * len(names) + ending, ended, groups * len(names))
-    for tally, amounts in zip(found, by_group.reshape(groups, len(names)).tolist(), strict=True):
-        tally.endings = {name: round(n) for name, n in zip(names, amounts, strict=True) if n}
-    return found
 
 
 def metrics(table: Table) -> dict[str, Column]:

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ..._core import files
 from ..draw.request import Look, Rendered, RenderRequest
@@ -23,12 +24,12 @@ HUNG_SECONDS = 40.0  # without a frame, at normal priority
 # Ctrl-C goes to the whole process group, and the run's end still wants the video. A session of
 # its own would spare it too, but Linux shares the CPU evenly between sessions.
 _PROGRAM = """
-import sys
-sys.path[:] = sys.argv[3:]
+import json, sys
+arguments, sys.path[:] = json.loads(sys.argv[1])
 import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)
-from wandb_gym_bridge._record.render_program import main
-main(*sys.argv[1:3])
+from wandb_gym_bridge._record.{} import main
+main(*arguments)
 """
 _VARIABLES = {
     "CUDA_VISIBLE_DEVICES": "",
@@ -62,14 +63,8 @@ class RenderProcess:
         except BaseException:
             shutil.rmtree(self._folder, ignore_errors=True)
             raise
-        if idle:
-            _lower_priority(self._process.pid)
 
     def _start(self, look: Look) -> subprocess.Popen[bytes]:
-        arguments = (os.getpid(), self._folder, *map(os.path.abspath, sys.path))
-        # Without our own variables, it is no worker of this run and records nothing.
-        inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}
-        priority = getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) if self.idle else 0  # Windows
         # The requests are handed over as an open file, so nobody can put others in their place.
         with (
             tempfile.TemporaryFile(dir=self._folder) as requests,
@@ -77,14 +72,8 @@ class RenderProcess:
         ):
             pickle.dump((self.requests, look), requests)
             requests.seek(0)
-            return subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, arguments)],
-                env={**inherited, **_VARIABLES},
-                stdin=requests,
-                stdout=log,
-                stderr=log,
-                creationflags=priority,
-            )
+            folder = str(self._folder)
+            return start("render_program", [folder], self.idle, requests, log, log)
 
     def collect(self) -> Iterator[RenderRequest]:
         """Takes each request that is over out of `requests`, with what came of it."""
@@ -137,6 +126,31 @@ class RenderProcess:
         warning = f"A video of {request.episode.name} is lost, as {why}"
         request.rendered = Rendered(warning=warning, topic=topic)
         return request
+
+
+def start(
+    program: str,
+    arguments: list[str],
+    idle: bool,
+    stdin: Any,
+    stdout: Any,
+    stderr: Any = subprocess.DEVNULL,
+) -> subprocess.Popen[bytes]:
+    """Runs the `main` of that module, which is given this process's id before the arguments."""
+    given = json.dumps([[str(os.getpid()), *arguments], list(map(os.path.abspath, sys.path))])
+    # Without our own variables, it is no worker of this run and records nothing.
+    inherited = {k: v for k, v in os.environ.items() if "WANDB_GYM_BRIDGE" not in k}
+    process = subprocess.Popen(
+        [sys.executable, "-c", _PROGRAM.format(program), given],
+        env={**inherited, **_VARIABLES},
+        stdin=stdin,
+        stdout=stdout,
+        stderr=stderr,
+        creationflags=getattr(subprocess, "IDLE_PRIORITY_CLASS", 0) if idle else 0,  # Windows
+    )
+    if idle:
+        _lower_priority(process.pid)
+    return process
 
 
 def next_batch(waiting: Sequence[RenderRequest], most: int) -> list[RenderRequest]:

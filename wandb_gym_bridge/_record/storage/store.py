@@ -46,6 +46,7 @@ class KeptJob:
         self.folder = folder
         self.earlier_steps = earlier_steps
         self.series: dict[Series, Slice] = {}  # all of its rows, judged. The oldest comes first
+        self.version = 0  # which grows with each change
         self.env_steps = 0  # that this job has taken
         self._skip = skip
         self._files: dict[str, SliceFile | None] = {}  # by name. A file never changes
@@ -78,6 +79,7 @@ class KeptJob:
             by_series[each.series].append(each)
         self.series = {key: Slice.joined(slices).judged() for key, slices in by_series.items()}
         self._fill_in_steps()
+        self.version += 1
         return True
 
     def load(self, episode: Episode) -> Episode:

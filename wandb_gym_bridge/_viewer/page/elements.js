@@ -11,7 +11,27 @@ const PALETTE = [
   "#d964a8",
   "#96862d",
   "#7f8ba0",
+  "#7cb518",
+  "#5348c9",
+  "#8a5a3c",
+  "#0b6e63",
 ];
+
+/**
+ * Past the palette come lighter shades of it.
+ * @param {number} number
+ */
+function colourNumber(number) {
+  const colour = PALETTE[Math.max(number, 0) % PALETTE.length];
+  if (Math.floor(number / PALETTE.length) % 2 < 1) return colour;
+  const lighter = (/** @type {string} */ part) => ((parseInt(part, 16) + 255) >> 1).toString(16);
+  return colour.replace(/\w\w/g, lighter);
+}
+
+/** @param {number[]} values */
+function sum(values) {
+  return values.reduce((total, value) => total + value, 0);
+}
 
 /**
  * @template {HTMLElement} T
@@ -76,7 +96,7 @@ function swatch(colour, letter = "") {
 }
 
 /**
- * For the numbers of steps and of means, in about seven letters. An episode's own labels come ready from Python.
+ * For the numbers of steps and of means, in about seven letters.
  * @param {number} value
  */
 function brief(value) {

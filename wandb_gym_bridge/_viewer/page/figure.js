@@ -1,14 +1,12 @@
 // What Plotly draws in the large chart.
 "use strict";
 
-const PIXELS_PER_MEAN = 5;
+const PIXELS_PER_MEAN = 8;
 const PIXELS_PER_DOT = 9;
+/** The share of the height that the curves have, under a lane of failures. */
+const UNDER_FAILURES = 0.9;
 
-/**
- * @typedef {object} Layer
- * @property {Partial<Plotly.PlotData>} trace
- * @property {(index: number) => Episode | undefined} episodeAt What a click on a point plays.
- */
+/** @typedef {{curves: Curve[], dots: Episode[], failures: Episode[]}} Drawn */
 
 /**
  * Plotly reads some HTML in its text.
@@ -23,132 +21,84 @@ function themeColour(name) {
   return getComputedStyle(document.body).getPropertyValue(name).trim();
 }
 
-/** @param {RunLine} runLine */
-function lineName({ run, line }) {
-  const jobs = [...new Set(run.lines.map((each) => each.job))].sort();
-  const words = [run.name];
-  if (jobs.length > 1) words.push(`job ${jobs.indexOf(line.job) + 1}`);
-  if (line.phase === "eval") words.push(PHASES.eval);
-  return words.join(", ");
-}
-
-/** @param {Episode} episode */
-function episodeHover(episode) {
-  const lines = [`${runName(episode.run)}, ${PHASES[episode.phase]}`, episode.step_label];
-  if (state.metric.startsWith("terms/")) {
-    lines.push(`${metricTitle(state.metric)} ${brief(episodeValue(episode, state.metric))}`);
-  }
-  // A description is long, and a label does not wrap.
-  return [...lines, ...episode.description.split(", ")].map(plain).join("<br>");
-}
-
 /**
  * @param {number} width
  * @param {number} height
  */
 function figure(width, height) {
   const steps = shownSteps();
-  const runs = shownRuns();
-  const lines = shownLines();
-  const bins = width / PIXELS_PER_MEAN;
-  const failures = runs.flatMap((run) => shownEpisodes(run).filter((each) => each.failure));
-  // Later layers are drawn over earlier ones, so that no dot hides a mean.
-  const layers = [
-    ...(state.metric === "return" ? lines.map((each) => bandLayer(each, steps, bins)) : []),
-    ...runs.map((run) => dotsLayer(run, steps, width / PIXELS_PER_DOT / runs.length)),
-    ...lines.map((each) => meanLayer(each, steps, bins)),
-    ...(failures.length ? [failuresLayer(failures)] : []), // an empty lane would cover the top
+  const room = 0.02 * (steps.most - steps.least) || 1;
+  const axis = { least: steps.least - room, most: steps.most + room };
+  const curves = curvesOf(state.metric, steps, width / PIXELS_PER_MEAN);
+  const runs = isShare(state.metric) || state.isGrouped ? [] : shownRuns();
+  const dots = runs.map((run) => dotsOf(run, steps, width / PIXELS_PER_DOT / runs.length));
+  const failures = shownLines().flatMap((line) => failuresOf(line, steps, width));
+  const hasBand = (/** @type {Curve} */ curve) =>
+    curve.metric === state.metric && (curve.isOfSeeds || curve.metric === "return");
+  // Later traces are drawn over earlier ones, so that no dot hides a mean.
+  const traces = [
+    ...curves.filter(hasBand).map((curve) => bandTrace(curve, curves.length)),
+    ...runs.map((run, index) => dotsTrace(run, dots[index])),
+    ...curves.map((curve) => meanTrace(curve, axis)),
+    ...(failures.length ? [failuresTrace(failures)] : []), // an empty lane would cover the top
   ];
-  const annotations = chosenMarks(steps);
+  const annotations = chosenMarks(steps, failures.length > 0);
   /** @type {Partial<Plotly.Layout>} */
-  const layout = { ...axes(steps, failures.length > 0), ...theme(), annotations, width, height };
-  return { layers, layout };
+  const layout = { ...axes(axis, failures.length > 0), ...theme(), annotations, width, height };
+  return { traces, layout, drawn: { curves, dots: dots.flat(), failures } };
 }
 
 /**
- * @param {RunLine} runLine
- * @param {Extent} steps
- * @param {number} bins
- * @returns {Layer}
+ * It spans each bin from edge to edge, so that it holds every dot.
+ * @param {Curve} curve
+ * @param {number} curves
+ * @returns {Partial<Plotly.PlotData>}
  */
-function bandLayer({ run, line }, steps, bins) {
-  const there = means(line, "return", steps, bins);
-  const back = [...there].reverse();
+function bandTrace({ means, width, colour, isOfSeeds }, curves) {
+  const reach = isOfSeeds ? [0] : [-width / 2, width / 2];
+  const xs = means.flatMap((mean) => reach.map((offset) => mean.step + offset));
+  const highs = means.flatMap((mean) => reach.map(() => mean.most));
+  const lows = means.flatMap((mean) => reach.map(() => mean.least));
   return {
-    trace: {
-      x: [...there, ...back].map((mean) => mean.step),
-      y: [...there.map((mean) => mean.returns.most), ...back.map((mean) => mean.returns.least)],
-      mode: "none",
-      fill: "toself",
-      fillcolor: `${runColour(run.id)}${shownRuns().length > 1 ? "12" : "24"}`,
-      hoverinfo: "skip",
-      showlegend: false,
-    },
-    episodeAt: () => undefined,
+    x: [...xs, ...[...xs].reverse()],
+    y: [...highs, ...lows.reverse()],
+    mode: "none",
+    fill: "toself",
+    fillcolor: `${colour}${curves > 1 && !isOfSeeds ? "10" : "28"}`,
+    showlegend: false,
   };
 }
 
 /**
- * @param {RunLine} runLine
- * @param {Extent} steps
- * @param {number} bins
- * @returns {Layer}
+ * @param {Curve} curve
+ * @param {Extent} axis
+ * @returns {Partial<Plotly.PlotData>}
  */
-function meanLayer({ run, line }, steps, bins) {
-  const found = means(line, state.metric, steps, bins);
-  const name = plain(lineName({ run, line }));
-  /** @param {Mean} mean */
-  const hover = ({ step, value, count, returns }) => {
-    const amount = isShare(state.metric) ? `${brief(100 * value)}%` : `mean ${brief(value)}`;
-    const lines = [name, `step ${grouped(step)}`, `${amount} of ${counted(count, "episode")}`];
-    if (state.metric === "return") lines.push(`${brief(returns.least)} to ${brief(returns.most)}`);
-    return lines.join("<br>");
-  };
+function meanTrace({ name, means, colour, dash }, axis) {
+  // A browser draws every dash of a line, also far outside the chart.
+  const xs = means.map(({ step }) => Math.min(Math.max(step, axis.least), axis.most));
   return {
-    trace: {
-      name,
-      x: found.map((mean) => mean.step),
-      y: found.map((mean) => mean.value),
-      text: found.map(hover),
-      hoverinfo: "text",
-      mode: found.length > 1 ? "lines" : "markers",
-      marker: { color: runColour(run.id), symbol: "line-ew-open", size: 16, line: { width: 2 } },
-      line: { color: runColour(run.id), width: 2, dash: line.phase === "eval" ? "dot" : "solid" },
-    },
-    episodeAt: (index) => typicalEpisode({ run, line }, found[index], steps),
+    name: plain(name),
+    x: means.length > 1 ? xs : [means[0].step],
+    y: means.map((mean, index) => valueAt(means, xs[index]) ?? mean.value),
+    mode: means.length > 1 ? "lines" : "markers",
+    marker: { color: colour, symbol: "line-ew-open", size: 16, line: { width: 2 } },
+    line: { color: colour, width: 2, dash: /** @type {Plotly.Dash} */ (dash) },
   };
 }
 
 /**
- * The kept episode that lies nearest to a point of the mean, with a picture if any has one.
- * @param {RunLine} runLine
- * @param {Mean} mean
- * @param {Extent} steps
+ * Where the line through those means lies at that step. Undefined beyond its ends.
+ * @param {Mean[]} means
+ * @param {number} step
  */
-function typicalEpisode({ run, line }, mean, steps) {
-  const own = run.episodes.filter(
-    (each) => each.job === line.job && each.env === line.env && each.phase === line.phase,
-  );
-  // On the curve of an ending, people look for an episode that ended so.
-  const ended = own.filter((each) => state.metric === `endings/${each.ending}`);
-  const candidates = ended.length ? ended : comparable(own);
-  const pictured = candidates.filter((each) => each.has_picture);
-  const episodes = pictured.length ? pictured : candidates;
-  const values = extent(episodes.map((each) => episodeValue(each, state.metric)));
-  return lowest(episodes, (each) => {
-    const across = share(each.step, steps) - share(mean.step, steps);
-    const up = share(episodeValue(each, state.metric), values) - share(mean.value, values);
-    return Math.hypot(4 * across, up || 0);
-  });
-}
-
-/**
- * A part of an episode would look like a dip, so parts count only if there is no whole one.
- * @param {Episode[]} episodes
- */
-function comparable(episodes) {
-  const whole = episodes.filter((each) => each.is_counted);
-  return whole.length ? whole : episodes;
+function valueAt(means, step) {
+  const next = means.findIndex((mean) => mean.step >= step);
+  if (means[next]?.step === step) return means[next].value;
+  if (next < 1) return undefined;
+  const [before, after] = [means[next - 1], means[next]];
+  const along = share(step, { least: before.step, most: after.step });
+  return before.value + along * (after.value - before.value);
 }
 
 /**
@@ -156,78 +106,115 @@ function comparable(episodes) {
  * @param {Run} run
  * @param {Extent} steps
  * @param {number} bins
- * @returns {Layer}
  */
-function dotsLayer(run, steps, bins) {
-  /** @param {Episode} episode */
-  const value = (episode) => episodeValue(episode, state.metric);
-  const all = comparable(shownEpisodes(run)).filter((each) => !each.failure);
-  const extremes = new Set(
-    binned(all, steps, bins).flatMap((bin) => [lowest(bin, value), lowest(bin, (e) => -value(e))]),
-  );
-  const dots = all.filter(
-    (each) => all.length <= 3 * bins || extremes.has(each) || each.is_recorded,
-  );
+function dotsOf(run, steps, bins) {
+  const lines = linesOf(run.id).filter(isOfShownEnvAndPhase);
+  const dots = lines.flatMap((line) => {
+    const values = line.metrics.get(state.metric);
+    if (!values) return [];
+    const isDot = (/** @type {number} */ row) =>
+      Boolean(line.isCounted[row]) && line.count[row] <= 1 && !Number.isNaN(values[row]);
+    const rows = line.rowsWhere((row) => isDot(row) && isShownRow(line, row), steps);
+    if (rows.length <= 3 * bins) return rows.map((row) => new Episode(line, row));
+    /** @type {Map<number, number[]>} */
+    const extremes = new Map();
+    for (const row of rows) {
+      const bin = Math.floor(share(line.step[row], steps) * bins);
+      const pair = extremes.get(bin);
+      if (!pair) extremes.set(bin, [row, row]);
+      else if (values[row] < values[pair[0]]) pair[0] = row;
+      else if (values[row] > values[pair[1]]) pair[1] = row;
+    }
+    const recorded = Object.keys(source.recorded).flatMap((key) => line.find(key)?.row ?? []);
+    const shown = [...extremes.values(), recorded.filter((row) => rows.includes(row))].flat();
+    return [...new Set(shown)].map((row) => new Episode(line, row));
+  });
+  return dots;
+}
+
+/** @param {Episode} episode */
+function dotSize(episode) {
+  return !source.isLive && episode.isWatchable ? 10 : 6;
+}
+
+/**
+ * @param {Run} run
+ * @param {Episode[]} dots
+ * @returns {Partial<Plotly.PlotData>}
+ */
+function dotsTrace(run, dots) {
+  const isLarge = dots.map((each) => dotSize(each) > 6);
   return {
-    trace: {
-      x: dots.map((each) => each.step),
-      y: dots.map(value),
-      text: dots.map(episodeHover),
-      hoverinfo: "text",
-      mode: "markers",
-      showlegend: false,
-      marker: {
-        color: runColour(run.id),
-        opacity: dots.map((each) => (each.is_recorded ? 1 : 0.55)),
-        size: dots.map((each) => (each.is_recorded ? 10 : 6)),
-        symbol: dots.map(dotSymbol),
-        line: {
-          color: themeColour("--text"),
-          width: dots.map((each) => (each.is_recorded ? 1.5 : 0)),
-        },
-      },
+    x: dots.map((each) => each.step),
+    y: dots.map((each) => each.value(state.metric)),
+    mode: "markers",
+    showlegend: false,
+    marker: {
+      color: runColour(run.id),
+      opacity: isLarge.map((large) => (large ? 1 : 0.5)),
+      size: dots.map(dotSize),
+      symbol: dots.map(dotSymbol),
+      line: { color: themeColour("--text"), width: isLarge.map((large) => (large ? 1.5 : 0)) },
     },
-    episodeAt: (index) => dots[index],
   };
 }
 
 /** @param {Episode} episode */
 function dotSymbol(episode) {
   const shape = episode.phase === "eval" ? "diamond" : "circle";
-  return episode.has_picture ? shape : `${shape}-open`;
+  return episode.hasPicture ? shape : `${shape}-open`;
+}
+
+/**
+ * One for every few pixels, and with a picture if it can be.
+ * @param {Line} line
+ * @param {Extent} steps
+ * @param {number} width
+ */
+function failuresOf(line, steps, width) {
+  /** @type {Map<number, number>} */
+  const byPlace = new Map();
+  for (const row of line.failures) {
+    const along = share(line.step[row], steps);
+    const place = Math.floor((along * width) / PIXELS_PER_DOT);
+    const isInside = line.step[row] >= steps.least && line.step[row] <= steps.most;
+    const isBetter = !line.hasPicture[byPlace.get(place) ?? -1];
+    if (isInside && isBetter && isShownRow(line, row)) byPlace.set(place, row);
+  }
+  return [...byPlace.values()].map((row) => new Episode(line, row));
 }
 
 /**
  * In a lane above the curves, as a failure's return is only that of its first steps.
  * @param {Episode[]} failures
- * @returns {Layer}
+ * @returns {Partial<Plotly.PlotData>}
  */
-function failuresLayer(failures) {
+function failuresTrace(failures) {
   return {
-    trace: {
-      name: "failure",
-      x: failures.map((each) => each.step),
-      y: failures.map(() => 0),
-      yaxis: "y2",
-      text: failures.map(episodeHover),
-      hoverinfo: "text",
-      mode: "markers",
-      marker: { color: themeColour("--failure"), symbol: "x", size: 12 },
-    },
-    episodeAt: (index) => failures[index],
+    name: "failure",
+    x: failures.map((each) => each.step),
+    y: failures.map(() => 0),
+    yaxis: "y2",
+    mode: "markers",
+    marker: { color: themeColour("--failure"), symbol: "x", size: 12 },
   };
 }
 
 /**
  * The letters of the episodes in the player. Each has its own offset, as they often lie together.
  * @param {Extent} steps
+ * @param {boolean} hasFailures
  * @returns {Partial<Plotly.Annotations>[]}
  */
-function chosenMarks(steps) {
+function chosenMarks(steps, hasFailures) {
   return player.panels.flatMap(({ episode, letter, colour }, index) => {
-    const value = episode.failure ? 0 : episodeValue(episode, state.metric);
+    const value = episode.failure ? 0 : episode.value(state.metric);
     const isShown =
-      isOfShownEnvAndPhase(episode) && isInZoom(episode) && !state.hiddenRuns.includes(episode.run);
+      isOfShownEnvAndPhase(episode) &&
+      episode.step >= steps.least &&
+      episode.step <= steps.most &&
+      !state.hiddenRuns.includes(episode.run) &&
+      (episode.failure ? hasFailures : !isShare(state.metric));
     if (!isShown || Number.isNaN(value)) return [];
     const inward = share(episode.step, steps) > 0.5 ? -1 : 1;
     return {
@@ -248,22 +235,23 @@ function chosenMarks(steps) {
 }
 
 /**
- * @param {Extent} steps
+ * @param {Extent} axis
  * @param {boolean} hasFailures
  * @returns {Partial<Plotly.Layout>}
  */
 function axes({ least, most }, hasFailures) {
-  const room = 0.02 * (most - least) || 1;
   const common = { gridcolor: themeColour("--rule"), zeroline: false, automargin: true };
   return {
-    xaxis: { ...common, range: [least - room, most + room], tickangle: 0, exponentformat: "SI" },
+    xaxis: { ...common, range: [least, most], tickangle: 0, exponentformat: "SI" },
     yaxis: {
       ...common,
       fixedrange: true,
-      domain: [0, hasFailures ? 0.9 : 1],
+      zeroline: state.metric === "terms",
+      zerolinecolor: themeColour("--faint"),
+      domain: [0, hasFailures ? UNDER_FAILURES : 1],
       ...(isShare(state.metric) ? { range: [-0.04, 1.04], tickformat: ".0%" } : {}),
     },
-    yaxis2: { domain: [0.92, 1], fixedrange: true, visible: false },
+    yaxis2: { domain: [UNDER_FAILURES, 1], range: [-1, 1], fixedrange: true, visible: false },
   };
 }
 
@@ -272,14 +260,8 @@ function theme() {
   return {
     margin: { l: 40, r: 12, t: 8, b: 24 },
     showlegend: false,
-    hovermode: "closest",
-    hoverdistance: -1, // so that a click anywhere finds the nearest point
-    hoverlabel: {
-      align: "left",
-      bgcolor: themeColour("--card"),
-      bordercolor: themeColour("--faint"),
-      font: { color: themeColour("--text"), size: 12 },
-    },
+    hovermode: false, // pointer.js knows of lines too, and not only of their points
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom", // a swipe scrolls
     font: { family: "system-ui, sans-serif", color: themeColour("--faint") },
     paper_bgcolor: themeColour("--card"),
     plot_bgcolor: themeColour("--card"),

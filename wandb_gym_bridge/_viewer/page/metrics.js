@@ -1,47 +1,52 @@
-// The numbers behind the curves. A metric is named as in W&B, such as "return" or "terms/NAME".
+// The numbers behind the curves: means over bins of steps, which all runs share.
 "use strict";
+
+const KINDS = ["return", "agent_return", "length", "success", "success_once", "terms", "endings"];
+/** An evaluation's episodes have one step, so finer bins keep evaluations apart. */
+const FINER_FOR_EVALUATION = 10;
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 
 /**
  * @typedef {object} Mean
- * @property {number} step
+ * @property {number} step The middle of its bin.
  * @property {number} value
- * @property {number} count
- * @property {Extent} returns
+ * @property {number} count Of its episodes.
+ * @property {number} least Of its returns, or of its seeds' means.
+ * @property {number} most
  *
- * @typedef {{run: Run, line: Line}} RunLine
+ * @typedef {object} Curve
+ * @property {string} name
+ * @property {string} colour
+ * @property {string} dash
+ * @property {string} metric
+ * @property {Line[]} lines
+ * @property {number} width Of its bins.
+ * @property {Mean[]} means
+ * @property {boolean} isOfSeeds
  */
 
-/** @returns {RunLine[]} */
-function shownLines() {
-  return shownRuns().flatMap((run) =>
-    run.lines.filter(isOfShownEnvAndPhase).map((line) => ({ run, line })),
-  );
-}
-
-/** Those that the env has in any run. */
+/** Those that the env has in any chosen run. "terms" and "endings" stand for all of that kind. */
 function metricNames() {
   const names = new Set(["return", "length"]);
-  for (const line of catalogue.runs.flatMap((run) => run.lines)) {
+  for (const line of chosenRuns().flatMap((run) => linesOf(run.id))) {
     if (line.env !== state.env) continue;
-    for (const point of line.points) {
-      for (const name in point.means) names.add(name);
-    }
+    for (const name of line.metrics.keys()) names.add(name);
+    for (const { name } of line.endings) if (name !== "unfinished") names.add(`endings/${name}`);
   }
-  const kinds = [
-    "return",
-    "agent_return",
-    "length",
-    "success",
-    "success_once",
-    "terms",
-    "endings",
-    "values",
-  ];
-  return kinds.flatMap((kind) => [...names].filter((name) => name.split("/")[0] === kind));
+  return [...KINDS, "values"].flatMap((kind) => {
+    const ofKind = [...names].filter((name) => name.split("/")[0] === kind);
+    return ofKind.length > 1 && KINDS.includes(kind) ? [kind, ...ofKind] : ofKind;
+  });
+}
+
+/** @param {string} metric */
+function partsOf(metric) {
+  return metricNames().filter((name) => name.startsWith(`${metric}/`));
 }
 
 /** @param {string} metric */
 function metricTitle(metric) {
+  if (metric === "terms" || metric === "endings") return `All ${metric}`;
   if (metric.startsWith("terms/")) return metric.replace("terms/", "Term: ");
   if (metric.startsWith("endings/")) return metric.replace("endings/", "Ending: ");
   if (metric.startsWith("values/")) return metric.replace("values/", "Sum of ");
@@ -50,80 +55,151 @@ function metricTitle(metric) {
 
 /** @param {string} metric */
 function isShare(metric) {
-  return metric.startsWith("success") || metric.startsWith("endings/");
+  return metric.startsWith("success") || metric.startsWith("endings");
 }
 
 /**
- * NaN if an episode has no such number, as with a share of many episodes.
- * @param {Episode} episode
  * @param {string} metric
+ * @param {number} value
  */
-function episodeValue(episode, metric) {
-  if (metric === "return") return episode.return ?? NaN;
-  if (metric === "agent_return") return episode.agent_return ?? NaN;
-  if (metric === "length") return episode.steps;
-  if (metric.startsWith("terms/")) return episode.terms[metric.replace("terms/", "")] ?? NaN;
-  return NaN;
+function amount(metric, value) {
+  return isShare(metric) ? `${Number((100 * value).toPrecision(3))}%` : brief(value);
 }
 
 /**
- * The steps that the chart spans.
- * @returns {Extent}
- */
-function shownSteps() {
-  const points = shownLines().flatMap(({ line }) => line.points);
-  const episodes = shownRuns().flatMap((run) => run.episodes.filter(isOfShownEnvAndPhase));
-  const all = extent([...points, ...episodes].map((each) => each.step));
-  if (all.least > all.most) return { least: state.from ?? 0, most: state.to ?? 1 };
-  return { least: state.from ?? all.least, most: state.to ?? all.most };
-}
-
-/**
- * Groups items into bins of equal width, in the order of their steps.
- * @template {{step: number}} T
- * @param {T[]} items
+ * 1, 2 or 5 times a power of ten, so that a bin's middle is a round step.
  * @param {Extent} steps
- * @param {number} bins
- * @returns {T[][]}
+ * @param {number} bins The most.
  */
-function binned(items, steps, bins) {
-  /** @type {Map<number, T[]>} */
-  const found = new Map();
-  for (const item of [...items].sort((a, b) => a.step - b.step)) {
-    const bin = Math.floor(share(item.step, steps) * bins);
-    const members = found.get(bin) ?? [];
-    members.push(item);
-    found.set(bin, members);
+function binWidth({ least, most }, bins) {
+  const width = Math.max(1, (most - least) / bins);
+  const power = 10 ** Math.floor(Math.log10(width));
+  return power * ([1, 2, 5].find((factor) => factor * power >= width) ?? 10);
+}
+
+/**
+ * Over the episodes within those steps. A value that an episode lacks counts as 0.
+ * @param {Line[]} lines
+ * @param {string} metric
+ * @param {Extent} steps
+ */
+function meanOver(lines, metric, steps) {
+  let [total, count, least, most, isKnown] = [0, 0, Infinity, -Infinity, false];
+  for (const line of lines) {
+    const { values, weights } = line.weighted(metric) ?? {};
+    if (!values || !weights) continue;
+    const [first, end] = line.range(steps);
+    for (let row = first; row < end; row++) {
+      if (!weights[row]) continue;
+      count += weights[row];
+      isKnown ||= !Number.isNaN(values[row]);
+      total += (values[row] || 0) * weights[row];
+      if (line.least[row] < least) least = line.least[row];
+      if (line.most[row] > most) most = line.most[row];
+    }
   }
-  return [...found.values()];
+  return isKnown ? { value: total / count, count, least, most } : undefined;
 }
 
 /**
- * The line's means within those steps, and the next on each side, so that it runs to the edge.
- * @param {Line} line
+ * Those of the bins within the steps, and of the next that has a row on each side.
+ * @param {Line[]} lines
  * @param {string} metric
  * @param {Extent} steps
- * @param {number} bins
+ * @param {number} width
  * @returns {Mean[]}
  */
-function means(line, metric, steps, bins) {
-  const isEnding = metric.startsWith("endings/");
-  /** @param {Point} point */
-  const valueOf = (point) => point.means[metric] ?? (isEnding ? 0 : NaN);
-  /** @param {Point} point */
-  const weight = (point) => (isEnding ? point.ended : point.count);
-  const points = line.points.filter((point) => weight(point) && Number.isFinite(valueOf(point)));
-  const all = binned(points, steps, bins).map((members) => {
-    const count = members.reduce((sum, point) => sum + weight(point), 0);
-    return {
-      step: members.reduce((sum, point) => sum + point.step * weight(point), 0) / count,
-      value: members.reduce((sum, point) => sum + valueOf(point) * weight(point), 0) / count,
-      count,
-      returns: extent(members.flatMap((point) => [point.least ?? NaN, point.most ?? NaN])),
-    };
+function binnedMeans(lines, metric, steps, width) {
+  const [low, high] = [Math.round(steps.least / width), Math.round(steps.most / width)];
+  const bins = new Set(Array.from({ length: high - low + 1 }, (_, index) => low + index));
+  for (const line of lines) {
+    const [first, end] = line.range({ least: (low - 0.5) * width, most: (high + 0.5) * width });
+    for (const step of [line.step[first - 1], line.step[end]]) {
+      if (step !== undefined) bins.add(Math.round(step / width));
+    }
+  }
+  return [...bins]
+    .sort((a, b) => a - b)
+    .flatMap((bin) => {
+      const edges = { least: (bin - 0.5) * width, most: (bin + 0.5) * width - 1e-3 };
+      const mean = meanOver(lines, metric, edges);
+      return mean ? [{ step: bin * width, ...mean }] : [];
+    });
+}
+
+/**
+ * Each seed weighs the same, however many episodes it has in a bin.
+ * @param {Mean[][]} bySeed
+ * @returns {Mean[]}
+ */
+function meansOfSeeds(bySeed) {
+  const all = bySeed.flat();
+  const steps = [...new Set(all.map((mean) => mean.step))].sort((a, b) => a - b);
+  return steps.map((step) => {
+    const means = all.filter((mean) => mean.step === step);
+    const values = means.map((mean) => mean.value);
+    const count = sum(means.map((mean) => mean.count));
+    return { step, value: sum(values) / values.length, count, ...extent(values) };
   });
-  return all.filter(
-    (mean, index) =>
-      (all[index + 1] ?? mean).step >= steps.least && (all[index - 1] ?? mean).step <= steps.most,
-  );
+}
+
+/**
+ * One for each phase of each group, and of each job of a run that stands alone. On the chart of
+ * all terms or all endings, each of those has its colour, and each group its dashes.
+ * @param {string} metric
+ * @param {Extent} steps
+ * @param {number} bins
+ * @returns {Curve[]}
+ */
+function curvesOf(metric, steps, bins) {
+  const parts = partsOf(metric);
+  return shownGroups().flatMap((group, number) => {
+    if (!parts.length) return groupCurves(group, metric, steps, bins);
+    return parts.flatMap((part, index) => {
+      const curves = groupCurves(group, part, steps, bins);
+      const phase = curves.some((each) => each.lines[0].phase === "train") ? "train" : "eval";
+      return curves
+        .filter((each) => each.lines[0].phase === phase)
+        .map((each) => ({
+          ...each,
+          name: `${part.slice(metric.length + 1)}: ${each.name}`,
+          colour: colourNumber(index),
+          dash: DASHES[number % DASHES.length],
+        }));
+    });
+  });
+}
+
+/**
+ * @param {Group} group
+ * @param {string} metric
+ * @param {Extent} steps
+ * @param {number} bins
+ * @returns {Curve[]}
+ */
+function groupCurves({ name, colour, runs }, metric, steps, bins) {
+  const all = runs.flatMap((run) => linesOf(run.id));
+  const jobs = [...new Set(all.map((line) => line.job))];
+  const isOfSeeds = runs.length > 1;
+  return Object.keys(PHASES).flatMap((phase) => {
+    const ofPhase = all.filter((line) => isOfShownEnvAndPhase(line) && line.phase === phase);
+    const width = binWidth(steps, phase === "eval" ? bins * FINER_FOR_EVALUATION : bins);
+    const sets = isOfSeeds ? [ofPhase] : jobs.map((job) => ofPhase.filter((l) => l.job === job));
+    return sets.flatMap((lines, index) => {
+      const bySeed = runs.map((run) => lines.filter((line) => line.run === run.id));
+      const means = bySeed.map((own) => binnedMeans(own, metric, steps, width));
+      const words = [name, ...(sets.length > 1 ? [`job ${index + 1}`] : [])];
+      const curve = {
+        name: [...words, ...(phase === "eval" ? [PHASES.eval] : [])].join(", "),
+        colour,
+        dash: phase === "eval" ? "dot" : "solid",
+        metric,
+        lines,
+        width,
+        means: isOfSeeds ? meansOfSeeds(means) : means[0],
+        isOfSeeds,
+      };
+      return curve.means.length ? [curve] : [];
+    });
+  });
 }

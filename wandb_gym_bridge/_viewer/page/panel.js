@@ -4,8 +4,8 @@
 class Panel {
   letter = "";
   colour = "";
-  /** @type {Steps | null} */
-  steps = null;
+  /** @type {Opened | null} */
+  opened = null;
   /** @type {Video | null} */
   video = null;
   isLoading = true;
@@ -19,9 +19,13 @@ class Panel {
   /** @type {number[]} */
   #frameSteps = [];
   #onChange;
+  /** @type {Previews | null} */
+  #previews = null;
   #picture = element("video", { muted: true, playsInline: true, preload: "auto", hidden: true });
   #notice = element("div", { className: "notice", role: "status" });
   #held = element("span", { className: "held" });
+  #description = element("p", { className: "description" });
+  #where = element("p", { className: "faint" });
   #warning = element("p", { className: "warning" });
   #title = element("h3");
   #saveVideo = element("button", { onclick: () => this.#saveTheVideo() }, "Video");
@@ -30,15 +34,14 @@ class Panel {
 
   /**
    * @param {Episode} episode
-   * @param {() => void} onChange Called when its steps or its video have come, or will not.
+   * @param {() => void} onChange Called when its steps or its first frame have come, or will not.
    */
   constructor(episode, onChange) {
     this.episode = episode;
     this.#onChange = onChange;
     const onclick = () => unchoose(episode.key);
     const close = element("button", { className: "close", ariaLabel: "Close", onclick }, "✕");
-    const phase = episode.phase === "eval" ? [PHASES.eval] : [];
-    const where = [episode.env, ...phase, episode.step_label].join(", ");
+    this.#description.textContent = episode.description;
     const savers = [this.#saveVideo, this.#saveFrame, this.#saveSteps];
     this.element = element(
       "figure",
@@ -48,12 +51,25 @@ class Panel {
       element(
         "figcaption",
         {},
-        element("p", { className: "faint" }, where),
-        element("p", { className: "description", title: episode.description }, episode.description),
+        this.#where,
+        this.#description,
         this.#warning,
         element("p", { className: "savers faint" }, "Save", ...savers),
       ),
     );
+  }
+
+  get steps() {
+    return this.opened?.steps ?? null;
+  }
+
+  /** Whether it has a frame to show, or all that it will ever have. */
+  get isReady() {
+    return !this.isLoading || this.#hasPreview;
+  }
+
+  get #hasPreview() {
+    return !this.video && (this.#previews?.step ?? null) !== null;
   }
 
   /** The steps that it has a frame or numbers for. */
@@ -67,9 +83,9 @@ class Panel {
     return extent(ends);
   }
 
-  /** In real time. Undefined while it has no video. */
+  /** In real time. Undefined while it has no frame. */
   get stepsPerSecond() {
-    if (!this.video) return undefined;
+    if (!this.video) return this.#previews?.stepsPerSecond;
     const { least, most } = extent(this.#frameSteps);
     const stride = Math.round((most - least) / (this.video.frames - 1)) || 1;
     return this.video.fps * stride;
@@ -78,16 +94,29 @@ class Panel {
   /**
    * @param {string} letter
    * @param {string} colour
+   * @param {Episode} first The episode of the first panel.
    */
-  label(letter, colour) {
+  label(letter, colour, first) {
     this.letter = letter;
     this.colour = colour;
-    this.#title.replaceChildren(swatch(colour, letter), runName(this.episode.run));
+    const { run, env, phase, step, stepLabel } = this.episode;
+    const name = withoutSharedStart(runName(run), chosenRuns());
+    this.#title.replaceChildren(swatch(colour, letter), name);
+    this.#title.title = runName(run);
+    const words = [env, ...(phase === "eval" ? [PHASES.eval] : []), stepLabel];
+    const later = step - first.step;
+    if (run !== first.run && later) {
+      words.push(`${counted(Math.abs(later), "step")} ${later > 0 ? "after" : "before"} A`);
+    }
+    this.#where.textContent = words.join(", ");
   }
 
-  /** @param {string} camera */
+  /**
+   * @param {string} camera
+   * @returns {Promise<void>}
+   */
   async load(camera) {
-    const wanted = this.episode.cameras.includes(camera) ? camera : "";
+    const wanted = this.opened?.cameras.includes(camera) ? camera : "";
     if (wanted === this.#camera) return;
     this.#camera = wanted;
     this.close();
@@ -96,17 +125,25 @@ class Panel {
     this.isLoading = true;
     this.#show([element("p", {}, "Loading")]);
     try {
-      this.steps ??= await source.steps(this.episode);
+      const opened = (this.opened ??= await source.opened(this.episode));
       signal.throwIfAborted();
+      this.#description.textContent = this.#description.title = opened.description;
+      if (!wanted && opened.cameras.includes(camera)) return this.load(camera);
       this.#onChange();
+      if (!this.episode.hasPicture) {
+        throw new Problem(`This episode has no picture. ${opened.no_picture}`);
+      }
+      this.#beginPreviews(wanted, signal);
       await this.#loadVideo(wanted, signal);
       await this.seek(this.#step); // or its first frame would show under another step
       signal.throwIfAborted();
+      this.#endPreviews();
       this.#show([]);
     } catch (error) {
       if (signal.aborted) return;
       if (!(error instanceof Problem)) throw error;
-      const command = error.command ? [element("code", { tabIndex: 0 }, error.command)] : [];
+      this.#endPreviews();
+      const command = error.command ? commandToCopy(error.command) : [];
       this.#show([element("p", { className: "problem" }, error.message), ...command]);
     }
     this.isLoading = false;
@@ -120,8 +157,12 @@ class Panel {
   async seek(step) {
     const { video } = this;
     this.#step = step;
+    if (!video) {
+      await this.#previews?.seek(step);
+      return this.#sayPreviewsStep();
+    }
     this.#held.textContent = "";
-    if (!video || this.#picture.error) return;
+    if (this.#picture.error) return;
     const later = this.#frameSteps.findIndex((each) => each > step);
     const frame = later < 0 ? video.frames - 1 : Math.max(0, later - 1);
     const shown = this.#frameSteps[frame];
@@ -137,6 +178,7 @@ class Panel {
 
   close() {
     this.#loading.abort();
+    this.#endPreviews();
     this.video = null;
     URL.revokeObjectURL(this.#picture.src);
     this.#picture.removeAttribute("src");
@@ -147,10 +189,36 @@ class Panel {
    * @param {string} camera
    * @param {AbortSignal} signal
    */
+  #beginPreviews(camera, signal) {
+    const draw = (/** @type {number} */ step) => source.preview(this.episode, camera, step);
+    const previews = new Previews(draw, signal, (isFirst) => {
+      if (this.#previews !== previews || this.video) return;
+      this.#sayPreviewsStep();
+      previews.image.hidden = false;
+      if (isFirst) this.#onChange();
+    });
+    this.#previews = previews;
+    this.#picture.before(previews.image);
+    previews.seek(this.#step);
+  }
+
+  #endPreviews() {
+    this.#previews?.image.remove();
+    this.#previews = null;
+    if (!this.video) this.#held.textContent = "";
+  }
+
+  #sayPreviewsStep() {
+    const shown = this.#previews?.step ?? this.#step;
+    if (this.video) return;
+    this.#held.textContent = shown === this.#step ? "" : `Frame of step ${grouped(shown)}`;
+  }
+
+  /**
+   * @param {string} camera
+   * @param {AbortSignal} signal
+   */
   async #loadVideo(camera, signal) {
-    if (!this.episode.has_picture) {
-      throw new Problem(`This episode has no picture. ${this.episode.no_picture}`);
-    }
     const video = await source.video(this.episode, this.#request(camera, signal));
     signal.throwIfAborted();
     this.#picture.src = URL.createObjectURL(video.blob);
@@ -181,6 +249,7 @@ class Panel {
       isHurried: false,
       onProgress: (progress) => {
         if (signal.aborted) return;
+        this.#notice.classList.toggle("stalled", Boolean(progress.is_stalled));
         if (!text.isConnected) this.#show([text, bar, hurry]);
         const words = progressText(progress);
         if (words !== text.textContent) text.textContent = words;
@@ -218,7 +287,10 @@ class Panel {
   }
 
   get #fileName() {
-    return `${runName(this.episode.run)}_${this.episode.env}_step_${this.episode.step}`;
+    const { run, env, step, id } = this.episode;
+    // Its end tells the episode, so a long name of the run or the env is what gets cut.
+    const names = [runName(run), env, this.#camera ?? ""].map((name) => name.slice(-35));
+    return [...names.filter(Boolean), "step", Math.round(step), id.slice(-8)].join("_");
   }
 
   #saveTheVideo() {
@@ -246,6 +318,16 @@ class Panel {
     ]);
     saveCsv([["step", ...headings], ...rows], `${this.#fileName}_steps`);
   }
+}
+
+/** @param {string} command */
+function commandToCopy(command) {
+  const code = element("code", {}, command);
+  const onclick = () => {
+    getSelection()?.selectAllChildren(code); // for a browser that lets no page on disk copy
+    navigator.clipboard?.writeText(command).catch(() => {});
+  };
+  return [code, element("button", { onclick }, "Copy")];
 }
 
 /** @param {Progress} progress */

@@ -24,7 +24,7 @@ class Player {
     byId("forward", HTMLElement).onclick = () => this.hold(this.#step + 1);
     byId("same-step", HTMLElement).onclick = () => this.#chooseSameStep();
     this.#slider.oninput = () => this.hold(this.#slider.valueAsNumber);
-    this.#camera.onchange = () => change({ camera: this.#camera.value });
+    this.#camera.onchange = () => change({ camera: this.#camera.value, page: state.page });
     document.addEventListener("keydown", (event) => this.#onKey(event));
   }
 
@@ -34,8 +34,8 @@ class Player {
     this.panels = state.chosen.flatMap((key) => {
       const kept = before.find((panel) => panel.episode.key === key);
       if (kept) return [kept];
-      const episode = allEpisodes().find((each) => each.key === key);
-      return episode ? [new Panel(episode, () => this.#drawSteps())] : [];
+      const episode = findEpisode(key);
+      return episode ? [new Panel(episode, () => this.#onLoaded())] : [];
     });
     if (this.panels.length < state.chosen.length) {
       remember({ chosen: this.panels.map((panel) => panel.episode.key) });
@@ -57,7 +57,7 @@ class Player {
     this.#drawSteps();
   }
 
-  /** Plays from the start, once every video has come. */
+  /** Plays from the start, once a panel has a frame. */
   restart() {
     this.#position = 0;
     this.#element.scrollTo(0, 0);
@@ -101,7 +101,7 @@ class Player {
   }
 
   get #isMoving() {
-    return state.cursor === null && this.#hasSteps && !this.panels.some((each) => each.isLoading);
+    return state.cursor === null && this.#hasSteps && this.panels.some((each) => each.isReady);
   }
 
   /** @param {number} step */
@@ -112,11 +112,14 @@ class Player {
 
   /** @param {number} milliseconds */
   #advance(milliseconds) {
-    const rate = this.panels.find((panel) => panel.video)?.stepsPerSecond ?? FPS_WITHOUT_VIDEO;
+    const rate =
+      this.panels.map((panel) => panel.stepsPerSecond).find(Boolean) ?? FPS_WITHOUT_VIDEO;
     const seconds = Math.min(milliseconds / 1000, 0.25); // a hidden tab has stood still
     const { least, most } = this.#span;
     this.#position = Math.max(least, this.#position) + seconds * rate * Number(this.#speed.value);
-    if (this.#position >= most) this.hold(most); // the ending is what people came to see
+    // The ending is what people came to see. A panel that is loading may have more steps.
+    const isKnown = this.panels.every((panel) => panel.opened || !panel.isLoading);
+    if (this.#position >= most && isKnown) this.hold(most);
   }
 
   async #showStep() {
@@ -127,6 +130,11 @@ class Player {
     this.#plots.show(step);
     const text = this.#hasSteps ? `Step ${grouped(step)} of ${grouped(this.#span.most)}` : "";
     byId("cursor", HTMLElement).textContent = text;
+  }
+
+  #onLoaded() {
+    this.#drawChoices();
+    this.#drawSteps();
   }
 
   #drawSteps() {
@@ -144,18 +152,14 @@ class Player {
     const taken = [];
     const spare = [...PALETTE].reverse();
     this.panels.forEach((panel, index) => {
-      const liked = [
-        runColour(panel.episode.run),
-        ...PALETTE.slice(catalogue.runs.length),
-        ...spare,
-      ];
+      const liked = [runColour(panel.episode.run), ...PALETTE.slice(state.runs.length), ...spare];
       taken.push(liked.filter((colour) => !taken.includes(colour))[0]);
-      panel.label(LETTERS[index], taken[index]);
+      panel.label(LETTERS[index], taken[index], this.panels[0].episode);
     });
   }
 
   #drawChoices() {
-    const cameras = [...new Set(this.panels.flatMap((panel) => panel.episode.cameras))];
+    const cameras = [...new Set(this.panels.flatMap((panel) => panel.opened?.cameras ?? []))];
     setOptions(
       this.#camera,
       cameras,
@@ -163,7 +167,11 @@ class Player {
       "Default",
     );
     byId("camera-label", HTMLElement).hidden = !source.isLive || !cameras.length;
-    byId("same-step", HTMLElement).hidden = !this.#sameStep().length;
+    const first = this.panels[0]?.episode;
+    byId("same-step", HTMLElement).hidden = !shownLines().some(
+      (line) =>
+        first && line.run !== first.run && line.env === first.env && line.phase === first.phase,
+    );
     byId("player-hint", HTMLElement).hidden = this.panels.length > 0;
   }
 
@@ -173,18 +181,18 @@ class Player {
     if (!first) return [];
     const others = shownRuns().filter((run) => run.id !== first.run);
     return others.flatMap((run) => {
-      const alike = run.episodes.filter(
+      const alike = linesOf(run.id).filter(
         (each) => each.env === first.env && each.phase === first.phase,
       );
-      const watchable = alike.filter(isWatchable);
-      const episodes = comparable(watchable.length ? watchable : alike);
-      return lowest(episodes, (each) => Math.abs(each.step - first.step)) ?? [];
+      const away = (/** @type {Line} */ line, /** @type {number} */ row) =>
+        Math.abs(line.step[row] - first.step);
+      return bestEpisode(alike, WORTH_PLAYING, away) ?? [];
     });
   }
 
   #chooseSameStep() {
     const keys = [this.panels[0].episode, ...this.#sameStep()].map((each) => each.key);
-    change({ chosen: keys.slice(0, MAX_CHOSEN), cursor: null });
+    change({ chosen: keys.slice(0, MAX_CHOSEN), cursor: null, page: state.page });
     this.restart();
   }
 
@@ -200,11 +208,11 @@ class Player {
     const { target, key } = event;
     const hasModifier = event.altKey || event.ctrlKey || event.metaKey;
     if (!this.#hasSteps || hasModifier || !(target instanceof Element)) return;
-    if (target.matches("select, input[type=number]")) return;
+    if (target.matches("select, input[type=text], input[type=search]")) return;
     const stride = event.shiftKey ? 10 : 1;
     if (key === "ArrowLeft") this.hold(this.#step - stride);
     else if (key === "ArrowRight") this.hold(this.#step + stride);
-    else if (key === " " && !target.matches("button, summary")) this.#toggle();
+    else if (key === " " && !target.matches("button, summary, [type=checkbox]")) this.#toggle();
     else return;
     event.preventDefault();
   }

@@ -41,6 +41,7 @@ class StepPlots {
     this.#tracks = [];
     this.#written = panels.length > 1 ? brief : precise;
     this.#element.style.setProperty("--episodes", String(panels.length));
+    this.#element.classList.toggle("single", panels.length === 1);
     const series = panels.flatMap((panel) => panel.steps?.series ?? []);
     const sections = [];
     for (const [group, title] of Object.entries(GROUPS)) {
@@ -50,7 +51,11 @@ class StepPlots {
         "details",
         { open: !this.#closedGroups.has(group) },
         element("summary", { id: `group-${group}` }, title),
-        ...[...names].map((name) => this.#row(panels, group, name)),
+        element(
+          "div",
+          { className: "tracks" },
+          ...[...names].map((name) => this.#row(panels, group, name)),
+        ),
       );
       section.ontoggle = () => {
         if (section.open) this.#closedGroups.delete(group);
@@ -65,7 +70,9 @@ class StepPlots {
   show(step) {
     this.#element.style.setProperty("--cursor", `${100 * share(step, this.#span)}%`);
     for (const { firstStep, values, readout } of this.#tracks) {
-      const value = values[step - firstStep];
+      // An episode that has ended keeps its last numbers.
+      const value = values[Math.min(step - firstStep, values.length - 1)];
+      readout.classList.toggle("faint", step - firstStep >= values.length);
       readout.textContent = value === undefined ? "–" : this.#written(value);
       readout.title = String(value ?? "");
     }

@@ -1,60 +1,35 @@
 // Where the page's data come from: the `view` command, or the files that `render` wrote.
-// _viewer/data.py writes these types.
+// The files in _viewer/ write these types.
 "use strict";
+
+const RETRY_MILLISECONDS = 1000;
 
 /**
  * @typedef {object} Catalogue
- * @property {string} version
- * @property {Run[]} runs
- * @property {string[]} opening The episodes to play if the address names none.
- * @property {string} advice Why there are no runs.
+ * @property {number} version Of `runs`.
+ * @property {Run[] | null} runs All that are offered, newest first. Null if they are as they were.
+ * @property {string[]} opening The runs to show if the address names none.
+ * @property {Job[]} jobs Of the chosen runs.
+ * @property {string} advice Why a run has no episodes, or there is none.
  * @property {string[]} skipped
  *
- * @typedef {object} Run
- * @property {string} id
- * @property {string} name
- * @property {Record<string, string>} config The values in which the runs differ.
- * @property {Line[]} lines
- * @property {Episode[]} episodes
+ * @typedef {{id: string, name: string, config: Record<string, string>}} Run
+ * @typedef {{run: string, name: string, version: string, script?: string}} Job
  *
- * @typedef {object} Line One job's episodes of one env and phase.
- * @property {string} job
+ * @typedef {object} StoredLine
  * @property {string} env
  * @property {"train" | "eval"} phase
- * @property {Point[]} points
+ * @property {number} length
+ * @property {string} ids
+ * @property {{name: string, failure: string}[]} endings
+ * @property {Record<string, string>} columns As base64.
+ * @property {Record<string, string>} metrics As base64.
  *
- * @typedef {object} Point All the episodes at a step, or in a bin of steps.
- * @property {number} step
- * @property {number} count Of the episodes behind its means.
- * @property {number} ended Of those behind its shares of endings, where failures count too.
- * @property {number | null} least
- * @property {number | null} most
- * @property {Record<string, number | null>} means By metric.
- *
- * @typedef {object} Episode
- * @property {string} key Unique among all runs.
- * @property {string} id
- * @property {string} run The run's id.
- * @property {string} job
- * @property {string} env
- * @property {"train" | "eval"} phase
- * @property {number} step
- * @property {string} step_label
- * @property {number | null} return
- * @property {string} return_label
- * @property {number} steps
- * @property {number | null} agent_return
- * @property {boolean | null} success
- * @property {string} ending
- * @property {Record<string, number | null>} terms
+ * @typedef {object} Opened
  * @property {string} description
- * @property {boolean} is_counted
- * @property {string} failure Its cause, if it ended in one.
- * @property {boolean} has_picture
  * @property {string} no_picture Why it has none.
  * @property {string[]} cameras
- * @property {string} command In an exported folder: what renders it.
- * @property {boolean} is_recorded In an exported folder: a script there holds its `Recording`.
+ * @property {Steps | null} steps
  *
  * @typedef {object} Steps
  * @property {number} first_step Each series begins with the step after it.
@@ -68,12 +43,7 @@
  * @property {string} warning
  *
  * @typedef {Timing & {blob: Blob}} Video
- *
- * @typedef {object} Recording
- * @property {Steps | null} steps
- * @property {Timing | null} timing
- * @property {string} video As base64.
- * @property {string} problem Why there is no video.
+ * @typedef {{step: number, steps_per_second: number, image: string}} Preview
  *
  * @typedef {object} Progress
  * @property {boolean} [has_begun]
@@ -85,6 +55,20 @@
  * @property {AbortSignal} signal
  * @property {boolean} isHurried At normal priority. This may change while it renders.
  * @property {(progress: Progress) => void} onProgress
+ *
+ * @typedef {object} Recorded An episode that was rendered into a folder.
+ * @property {string} run
+ * @property {string} job
+ * @property {StoredLine} line
+ * @property {string} script
+ * @property {boolean} has_video
+ *
+ * @typedef {object} Exported
+ * @property {Run[]} runs
+ * @property {Job[]} jobs
+ * @property {Record<string, Recorded>} recorded By the episode's key.
+ * @property {string[]} playing
+ * @property {Record<string, string>} commands By run.
  */
 
 /** Its message gives the cause and the cure. */
@@ -104,23 +88,55 @@ function sleep(milliseconds) {
   return new Promise((resolve) => setTimeout(resolve, milliseconds));
 }
 
+/** @param {string} base64 */
+function decoded(base64) {
+  const letters = atob(base64);
+  const bytes = new Uint8Array(letters.length);
+  for (let index = 0; index < letters.length; index++) bytes[index] = letters.charCodeAt(index);
+  return bytes;
+}
+
 class ServedSource {
   isLive = true;
+  /** @type {Record<string, Recorded>} */
+  recorded = {};
+  /** @type {string[]} */
+  playing = [];
 
   /**
-   * @param {string} version
-   * @returns {Promise<Catalogue | null>} Null if that version is still the newest.
+   * @param {number} version
+   * @param {string[] | null} runs Null for the opening ones.
+   * @returns {Promise<Catalogue>}
    */
-  async catalogue(version) {
-    return this.#ask("catalogue", { version });
+  async catalogue(version, runs) {
+    const chosen = runs?.map((id) => ["run", id]) ?? [["is_new", "true"]];
+    return this.#ask("catalogue", [["version", String(version)], ...chosen]);
+  }
+
+  /**
+   * @param {Job} job
+   * @returns {Promise<StoredLine[]>}
+   */
+  async lines(job) {
+    return this.#ask("lines", { run: job.run, job: job.name });
   }
 
   /**
    * @param {Episode} episode
-   * @returns {Promise<Steps | null>}
+   * @returns {Promise<Opened>}
    */
-  async steps(episode) {
-    return this.#ask("steps", { episode: episode.key });
+  async opened(episode) {
+    return this.#ask("episode", { episode: episode.key });
+  }
+
+  /**
+   * @param {Episode} episode
+   * @param {string} camera
+   * @param {number} step
+   * @returns {Promise<Preview | null>}
+   */
+  async preview(episode, camera, step) {
+    return this.#ask("preview", { episode: episode.key, camera, step: String(step) });
   }
 
   /**
@@ -132,16 +148,14 @@ class ServedSource {
   async video(episode, request) {
     for (;;) {
       request.signal.throwIfAborted();
-      const hurry = String(request.isHurried);
-      const status = await this.#ask("render", {
+      const query = {
         episode: episode.key,
         camera: request.camera,
-        hurry,
-      });
-      if (status.video) {
-        const response = await this.#get(`videos/${status.video}`);
-        return { ...status.timing, blob: await response.blob() };
-      }
+        hurry: String(request.isHurried),
+      };
+      const status = await this.#ask("render", query);
+      const answer = status.video ? await this.#get(`videos/${status.video}`) : null;
+      if (answer?.isOk) return { ...status.timing, blob: answer.body };
       request.onProgress(status);
       await sleep(100);
     }
@@ -149,49 +163,80 @@ class ServedSource {
 
   /**
    * @param {string} path
-   * @param {Record<string, string>} query
+   * @param {Record<string, string> | string[][]} query
    */
   async #ask(path, query) {
-    const response = await this.#get(`${path}?${new URLSearchParams(query)}`);
-    const answer = await response.json();
+    const { isOk, body } = await this.#get(`${path}?${new URLSearchParams(query)}`);
+    const text = await body.text();
+    if (!isOk) throw new Problem(text);
+    const answer = JSON.parse(text);
     if (answer?.problem) throw new Problem(answer.problem);
     return answer;
   }
 
-  /** @param {string} address */
+  /**
+   * It tries until a whole answer has come, as a tunnel may drop at any time.
+   * @param {string} address
+   */
   async #get(address) {
-    const response = await fetch(address).catch(() => {
-      throw new Problem("The view command has ended. Run it again, and open its new address.");
-    });
-    if (!response.ok) throw new Problem(await response.text());
-    return response;
+    const notice = byId("connection", HTMLElement);
+    for (;;) {
+      try {
+        const response = await fetch(address);
+        const body = await response.blob();
+        notice.hidden = true;
+        return { isOk: response.ok, body };
+      } catch {
+        notice.hidden = false;
+        await sleep(RETRY_MILLISECONDS);
+      }
+    }
   }
 }
 
 /**
- * The scripts that `render` wrote put their episode here, by its key. A page on disk may load a
- * script, but may not fetch a file, nor read the pixels of a video file.
- * @type {Map<string, Recording>}
+ * The scripts that `render` wrote put their content here, by their names.
+ * @type {Map<string, any>}
  */
-const recordings = new Map();
+const scripts = new Map();
 
 const SCRIPTS_FOLDER = document.currentScript?.getAttribute("src")?.replace(/[^/]*$/, "");
 
 class ExportedSource {
   isLive = false;
+  #exported;
 
-  /** @param {Catalogue} exported */
+  /** @param {Exported} exported */
   constructor(exported) {
-    this.exported = exported;
+    this.#exported = exported;
+    this.recorded = exported.recorded;
+    this.playing = exported.playing;
   }
 
+  /** @returns {Promise<Catalogue>} */
   async catalogue() {
-    return this.exported;
+    const { runs, jobs } = this.#exported;
+    return { version: 1, runs, opening: runs.map((run) => run.id), jobs, advice: "", skipped: [] };
   }
 
-  /** @param {Episode} episode */
-  async steps(episode) {
-    return (await this.#recording(episode)).steps;
+  /**
+   * @param {Job} job
+   * @returns {Promise<StoredLine[]>}
+   */
+  async lines(job) {
+    return this.#load(job.script ?? "");
+  }
+
+  /**
+   * @param {Episode} episode
+   * @returns {Promise<Opened>}
+   */
+  async opened(episode) {
+    return (await this.#recording(episode)).opened;
+  }
+
+  async preview() {
+    return null;
   }
 
   /**
@@ -201,24 +246,29 @@ class ExportedSource {
   async video(episode) {
     const { timing, video, problem } = await this.#recording(episode);
     if (!timing) throw new Problem(problem);
-    const bytes = Uint8Array.from(atob(video), (letter) => letter.charCodeAt(0));
-    return { ...timing, blob: new Blob([bytes], { type: "video/mp4" }) };
+    return { ...timing, blob: new Blob([decoded(video)], { type: "video/mp4" }) };
   }
 
   /** @param {Episode} episode */
-  async #recording({ key, is_recorded: isRecorded, command }) {
-    const file = `${SCRIPTS_FOLDER}${key}.js`;
-    if (!isRecorded)
-      throw new Problem("This episode is not in the folder yet. To add it, run:", command);
-    if (!recordings.has(key)) {
+  async #recording({ key, id, run, hasPicture }) {
+    if (key in this.recorded) return this.#load(this.recorded[key].script);
+    if (!hasPicture) throw new Problem("This episode has no picture, and is not in this folder.");
+    throw new Problem(
+      `This episode is not in this folder. Whoever has run ${runName(run)} can add it, by running this where the folder was made:`,
+      `${this.#exported.commands[run]} ${id}`,
+    );
+  }
+
+  /** @param {string} name */
+  async #load(name) {
+    const file = `${SCRIPTS_FOLDER}${name}`;
+    if (!scripts.has(name)) {
       await new Promise((done) => {
         document.head.append(element("script", { src: file, onload: done, onerror: done }));
       });
     }
-    const recording = recordings.get(key);
-    if (!recording)
-      throw new Problem(`${file} is missing. Copy the whole folder, or run:`, command);
-    return recording;
+    if (!scripts.has(name)) throw new Problem(`${file} is missing. Copy the whole folder.`);
+    return scripts.get(name);
   }
 }
 

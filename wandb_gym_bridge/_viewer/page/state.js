@@ -1,4 +1,4 @@
-// What the person has chosen, which the address keeps, and the runs that it applies to.
+// What the person has chosen, which the address keeps.
 "use strict";
 
 const MAX_CHOSEN = 4;
@@ -7,11 +7,17 @@ const PHASES = { train: "training", eval: "evaluation" };
 
 /**
  * @typedef {object} State
+ * @property {string[]} runs
+ * @property {string[]} hiddenRuns
+ * @property {boolean} isGrouped Runs that differ only in their seed are one curve.
  * @property {string} env
  * @property {string} metric
  * @property {string} phase Empty for both.
  * @property {string} ending Empty for any.
- * @property {string[]} hiddenRuns
+ * @property {boolean} isPicturesOnly
+ * @property {string} sort The title of a column.
+ * @property {boolean} isDescending
+ * @property {number | null} page
  * @property {number | null} from
  * @property {number | null} to
  * @property {string[]} chosen The keys of the episodes in the player.
@@ -19,10 +25,10 @@ const PHASES = { train: "training", eval: "evaluation" };
  * @property {number | null} cursor The step that the player holds. Null while it plays.
  */
 
-/** @type {Catalogue} */
-let catalogue = { version: "", runs: [], opening: [], advice: "", skipped: [] };
 let state = readAddress();
 let addressTimer = 0;
+/** Whether the next address is one more for the browser's Back. */
+let isNewView = false;
 
 /** @returns {State} */
 function readAddress() {
@@ -33,11 +39,17 @@ function readAddress() {
     return Number.isFinite(value) ? value : null;
   };
   return {
+    runs: [...new Set(query.getAll("runs"))],
+    hiddenRuns: query.getAll("hiddenRuns"),
+    isGrouped: query.has("isGrouped"),
     env: query.get("env") ?? "",
     metric: query.get("metric") ?? "return",
     phase: query.get("phase") ?? "",
     ending: query.get("ending") ?? "",
-    hiddenRuns: query.getAll("hiddenRuns"),
+    isPicturesOnly: query.has("isPicturesOnly"),
+    sort: query.get("sort") ?? "",
+    isDescending: query.has("isDescending"),
+    page: number("page"),
     from: number("from"),
     to: number("to"),
     chosen: [...new Set(query.getAll("chosen"))].slice(0, MAX_CHOSEN),
@@ -50,10 +62,13 @@ function writeAddress() {
   const query = new URLSearchParams();
   for (const [name, values] of Object.entries(state)) {
     for (const value of [values].flat()) {
-      if (value !== null && value !== "") query.append(name, String(value));
+      if (value !== null && value !== "" && value !== false) query.append(name, String(value));
     }
   }
-  history.replaceState(null, "", `#${query}`);
+  const address = `#${query}`;
+  if (isNewView && address !== location.hash) history.pushState(null, "", address);
+  else history.replaceState(null, "", address);
+  isNewView = false;
 }
 
 /** @param {Partial<State>} changes */
@@ -64,9 +79,13 @@ function remember(changes) {
   addressTimer = setTimeout(writeAddress, 150);
 }
 
-/** @param {Partial<State>} changes */
+/**
+ * The table goes back to its first page, unless `changes` has one.
+ * @param {Partial<State>} changes
+ */
 function change(changes) {
-  remember(changes);
+  isNewView = true;
+  remember({ page: null, ...changes });
   draw();
 }
 
@@ -76,21 +95,15 @@ function change(changes) {
  */
 function choose(episode, isBeside) {
   const others = isBeside ? state.chosen.filter((key) => key !== episode.key) : [];
-  change({ chosen: [...others.slice(0, MAX_CHOSEN - 1), episode.key], cursor: null });
-  player.restart();
+  const isHeld = others.length > 0 && state.cursor !== null;
+  const chosen = [...others.slice(0, MAX_CHOSEN - 1), episode.key];
+  change({ chosen, cursor: isHeld ? state.cursor : null, page: state.page });
+  if (!isHeld) player.restart();
 }
 
 /** @param {string} key */
 function unchoose(key) {
-  change({ chosen: state.chosen.filter((each) => each !== key) });
-}
-
-function allEpisodes() {
-  return catalogue.runs.flatMap((run) => run.episodes);
-}
-
-function shownRuns() {
-  return catalogue.runs.filter((run) => !state.hiddenRuns.includes(run.id));
+  change({ chosen: state.chosen.filter((each) => each !== key), page: state.page });
 }
 
 /** @param {Episode | Line} each */
@@ -98,36 +111,32 @@ function isOfShownEnvAndPhase(each) {
   return each.env === state.env && (!state.phase || each.phase === state.phase);
 }
 
-/** @param {{step: number}} each */
-function isInZoom({ step }) {
-  return step >= (state.from ?? -Infinity) && step <= (state.to ?? Infinity);
+function shownLines() {
+  return shownRuns().flatMap((run) => linesOf(run.id).filter(isOfShownEnvAndPhase));
 }
 
-/** @param {Run} run */
-function shownEpisodes(run) {
-  return run.episodes.filter(
-    (each) =>
-      isOfShownEnvAndPhase(each) &&
-      isInZoom(each) &&
-      (!state.ending || each.ending === state.ending),
-  );
-}
-
-/** @param {string} id */
-function runColour(id) {
-  const index = catalogue.runs.findIndex((run) => run.id === id);
-  return PALETTE[Math.max(index, 0) % PALETTE.length];
-}
-
-/** @param {string} id */
-function runName(id) {
-  return catalogue.runs.find((run) => run.id === id)?.name ?? id;
+/** @returns {Extent} */
+function zoom() {
+  return { least: state.from ?? -Infinity, most: state.to ?? Infinity };
 }
 
 /**
- * Whether it can be seen at once or on demand.
- * @param {Episode} episode
+ * The steps that the chart spans.
+ * @returns {Extent}
  */
-function isWatchable(episode) {
-  return episode.has_picture && (source.isLive || episode.is_recorded);
+function shownSteps() {
+  const all = extent(shownLines().flatMap((line) => [line.step[0], line.step[line.length - 1]]));
+  const isEmpty = all.least > all.most;
+  const least = state.from ?? Math.min(isEmpty ? 0 : all.least, state.to ?? Infinity);
+  return { least, most: state.to ?? Math.max(isEmpty ? 1 : all.most, least) };
+}
+
+/**
+ * Whether it passes the filters of the table, which hold for the dots too.
+ * @param {Line} line
+ * @param {number} row
+ */
+function isShownRow(line, row) {
+  if (state.ending && line.endings[line.ending[row]].name !== state.ending) return false;
+  return !state.isPicturesOnly || isWatchable(line, row);
 }
