@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import expect
 
-from ..support.scripts import TIMEOUT
+from ..support.scripts import TIMEOUT, wait_until
 from ..support.video import SHADE
 
 # Where a point of the chart's data lies in the window.
@@ -43,6 +43,14 @@ class Viewer:
         """The mean curves, by their names."""
         traces = self.page.evaluate("chart.data.filter((trace) => trace.line)")
         return {each["name"]: list(zip(each["x"], each["y"], strict=True)) for each in traces}
+
+    def wait_for_lines(self, lines):
+        wait_until(lambda: self.lines() == lines)
+
+    def zoom(self, start, end):
+        for name, text in (("#from", start), ("#to", end)):
+            self[name].fill(text)
+            self[name].press("Enter")
 
     def place(self, x, y):
         return self.page.evaluate(_PLACE, [x, y])

@@ -153,3 +153,112 @@ def test_all_workers_episodes_make_one_line(serve, visit, tmp_path):
         "curvesOf('return', shownSteps(), 9)[0].means.map((m) => m.count)"
     )
     assert sum(counts) == 5 * 3 * 6
+
+
+def test_one_chart_has_all_terms_and_one_all_endings(train, serve, visit):
+    def episode(forward, why):
+        return {"pay": forward - 1, "info": {"forward": forward, "effort": -1.0, **why}}
+
+    train([episode(3.0, {}), episode(5.0, {}), episode(2.0, {"is_success": True})])
+    viewer = visit(serve())
+    viewer.button("All terms").click()
+    assert viewer.lines() == {
+        "forward: abc": [(100, 9), (200, 15), (300, 6)],
+        "effort: abc": [(100, -3), (200, -3), (300, -3)],
+    }
+    expect(viewer["#legend > span"]).to_have_text(["forward", "effort"])
+    expect(viewer.button("Term: forward").first).to_contain_text("6 to 15")
+    viewer.button("All endings").click()
+    assert viewer.lines()["success: abc"] == [(100, 0), (200, 0), (300, 1)]
+    expect(viewer["#summary"]).to_contain_text("33.3% success, terminated 66.7%, success 33.3%")
+
+
+def test_the_table_has_every_episode_and_can_leave_out_those_with_no_picture(
+    serve, visit, tmp_path
+):
+    viewer = visit(serve(str(write_week(tmp_path, 0, stretches=400))))
+    expect(viewer["#table-title"]).to_have_text("2,400 episodes")
+    returns = sorted(float(row["return"]) for row in viewer.csv("Save CSV"))
+    viewer["th"].get_by_text("Return").click()
+    viewer.button("Next").click()
+    assert list(map(float, viewer.column("Return"))) == pytest.approx(returns[20:40], rel=1e-5)
+    viewer["#pictures-only"].check()
+    expect(viewer["#table-title"]).to_have_text("0 episodes")
+
+
+def test_steps_are_typed_as_for_render_and_a_start_needs_no_end(train, serve, visit):
+    train([1, 2, 3], first_step=9900)
+    viewer = visit(serve())
+    viewer.zoom("10k", "20k")
+    assert viewer.column("Step") == ["10,000", "10,100"]
+    viewer.zoom("15k", "")
+    low, high = viewer.page.evaluate("chart.layout.xaxis.range")
+    assert low < 15_000 < high
+    viewer.zoom("late", "")
+    assert "such as 45000" in viewer["#from"].evaluate("(input) => input.validationMessage")
+
+
+def test_a_reload_keeps_the_view_and_back_gives_the_one_before(train, serve, visit):
+    train(range(22))
+    viewer = visit(serve())
+    viewer.button("Close").click()
+    for address in ("sort=Return", "isDescending"):
+        viewer["th"].get_by_text("Return").click()
+        viewer.page.wait_for_url(re.compile(address))
+    viewer.button("Next").click()
+    viewer.page.wait_for_url(re.compile("page=1"))
+    viewer.page.reload()
+    expect(viewer["#rows tr"]).to_have_count(2)
+    assert (viewer.column("Return"), viewer[".panel"].count()) == (["3", "0"], 0)
+    viewer.page.go_back()
+    expect(viewer["#rows tr"]).to_have_count(20)
+    assert viewer.column("Return")[:2] == ["0", "3"]
+
+
+def test_a_failure_opens_whatever_the_filters_and_its_csv_has_the_cause(train, serve, visit):
+    train([1, 2, NAN])
+    viewer = visit(serve())
+    viewer["#ending"].select_option("terminated")
+    viewer.zoom("100", "200")
+    viewer["#failure-0"].click()
+    assert viewer.column("Ending") == ["✕ infinity in the reward"]
+    assert viewer.page.evaluate("chart.data.find((each) => each.name === 'failure').x") == [300]
+    assert viewer.csv("Save CSV")[0]["failure"] == "infinity in the reward"
+    viewer.wait_at(3)  # the step that failed
+    assert (viewer.readouts("reward"), viewer.readouts("action 0")) == (["-Infinity"], ["1"])
+
+
+def test_an_evaluation_has_its_own_episodes_and_its_line_stays_inside_a_narrow_zoom(
+    begin, serve, visit
+):
+    training = begin()
+    for step, pay in ((10_000, 1), (20_000, 5), (1_000_000, 9)):
+        training._step = step
+        training.evaluate(pay)
+    training.finish()
+    viewer = visit(serve())
+    assert viewer.lines() == {"abc, evaluation": [(10_000, 3), (20_000, 15), (1_000_000, 27)]}
+    viewer.zoom("20k", "20k")
+    assert [step for step, _ in viewer.lines()["abc, evaluation"]] == [19_999, 20_000, 20_001]
+
+
+@pytest.mark.parametrize("width", [1280, 1536])
+def test_the_table_fits_beside_the_player_with_a_terms_column(weeks, serve, visit, width):
+    viewer = visit(serve(weeks[0]), width=width)
+    viewer.button("Term: survive").click()
+    table, card = viewer["table"].bounding_box(), viewer["#episodes"].bounding_box()
+    assert table["x"] + table["width"] <= card["x"] + card["width"]
+
+
+def test_on_a_phone_a_swipe_over_the_chart_scrolls(train, serve, visit):
+    train([1, 5, 2])
+    viewer = visit(serve(), width=360, height=640, has_touch=True, is_mobile=True)
+    x, y = viewer.place(200, 10)
+    touch = viewer.page.context.new_cdp_session(viewer.page)
+    for kind, offset in (("touchStart", 0), *(("touchMove", 20 * n) for n in range(1, 6))):
+        points = [{"x": x, "y": y - offset}]
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    viewer.page.wait_for_function("() => scrollY > 0")
+    expect(viewer["figcaption"]).to_contain_text("training step 300")
+    assert viewer["#from"].input_value() == ""

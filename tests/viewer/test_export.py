@@ -15,7 +15,7 @@ from wandb_gym_bridge._viewer.out_folder import OWN
 
 from ..record.known import known
 from ..support.kept import ODD, own_env, render, videos
-from ..support.scripts import wait_until
+from ..support.scripts import ROOT, wait_until
 
 expect = pytest.importorskip("playwright.sync_api").expect
 from .pages import shade  # noqa: E402
@@ -112,7 +112,7 @@ def test_a_record_that_names_another_file_writes_nothing_outside(train, name):
     Path("episodes", OWN).mkdir(parents=True)
     for link in ("link.html", f"{OWN}/style.css"):
         Path("episodes", link).symlink_to(theirs[1].absolute())
-    Path("episodes", OWN, "contents.json").write_text('{"id": "x"}')
+    Path("episodes", OWN, "contents.json").write_text('{"page_id": "x"}')
     entry = {"name": name.format(cwd=Path.cwd()), "sha256": files.sha256(theirs[0])}
     Path("episodes", OWN, "files.json").write_text(json.dumps({"page x": entry}))
     assert render().endswith("index.html\n")
@@ -135,3 +135,35 @@ def test_a_link_in_place_of_the_pages_folder_is_refused(train):
     Path("episodes", OWN).symlink_to("../theirs")
     assert "is a link. Remove it" in render(status=1)
     assert not list(Path("theirs").iterdir())
+
+
+def test_a_colleagues_copy_says_who_can_add_an_episode_and_has_no_path(train, visit, tmp_path):
+    folder = train([1, 2, 3], name="ppo")
+    render(folder, "--best", "--out", tmp_path / "a b")
+    assert str(tmp_path) not in Path("a b/index.html").read_text()
+    viewer = visit("a b")
+    viewer["#rows tr"].first.click()
+    expect(viewer[".problem"]).to_contain_text("Whoever has run ppo can add it")
+    viewer.button("Copy").press("Enter")
+    selected = viewer.page.evaluate("getSelection().toString()")
+    assert selected.startswith("wandb-gym-bridge render abc --out 'a b' --id ")
+    viewer["#pictures-only"].check()
+    assert viewer.column("Return") == ["9"]
+
+
+@pytest.mark.needs("numpy>=2")
+def test_a_render_that_was_refused_is_not_marked_as_playable(visit):
+    shutil.copytree(ROOT / "tests/cli/kept_v1", "kept")
+    render("kept", "--env", "Grid", "--best", status=1)
+    viewer = visit("episodes")
+    expect(viewer[".problem"]).to_contain_text("--trust")
+    assert viewer[".play[title=Play]"].count() == 0
+
+
+def test_a_page_without_its_subfolder_says_so(train, chromium):
+    train([1])
+    render()
+    shutil.rmtree(Path("episodes", OWN))
+    with chromium.new_page() as page:
+        page.goto(Path("episodes/index.html").absolute().as_uri())
+        expect(page.locator("#status")).to_contain_text(f"the folder {OWN} is missing")

@@ -1,20 +1,25 @@
 """The player, under `view`."""
 
+import contextlib
+import json
 import os
 import re
 import shutil
 import signal
 
+import numpy as np
 import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.run_process import render_process
-from wandb_gym_bridge._viewer import on_demand
+from wandb_gym_bridge._viewer import on_demand, previews
+from wandb_gym_bridge._viewer.data import player_look
+from wandb_gym_bridge._viewer.live_runs import LiveRuns
 
 from ..record.envs import Walk, frame
 from ..record.known import known
 from ..support.kept import own_env
-from ..support.scripts import ROOT
+from ..support.scripts import ROOT, wait_until
 from ..support.video import SHADES, shades
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -201,3 +206,123 @@ def test_a_video_appears_at_the_held_step_and_not_at_its_first(train, serve, vis
     viewer.page.reload()
     viewer.wait_for_videos(1)
     assert viewer.page.evaluate("window.appearedAt") == held_at > 0
+
+
+@pytest.fixture
+def stopped_videos(monkeypatch):
+    """No video is ever rendered."""
+    monkeypatch.setattr(on_demand, "MAX_PROCESSES", 0)
+
+
+def assert_preview(viewer, step):
+    viewer.hold(step)
+    wait_until(lambda: shade(viewer[".screen img"].screenshot()) == step)
+    expect(viewer[".held"]).to_have_text("")
+
+
+def test_any_step_is_drawn_before_the_video_by_a_process_that_stays(
+    train, serve, visit, stopped_videos, mocker
+):
+    train([{"length": 9}, {"length": 20}], env=known())
+    started = mocker.spy(render_process, "start")
+    viewer = visit(serve())
+    viewer.wait_at(20)  # it plays by itself
+    for step in (20, 3, 17, 0):
+        assert_preview(viewer, step)
+    viewer["#rows tr"].first.click()
+    viewer.wait_at(9)
+    assert_preview(viewer, 5)
+    assert started.call_count == 1
+
+
+@pytest.mark.parametrize("is_disturbed", [False, True])
+def test_a_replay_that_differs_later_shows_no_frame(begin, serve, is_disturbed):
+    training = begin(env=known())
+    training.env.reset(options={"length": 6})
+    for step in range(6):
+        training.env.step(np.ones(1, np.float32))
+        if step == 3 and is_disturbed:
+            training.env.unwrapped.np_random.normal()
+    training.finish()
+    runs = LiveRuns([], print)
+    (job,) = runs.catalogue("", None).jobs
+    (line,) = json.loads(bytes(runs.lines(job.run, job.name)))
+    key = f"{job.run}/{job.name}/{line['ids']}"
+    with contextlib.closing(previews.Previews()) as drawing:
+        frame = drawing.frame(runs.render_request(key, player_look(None), False), 2)
+    assert (frame and frame.step) == (None if is_disturbed else 2)
+
+
+def test_the_others_play_while_one_is_rendered(train, serve, visit, stopped_videos, monkeypatch):
+    monkeypatch.setattr(previews, "MAX_PROCESSES", 0)
+    train([{"length": 6}], "filmed")
+    train([{"length": 6}], "replayed", env=known())
+    viewer = visit(serve("filmed", "replayed"))
+    viewer.wait_at(6)
+    viewer.assert_frames([6])
+    expect(viewer[".notice:visible"]).to_contain_text("Waiting to be rendered")
+
+
+def test_the_frame_at_a_step_is_that_steps_at_125_fps_and_480_pixels(train, serve, visit):
+    large = own_env("Large", render=lambda self: np.full((480, 480, 3), frame(self.steps)[0, 0, 0]))
+    large.metadata = {**large.metadata, "render_fps": 125}
+    train([{"length": 200}], env=large)
+    viewer = visit(serve())
+    viewer.wait_at(200)
+    for step in (200, 199, 101, 26, 1):
+        viewer.hold(step)
+        viewer.assert_frames([step % SHADES])
+
+
+def test_after_a_click_the_keys_are_the_players_and_plus_keeps_the_step(train, serve, visit):
+    train([{"length": 9}, {"length": 9}])
+    viewer = visit(serve())
+    viewer["#rows .play"].first.click()
+    viewer.wait_at(9)
+    viewer["#speed"].click()
+    viewer["#speed"].select_option("0.02")
+    viewer.button("All").click()
+    viewer.page.keyboard.press("ArrowLeft")
+    viewer.wait_at(8)
+    viewer["#rows .beside"].last.click()
+    viewer.wait_for_videos(2)
+    viewer.assert_frames([8, 8])
+    viewer.page.keyboard.press("Space")
+    expect(viewer["#play"]).to_have_text("Pause")
+    assert viewer[".panel"].count() == 2
+
+
+def test_a_panel_recovers_from_a_dropped_connection_and_a_removed_cache(train, serve, visit):
+    train([{"length": 4}, {"length": 5}])
+    viewer = visit(serve())
+    viewer.wait_for_videos(1)
+    shutil.rmtree("cache")
+    viewer.page.route("**/videos/*", lambda route: route.abort())
+    viewer["#rows tr"].first.click()
+    expect(viewer["#connection"]).to_contain_text("keeps trying")
+    wait_until(lambda: viewer.page.evaluate("0") or viewer.errors)
+    shutil.rmtree("cache")
+    viewer.page.unroute("**/videos/*")
+    viewer.wait_for_videos(1)
+    viewer.wait_at(4)
+    expect(viewer["#connection"]).to_be_hidden()
+    assert all("Failed to load resource" in each for each in viewer.errors)
+    viewer.errors.clear()
+
+
+def test_two_episodes_of_one_step_are_saved_under_two_names(begin, serve, visit):
+    training = begin(name="ppo")
+    for _ in range(2):
+        training._step = 100
+        training.play(1)
+    training.finish()
+    viewer = visit(serve())
+    names = set()
+    for row in viewer["#rows tr"].all():
+        row.click()
+        viewer.wait_for_videos(1)
+        with viewer.page.expect_download() as started:
+            viewer.button("Video").click()
+        names.add(started.value.suggested_filename)
+    assert len(names) == 2
+    assert all(name.startswith("ppo_Walk-v0_step_100_") for name in names)

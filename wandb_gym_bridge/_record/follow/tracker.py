@@ -152,7 +152,7 @@ class EpisodeTracker:
             return False
         if resets.is_inside_one():
             return False
-        if not self._run.has_planner:
+        if not (self._run.has_planner or self.captures.is_planned_on):  # which has been said
             self._run.has_planner = True
             settings.hint(planners.ON_UNWRAPPED.format(self.name))
             if episode.has_bare_steps:  # those were counted, as nothing had told them apart

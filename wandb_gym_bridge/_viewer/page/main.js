@@ -128,7 +128,7 @@ function leaveFocusToThePlayer() {
     const focused = document.activeElement;
     if (isByPointer && focused instanceof HTMLElement && focused.matches(controls)) focused.blur();
   };
-  document.addEventListener("click", leave("button, #plots summary, [type=checkbox]"));
+  document.addEventListener("click", leave("button, #plots summary, [type=checkbox]"), true);
   document.addEventListener("change", leave("select"));
 }
 
