@@ -18,8 +18,14 @@ from playwright.sync_api import sync_playwright
 sys.path.append(str(Path(__file__).absolute().parents[1]))
 from tests.viewer.weeks import write_week
 
-ROUNDS = 3
+ROUNDS = int(sys.argv[1]) if sys.argv[1:] else 3
 IS_DRAWN = "() => document.querySelector('#chart .point') !== null"
+ZOOM = """async () => {
+  const start = performance.now();
+  change({ from: 1e6, to: 4e6 });
+  await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
+  return performance.now() - start;
+}"""
 BRIDGE = [sys.executable, "-m", "wandb_gym_bridge"]
 EPISODE = """
 import sys, gymnasium as gym, wandb
@@ -27,10 +33,11 @@ name, steps = sys.argv[1], int(sys.argv[2])
 options = {"terminate_when_unhealthy": False} if name == "Hopper-v5" else {}
 with wandb.init(id=f"{name}-{steps}"):
     env = gym.make(name, max_episode_steps=steps, **options)
-    state, _ = env.reset(seed=0)
-    for _ in range(steps):
-        action = env.action_space.sample() if options else int(state @ [0.1, 0.5, 10, 2] > 0)
-        state, *_ = env.step(action)
+    for seed in range(2):
+        state, _ = env.reset(seed=seed)
+        for _ in range(steps):
+            action = env.action_space.sample() if options else int(state @ [0.1, 0.5, 10, 2] > 0)
+            state, *_ = env.step(action)
 """
 
 
@@ -58,45 +65,47 @@ def seconds_to_open(browser, runs):
             return time.perf_counter() - start
 
 
-def seconds_to_load(browser, runs):
-    """Once the command has read them, as when the page is loaded again."""
+def seconds_to_zoom(browser, runs):
     with browser.new_page() as page, viewing(*runs) as address:
-        page.request.get(f"{address}catalogue")
-        start = time.perf_counter()
         page.goto(address)
         page.wait_for_function(IS_DRAWN)
-        return time.perf_counter() - start
+        return page.evaluate(ZOOM) / 1000
 
 
-def seconds_to_play(browser, run):
+def seconds_to_play(browser, run, picture):
+    """The page has opened with the run's last episode, and its first is clicked."""
     with browser.new_page() as page, viewing(run) as address:
-        page.goto(f"{address}#chosen=none")  # or it would render the last episode at once
-        page.wait_for_function(IS_DRAWN)
+        page.goto(address)
+        page.locator("video:visible").wait_for(timeout=0)
         start = time.perf_counter()
         page.locator("#rows tr").first.click()
-        page.wait_for_function("() => document.querySelector('video').currentTime", timeout=0)
+        page.locator(picture).first.wait_for(timeout=0)
         return time.perf_counter() - start
 
 
 def row(title, measure, *arguments):
     times = [measure(*arguments) for _ in range(ROUNDS)]
-    spread = f"{min(times):.1f} to {max(times):.1f}"
-    return title, f"{statistics.median(times):.1f}", spread, f"{os.getloadavg()[0]:.1f}"
+    spread = f"{min(times):.2f} to {max(times):.2f}"
+    return title, f"{statistics.median(times):.2f}", spread, f"{os.getloadavg()[0]:.1f}"
 
 
 def main():
     with scratch_folder(), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        weeks = [str(write_week(Path("wandb"), seed, stretches=1000)) for seed in range(4)]
+        weeks = [str(write_week(Path("wandb"), seed, 900, per_stretch=250)) for seed in range(4)]
         rows = [
             row("From the command to the curves of four weeks", seconds_to_open, browser, weeks),
-            row("Of that, loading the page", seconds_to_load, browser, weeks),
+            row("A zoom of those", seconds_to_zoom, browser, weeks),
         ]
         Path("episode.py").write_text(EPISODE)
-        for name, steps in (("CartPole-v1", 500), ("Hopper-v5", 200), ("Hopper-v5", 1000)):
+        for name, steps in (("CartPole-v1", 500), ("Hopper-v5", 1000)):
             subprocess.run([*BRIDGE, "run", "--record", "episode.py", name, str(steps)], check=True)
-            title = f"From a click to a playing {name} of {steps} steps"
-            rows.append(row(title, seconds_to_play, browser, f"{name}-{steps}"))
+            for what, picture in (
+                ("a first frame", ".screen img:visible, video:visible"),
+                ("the video", "video:visible"),
+            ):
+                title = f"From a click to {what} of {name}, {steps} steps"
+                rows.append(row(title, seconds_to_play, browser, f"{name}-{steps}", picture))
     print_table(["Wait", "Median seconds", "Range", "Load"], rows)
 
 

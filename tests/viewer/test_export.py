@@ -11,8 +11,10 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._core import files
+from wandb_gym_bridge._record.run_process import render_process
 from wandb_gym_bridge._viewer.out_folder import OWN
 
+from ..record.envs import shown
 from ..record.known import known
 from ..support.kept import ODD, own_env, render, videos
 from ..support.scripts import ROOT, wait_until
@@ -167,3 +169,16 @@ def test_a_page_without_its_subfolder_says_so(train, chromium):
     with chromium.new_page() as page:
         page.goto(Path("episodes/index.html").absolute().as_uri())
         expect(page.locator("#status")).to_contain_text(f"the folder {OWN} is missing")
+
+
+def test_one_drawing_gives_the_file_and_every_step_for_the_page(train, visit, mocker):
+    train([{"length": 20}], env=known(fps=125))
+    started = mocker.spy(render_process, "RenderProcess")
+    (name,) = videos(render("--best", "--no-strip"))
+    assert [len(call.args[0]) for call in started.call_args_list] == [1]
+    assert shown(Path("episodes", name).read_bytes()) == [0, 5, 10, 15, 20]
+    viewer = visit("episodes")
+    viewer.wait_for_videos(1)
+    for step in (20, 7, 0):
+        viewer.hold(step)
+        viewer.assert_frames([step])

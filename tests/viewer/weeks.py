@@ -11,10 +11,9 @@ from wandb_gym_bridge._record.storage import slice_file, store
 
 _SECONDS = 600
 _STEPS = 5_000_000
-_EPISODES = 6  # in a stretch
 
 
-def write_week(parent, seed, stretches, workers=1):
+def write_week(parent, seed, stretches, workers=1, per_stretch=6):
     folder = parent / f"run-20240101_000000-week{seed}" / "episodes"
     folder.mkdir(parents=True)
     about = store.About(f"week{seed}", f"ppo-seed{seed}", "weeks", {"seed": seed, "lr": 3e-4})
@@ -22,7 +21,9 @@ def write_week(parent, seed, stretches, workers=1):
     chance = random.Random(seed)
     for stretch in range(stretches):
         for worker in range(workers):
-            places = sorted(stretch + (n + chance.random()) / _EPISODES for n in range(_EPISODES))
+            places = sorted(
+                stretch + (n + chance.random()) / per_stretch for n in range(per_stretch)
+            )
             episodes = [_episode(place, place / stretches, seed, chance) for place in places]
             slice_file.write(
                 folder / f"{stretch}-{worker}.zip", Slice.of(episodes).with_contenders()
@@ -35,7 +36,7 @@ def _episode(place, progress, seed, chance):
     terms = {"forward": 2.5 * progress * steps, "survive": float(steps), "ctrl": -0.01 * steps}
     return Episode(
         "Hopper-v5",
-        episode=int(place * _EPISODES),
+        episode=int(place * 1000),
         steps=steps,
         episode_return=sum(terms.values()),
         sums=terms,

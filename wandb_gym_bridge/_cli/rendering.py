@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
@@ -25,7 +25,7 @@ _NAME_BYTES = 120  # of an env's, in a file's
 
 @dataclass(eq=False)
 class _Order:
-    """An episode is drawn twice: as the file that was asked for, and step by step for the page."""
+    """The file that was asked for, and a video for the page. One request gives both, if it can."""
 
     run: KeptRun
     episode: Episode
@@ -84,7 +84,11 @@ class Rendering:
         try:
             if not self._out.find(self._file_key(order)):
                 order.for_file = run.render_request(episode, self._look, self._is_trusted)
-            if not export.has_video(order.key, self._look.cameras):
+            if export.has_video(order.key, self._look.cameras):
+                return
+            if order.for_file and not self._look.stills and episode.capture in ("poses", "actions"):
+                order.for_file.look = self._look._replace(has_player_video=True)
+            else:
                 look = data.player_look(self._look.cameras)
                 order.for_page = run.render_request(episode, look, self._is_trusted)
         except (OSError, ValueError) as error:
@@ -101,8 +105,8 @@ class Rendering:
 
     def _store(self, order: _Order, export: Export) -> None:
         """The page comes first, so that no file in the folder is ever missing from it."""
-        if order.for_page:
-            export.add(order.run, order.episode, order.for_page)
+        if for_page := order.for_page or _players_part(order.for_file):
+            export.add(order.run, order.episode, for_page)
         request = order.for_file
         if request and request.rendered and request.video:
             name = _stem(order.episode) + (".png" if self._look.stills else ".mp4")
@@ -110,7 +114,7 @@ class Rendering:
             if self._look.stills:
                 self._say(f"{path.name} shows {request.rendered.note}.")
         for each in order.requests:
-            each.video = b""
+            each.video = each.player_video = b""
 
     def _file_key(self, order: _Order) -> str:
         return f"{order.key} {order.episode.step} {json.dumps(self._look)}"
@@ -128,6 +132,16 @@ class Rendering:
         if text and text not in self._said:
             self._said.add(text)
             click.echo(text, err=True)
+
+
+def _players_part(request: RenderRequest | None) -> RenderRequest | None:
+    if not (request and request.look and request.look.has_player_video and request.rendered):
+        return None
+    steps = request.rendered.player_steps
+    rendered = request.rendered._replace(
+        fps=request.rendered.player_fps, frames=len(steps), steps=steps
+    )
+    return replace(request, rendered=rendered, video=request.player_video)
 
 
 def _opening(orders: Sequence[_Order]) -> list[_Order]:

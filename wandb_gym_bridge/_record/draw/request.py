@@ -21,7 +21,11 @@ class Look(NamedTuple):
     has_strip: bool = True
     is_unhurried: bool = False  # no training waits: the whole episode, and with shadows
     every_step: bool = False  # one frame for each state and no strip, for the viewer's player
+    has_player_video: bool = False  # beside it, from the same pictures
     stills: int = 0  # in place of a video, a PNG of this many frames side by side
+
+
+PLAYER_SUFFIX = ".player.mp4"  # of the file that `has_player_video` asks for
 
 
 class Rendered(NamedTuple):
@@ -36,6 +40,9 @@ class Rendered(NamedTuple):
     frames: int = 0  # 0 if there is no video
     first_step: int = 0  # that the first frame shows
     steps: Sequence[int] = ()  # that each frame shows, where a player's video has only some
+    # Under `has_player_video`.
+    player_fps: float = 0.0
+    player_steps: Sequence[int] = ()
 
 
 @dataclass(eq=False)
@@ -48,6 +55,7 @@ class RenderRequest:
     # Once it is rendered, so that an episode which wins again is not rendered again.
     rendered: Rendered | None = None
     video: bytes = field(default=b"", repr=False)
+    player_video: bytes = field(default=b"", repr=False)
 
     @classmethod
     def side_by_side(cls, requests: Sequence[RenderRequest]) -> RenderRequest:

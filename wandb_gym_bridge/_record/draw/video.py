@@ -21,13 +21,14 @@ from ..traces.trace import Trace, Undrawable
 from . import players
 from .notes import caption_notes, frozen_warning, title
 from .players import Play
-from .request import Look, Rendered
+from .request import PLAYER_SUFFIX, Look, Rendered
 from .strip import Strip
 
 MAX_FPS = 30
 MIN_SECONDS = 1
 MAX_SECONDS = 30
 FAILURE_SECONDS = 5
+PLAYER_HEIGHT = 720
 MAX_WIDTH = 16_384  # H.264's
 
 
@@ -86,15 +87,29 @@ def render_trace(trace: Trace, path: Path, look: Look, play: Play = players.play
     pictures = _Pictures(trace, look, path, play)
     strip = None
     options = SEEKABLE if look.every_step else ()
-    with VideoWriter(str(path.parent), trace.name, fps, look.max_height, options=options) as video:
-        for frame in pictures.of(_with_pictures(trace, shown)):
+    # A pose with shadows is too slow to draw for the player alone.
+    has_more = look.has_player_video and trace.capture != "poses"
+    drawn = range(len(trace.states)) if has_more else shown
+    player_fps = trace.steps_per_second / drawn.step
+    folder = str(path.parent)
+    with (
+        VideoWriter(folder, trace.name, fps, look.max_height, options=options) as video,
+        VideoWriter(folder, trace.name, player_fps, PLAYER_HEIGHT, options=SEEKABLE) as player,
+    ):
+        for frame in pictures.of(_with_pictures(trace, drawn)):
             _check_width(trace, frame)
+            if look.has_player_video:
+                player.add(frame)
+            if has_more and pictures.drawn[-1] not in shown:
+                continue
             if look.has_strip and not look.every_step:
                 strip = strip or Strip(trace, title(trace), frame.shape[1])
                 frame = np.vstack([frame, strip.at(pictures.drawn[-1])])
             video.add(frame)
         while video.frames < MIN_SECONDS * fps and not look.every_step:
             video.add(frame)
+        if look.has_player_video:
+            files.replace(player.finish(), path.with_suffix(PLAYER_SUFFIX))
         files.replace(video.finish(), path)
     first = trace.first_step + (shown[0] if shown[0] >= stride else 0)
     notes = caption_notes(trace, first, trace.first_step + shown[-1])
@@ -111,6 +126,8 @@ def render_trace(trace: Trace, path: Path, look: Look, play: Play = players.play
         fps=fps,
         frames=video.frames,
         first_step=trace.first_step + pictures.drawn[0],
+        player_fps=player_fps,
+        player_steps=[trace.first_step + each for each in pictures.drawn if look.has_player_video],
     )
 
 

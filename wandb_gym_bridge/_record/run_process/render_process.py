@@ -17,7 +17,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ..._core import files
-from ..draw.request import Look, Rendered, RenderRequest
+from ..draw.request import PLAYER_SUFFIX, Look, Rendered, RenderRequest
 
 HUNG_SECONDS = 40.0  # without a frame, at normal priority
 
@@ -82,6 +82,8 @@ class RenderProcess:
             request = self.requests[0]
             rendered = Rendered(*json.loads(path.read_bytes()))
             request.video = path.with_suffix(".mp4").read_bytes() if rendered.frames else b""
+            if rendered.player_steps:
+                request.player_video = path.with_suffix(PLAYER_SUFFIX).read_bytes()
             request.rendered = rendered
             self._done += 1
             self._stalled = 0.0

@@ -52,7 +52,8 @@ class Curves {
     if (!parts.length && curves.some((each) => each.dash === "dot")) {
       words.push("Dotted: evaluation.");
     }
-    if (dots.length) words.push("Dots: episodes.");
+    const isEach = dots.length >= (meanOver(shownLines(), state.metric, shownSteps())?.count ?? 0);
+    if (dots.length) words.push(isEach ? "Dots: episodes." : "Dots: some episodes.");
     if (dots.some((each) => !each.hasPicture)) words.push("Hollow: no picture.");
     if (dots.length && !source.isLive) words.push("Large: in this folder.");
     byId("chart-key", HTMLElement).textContent = words.join(" ");
@@ -186,7 +187,7 @@ function readSteps(text) {
 
 function whyNoCurve() {
   if (!shownLines().length) return `None of the runs that are shown has episodes of ${state.env}.`;
-  return `No episode that counts has this number here.`;
+  return "No episode that counts has this number here.";
 }
 
 /** @param {string} dash */

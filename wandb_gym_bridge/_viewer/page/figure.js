@@ -109,7 +109,7 @@ function valueAt(means, step) {
  */
 function dotsOf(run, steps, bins) {
   const lines = linesOf(run.id).filter(isOfShownEnvAndPhase);
-  const dots = lines.flatMap((line) => {
+  return lines.flatMap((line) => {
     const values = line.metrics.get(state.metric);
     if (!values) return [];
     const isDot = (/** @type {number} */ row) =>
@@ -129,7 +129,6 @@ function dotsOf(run, steps, bins) {
     const shown = [...extremes.values(), recorded.filter((row) => rows.includes(row))].flat();
     return [...new Set(shown)].map((row) => new Episode(line, row));
   });
-  return dots;
 }
 
 /** @param {Episode} episode */

@@ -100,7 +100,7 @@ class Panel {
     this.letter = letter;
     this.colour = colour;
     const { run, env, phase, step, stepLabel } = this.episode;
-    const name = withoutSharedStart(runName(run), chosenRuns());
+    const name = shortName(runName(run));
     this.#title.replaceChildren(swatch(colour, letter), name);
     this.#title.title = runName(run);
     const words = [env, ...(phase === "eval" ? [PHASES.eval] : []), stepLabel];

@@ -188,22 +188,22 @@ function chip(run, index, runs) {
       onclick,
     },
     swatch(runColour(run.id)),
-    element("strong", {}, withoutSharedStart(runName(run.id), runs)),
+    element("strong", {}, shortName(runName(run.id))),
     element("span", { className: "faint" }, isElsewhere ? `on ${envs[0]}` : config.join(", ")),
   );
 }
 
 /**
- * Long names often differ only at their ends.
+ * Long names often differ only at their ends, so the words that others begin with are left out.
  * @param {string} name
- * @param {Run[]} runs
  */
-function withoutSharedStart(name, runs) {
+function shortName(name) {
   const words = name.split(/(?<=[-_/ ])(?![-_/ ])/);
+  const alike = chosenRuns().filter((run) => run.name.startsWith(words[0]));
   const isShared = (/** @type {number} */ count) =>
-    runs.every((run) => run.name.startsWith(words.slice(0, count).join("")));
+    alike.every((run) => run.name.startsWith(words.slice(0, count).join("")));
   let shared = 0;
   while (shared < words.length - 1 && isShared(shared + 1)) shared++;
-  const isLong = runs.length > 1 && shared > 0 && name.length > 24;
+  const isLong = alike.length > 1 && shared > 0 && name.length > 24;
   return isLong ? `…${words.slice(shared).join("")}` : name;
 }

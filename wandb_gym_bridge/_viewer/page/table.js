@@ -33,7 +33,8 @@ function metricColumn(metric, written, className) {
 /** @returns {TableColumn[]} */
 function columns() {
   const hasOwnColumn = /^(terms|values)\//.test(state.metric);
-  return [
+  /** @type {TableColumn[]} */
+  const all = [
     {
       title: "Run",
       className: "name",
@@ -41,10 +42,7 @@ function columns() {
         const name = runName(line.run);
         return () => name;
       },
-      content: (each) => [
-        swatch(runColour(each.run)),
-        withoutSharedStart(runName(each.run), chosenRuns()),
-      ],
+      content: (each) => [swatch(runColour(each.run)), shortName(runName(each.run))],
     },
     {
       title: "Phase",
@@ -71,6 +69,13 @@ function columns() {
     },
     ...(hasOwnColumn ? [metricColumn(state.metric, brief, "number term")] : []),
   ];
+  const lines = chosenRuns().flatMap((run) => linesOf(run.id));
+  /** @type {Record<string, boolean>} */
+  const isAllTheSame = {
+    Run: state.runs.length < 2,
+    Phase: lines.every((line) => line.phase === "train"),
+  };
+  return all.filter(({ title }) => !isAllTheSame[title]);
 }
 
 /**
@@ -115,7 +120,8 @@ function firstEpisodes(wanted) {
 
 function sortedColumn() {
   const all = columns();
-  return all.find(({ title }) => title === state.sort) ?? all[2];
+  const titled = (/** @type {string} */ wanted) => all.find(({ title }) => title === wanted);
+  return titled(state.sort) ?? titled("Step") ?? all[0];
 }
 
 class Table {
@@ -230,8 +236,14 @@ function summaries({ name, colour, runs }) {
       ...shares.slice(0, ENDINGS_SHOWN),
       ...(shares.length > ENDINGS_SHOWN ? [`${shares.length - ENDINGS_SHOWN} more endings`] : []),
     ];
-    const title = phase === "eval" ? `${name}, ${PHASES.eval}` : name;
-    const label = element("strong", {}, swatch(colour), withoutSharedStart(title, chosenRuns()));
+    const shown = runs.length > 1 ? name : shortName(name);
+    const label = element(
+      "strong",
+      {},
+      swatch(colour),
+      shown,
+      phase === "eval" ? `, ${PHASES.eval}` : "",
+    );
     return element("li", { title: shares.join("\n") }, label, `: ${words.join(", ")}`);
   });
 }
