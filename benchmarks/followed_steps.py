@@ -39,6 +39,20 @@ class Counter:
         return str(self.count)
 
 
+class Bandit(gymnasium.Env):
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, True, False, {}
+
+
+def breakout():
+    library("ale_py")
+    env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make("ALE/Breakout-v5", frameskip=1))
+    return gymnasium.wrappers.FrameStackObservation(env, 4)
+
+
 def constant(action):
     """A policy for any env whose `step` gives flags for its end."""
     return lambda env: any(flag is True or flag is np.True_ for flag in env.step(action)[2:5])
@@ -63,6 +77,8 @@ CASES = {
         lambda: wandb_gym_bridge.follow(Counter()),
         constant(0),
     ),
+    "An episode of one step": ("gymnasium", Bandit, constant(0)),
+    "Breakout, wrapped": ("ale_py", breakout, constant(1)),
     "Hopper": ("mujoco", lambda: gymnasium.make("Hopper-v5"), constant(np.zeros(3))),
     "dm_control's cheetah-run": (
         "dm_control",

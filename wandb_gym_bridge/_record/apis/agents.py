@@ -9,6 +9,7 @@ from ..traces.observations import as_float
 from ..traces.trace import Trace
 
 MAX_SHOWN = 6  # agents, or else teams
+_PLAIN = (int, float)
 
 
 class AgentReturns:
@@ -22,10 +23,10 @@ class AgentReturns:
 
     def add(self, rewards: Mapping[Any, Any]) -> float:
         """Returns their sum."""
-        total = 0.0
+        total, returns = 0.0, self._returns
         for agent, given in rewards.items():
-            reward = as_float(given)
-            self._returns[agent] = self._returns.get(agent, 0.0) + reward
+            reward = float(given) if isinstance(given, _PLAIN) else as_float(given)
+            returns[agent] = returns.get(agent, 0.0) + reward
             total += reward
         return total
 

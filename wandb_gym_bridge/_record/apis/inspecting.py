@@ -7,8 +7,8 @@ from typing import Any
 def field(owner: Any, name: str, default: Any = None) -> Any:
     """A value that the object or its class holds. `default` stands for one that code would give."""
     kind = type(owner)
-    if kind.__dictoffset__ and name in vars(owner):
-        return vars(owner)[name]
+    if kind.__dictoffset__ and name in (own := owner.__dict__):
+        return own[name]
     for base in kind.__mro__:
         if name in vars(base):
             value = vars(base)[name]

@@ -28,6 +28,7 @@ class Api(generic.Api):
         self._returns = AgentReturns()
         self._turns: list[Any] = []  # the actions of the step that is under way
         self._reward = 0.0  # of those turns
+        self._is_simultaneous = False  # its agents act at once, though they take turns
         self._is_step_over = False
         self._step: Step | None = None  # what the latest call of `step` came to
         self._has_ended = False
@@ -45,6 +46,7 @@ class Api(generic.Api):
     def read_reset(self, env: Any, result: Any) -> Any:
         observation = _seen(env) if result is None else super().read_reset(env, result)
         self._returns.clear(field(env, "agents", ()))
+        self._is_simultaneous = bool((field(env, "metadata") or {}).get("is_parallelizable"))
         self._is_step_over = True
         self._step = None
         self._has_ended = False
@@ -61,8 +63,12 @@ class Api(generic.Api):
         self._reward += self._returns.add(rewards)
         agents = field(env, "agents", ended)
         living = [agent for agent in agents if not (ended.get(agent) or cut.get(agent))]
-        is_simultaneous = result is None and field(env, "metadata", {}).get("is_parallelizable")
-        if is_simultaneous and living and field(env, "agent_selection", living[0]) != living[0]:
+        if (
+            result is None
+            and self._is_simultaneous
+            and living
+            and field(env, "agent_selection", living[0]) != living[0]
+        ):
             self._is_step_over = False
             self._step = None
             return None
@@ -71,6 +77,8 @@ class Api(generic.Api):
         self.has_ended_agent = any(ended.values())
         is_limit = not living and any(cut.values())
         info = rest[0] if rest else None
+        if not result:
+            observation, info = _seen(env), field(env, "infos")
         self._step = observation, self._reward, not (living or is_limit), is_limit, info
         return self._step
 
@@ -109,13 +117,13 @@ class Api(generic.Api):
 
 
 def _result_of_turn(env: Any) -> Step:
-    """An AEC env's `step` returns nothing."""
+    """An AEC env's `step` returns nothing. Most turns need no observation and no `info`."""
     rewards = field(env, "rewards")
     ended = field(env, "terminations")
     cut = field(env, "truncations")
     if rewards is None or ended is None or cut is None:
         raise TypeError("its rewards, terminations and truncations are not plain attributes")
-    return _seen(env), rewards, ended, cut, field(env, "infos")
+    return None, rewards, ended, cut, None
 
 
 def _seen(env: Any) -> Any:

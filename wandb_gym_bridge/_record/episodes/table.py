@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 import typing
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, TypeVar
@@ -191,9 +193,9 @@ def first_known(*columns: Column | float) -> Column:
 
 def numbered(values: Iterable[H]) -> tuple[list[H], Indexes]:
     """The distinct values as they first appear, and the number of each value among those."""
-    numbers: dict[H, int] = {}
-    found = [numbers.setdefault(value, len(numbers)) for value in values]
-    return list(numbers), np.array(found, np.intp)
+    numbers = defaultdict[H, int](itertools.count().__next__)
+    found = np.fromiter(map(numbers.__getitem__, values), np.intp)
+    return list(numbers), found
 
 
 def _column(values: Any, length: int, kind: Any = float) -> Any:

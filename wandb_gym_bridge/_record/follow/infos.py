@@ -146,7 +146,7 @@ def _flattened(entries: dict[Any, Any]) -> dict[Any, Any]:
     flat: dict[Any, Any] = {}
     for key, value in entries.items():
         if isinstance(value, dict) and len(flat) < MAX_KEYS:
-            for inner_key, inner in _head(value).items():
+            for inner_key, inner in (value if len(value) <= MAX_KEYS else _head(value)).items():
                 flat[key, inner_key] = _scalar(inner)
         else:
             flat[key] = _scalar(value)
