@@ -346,3 +346,30 @@ def test_a_script_that_logs_nothing_has_its_points_at_the_ends_of_record_every_s
     stored = runs.finish(run)
     assert stored.curve("global_step") == [100, 200, 230]
     assert stored.curve("episodes/return") == [4.5, 10.5, 15]
+
+
+@pytest.mark.once
+def test_a_script_that_logs_at_each_step_of_an_evaluation_has_only_whole_ones_in_its_points(
+    runs, run
+):
+    env = Walk()
+    for pay in (1, 2):
+        env.reset(options={"length": 5})
+        for _ in range(5):
+            with wandb_gym_bridge.evaluation():
+                env.step(np.array([pay], np.float32))
+            run.log({"pay": pay})
+    assert runs.finish(run).curve("eval/episodes/return") == [5, 10]
+
+
+@pytest.mark.once
+def test_what_a_vector_env_leaves_of_an_evaluation_is_in_no_mean(runs, run):
+    envs = gym.vector.SyncVectorEnv([Walk] * 4)
+    with wandb_gym_bridge.evaluation():
+        for _ in range(2):
+            walk(envs.envs[0], length=9)
+        envs.reset(options={"length": 9})
+        for _ in range(3):
+            envs.step(np.ones((4, 1)))
+    run.log({"mine": 9})
+    assert runs.finish(run).curve("eval/episodes/return") == [9]

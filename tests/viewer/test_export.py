@@ -114,7 +114,7 @@ def test_a_record_that_names_another_file_writes_nothing_outside(train, name):
     Path("episodes", OWN).mkdir(parents=True)
     for link in ("link.html", f"{OWN}/style.css"):
         Path("episodes", link).symlink_to(theirs[1].absolute())
-    Path("episodes", OWN, "contents.json").write_text('{"page_id": "x"}')
+    Path("episodes", OWN, "contents.json").write_text('{"id": "x"}')
     entry = {"name": name.format(cwd=Path.cwd()), "sha256": files.sha256(theirs[0])}
     Path("episodes", OWN, "files.json").write_text(json.dumps({"page x": entry}))
     assert render().endswith("index.html\n")
@@ -182,3 +182,13 @@ def test_one_drawing_gives_the_file_and_every_step_for_the_page(train, visit, mo
     for step in (20, 7, 0):
         viewer.hold(step)
         viewer.assert_frames([step])
+
+
+def test_a_page_of_an_earlier_release_keeps_its_scripts(train):
+    train([1])
+    theirs = [Path("episodes/index.html"), Path("episodes/wandb-gym-bridge-page/main.js")]
+    theirs[1].parent.mkdir(parents=True)
+    for path in theirs:
+        path.write_text("old")
+    assert render().endswith("index_2.html\n")
+    assert [path.read_text() for path in theirs] == ["old", "old"]

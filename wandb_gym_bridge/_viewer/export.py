@@ -43,11 +43,11 @@ class _Recorded(Struct):
     cameras: str
 
 
-class _Contents(Struct, forbid_unknown_fields=True):
+class _Contents(Struct):
     """All that is on the page. It outlasts the runs' own folders."""
 
     # If this file is lost, the next has another id, and so leaves the earlier page as it is.
-    page_id: str = msgspec.field(default_factory=new_id)
+    id: str = msgspec.field(default_factory=new_id)
     runs: dict[str, data.Run] = {}  # by id
     jobs: dict[str, _Job] = {}  # by their script
     recorded: dict[str, _Recorded] = {}  # by the episode's key
@@ -143,7 +143,7 @@ class Export:
         page = _ASSET.sub(f"{OWN}/", page_files.INDEX.read_text(encoding="utf-8"))
         page = page.replace(_WAITING, _NO_SCRIPTS)
         page = page.replace(_DATA_TAG, _DATA_TAG + _encoded(exported).decode())
-        return self._out.write(f"page {contents.page_id}", "index.html", page.encode())
+        return self._out.write(f"page {contents.id}", "index.html", page.encode())
 
     def _command(self, run_id: str) -> str:
         """It names no folder above the working one, as the page may be sent to others."""

@@ -11,7 +11,8 @@ import msgspec
 
 from .._core import files
 
-OWN = "wandb-gym-bridge-page"  # a subfolder, all of which is ours
+# A subfolder, all of which is ours. A page of release 0.1 needs its own, which has no number.
+OWN = "wandb-gym-bridge-page-2"
 _RECORD = "files.json"
 _LOCK = "lock"
 _READABLE = 0o666  # as far as the umask allows, since the folder is made to be shared

@@ -84,7 +84,7 @@ class Episode(Details):
     count: int = 1  # of the episodes that it stands for. Its numbers are their means
     is_counted: bool | None = None  # in means and rankings. None until `counting.py` has judged
     is_try: bool = False  # of a planner, on an env of its own
-    is_cut_with_others: bool = False  # by the reset of a vector env
+    is_cut_with_others: bool = False  # should a reset end it: that of a vector env
     # Of the whole episode, but for a step that failed.
     steps: int = 0
     episode_return: float | None = 0.0

@@ -25,6 +25,7 @@ class InRun:
     ignored_ends: set[str] = field(default_factory=set)  # after which the script has stepped on
     # Of the last episodes that a reset ended.
     cut_lengths: deque[int] = field(default_factory=lambda: deque(maxlen=4))
+    logs_in_mid_episode: bool = False  # its script has, so a row is no sign of an episode's end
     has_planner: bool = False  # which steps it inside its wrappers
     tries: Tries = field(default_factory=Tries)
     has_given_up: bool = False

@@ -110,7 +110,12 @@ class EpisodeTracker:
         trace, episode, thread = self.trace, self._episode, following.thread
         if thread.inside is not None:
             return original(env, *args, **kwargs)
-        if not self._open_wrappers and self._is_planners_step():
+        try:
+            is_planners = not self._open_wrappers and self._is_planners_step()
+        except Exception:
+            self.give_up()
+            is_planners = True
+        if is_planners:
             return original(env, *args, **kwargs)
         if trace is None:
             return self._step_after_end(original, env, args, kwargs)
@@ -316,6 +321,9 @@ class EpisodeTracker:
         trace, episode = self.trace, self._episode
         if not (trace and episode.log and trace.steps > trace.steps_in_curves):
             return
+        if trace.steps_in_curves or self._run.logs_in_mid_episode:  # so it only seemed over
+            self._run.logs_in_mid_episode = True
+            return
         if not (trace.is_evaluation or with_training) or episode.thread != threading.get_ident():
             return
         has_left = trace.is_evaluation and not phase.is_evaluation()
@@ -421,6 +429,8 @@ class EpisodeTracker:
         trace.clock = self._episode.began = clock()
         self._episode.thread = threading.get_ident()
         trace.is_evaluation = phase.is_evaluation(env)
+        # Now, as it may be offered early, before any reset has come.
+        trace.is_cut_with_others = trace.is_evaluation and resets.is_by_vector_env()
         room = min(step_arrays.MAX_BYTES, STEP_LOGS_BYTES // max(1, len(trackers())))
         self._episode.log = StepLog(self._infos, self._terms, room)
 

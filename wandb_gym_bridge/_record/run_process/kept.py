@@ -23,6 +23,7 @@ MAX_ROWS = 250_000
 MAX_DETAILS = 5000
 PIECE_SECONDS = 20.0  # for which a piece outlives its last use, as its slice may be on its way
 _ROWS_SHARE = 0.75  # of `keep_megabytes`, past which rows merge before more pictures go
+_FEW_ROWS = 32  # which take less room than their file's own headers
 _DETAILS_OF_A_PART = 3  # as a rule: its last, its best and its worst
 
 
@@ -122,10 +123,9 @@ class KeptEpisodes:
     def _thin(self, limit: float) -> bool:
         """One step toward the limits. False if it is within them."""
         stretches = self._all()
-        has_too_many_rows = (
-            sum(each.rows for each in stretches) > MAX_ROWS
-            or sum(each.size - each.data_size for each in stretches) > _ROWS_SHARE * limit
-        )
+        rows_size = sum(each.size - each.data_size for each in stretches if each.rows > _FEW_ROWS)
+        rows = sum(each.rows for each in stretches)
+        has_too_many_rows = rows > MAX_ROWS or rows_size > _ROWS_SHARE * limit
         if not stretches or not (has_too_many_rows or self._has_too_many_details(limit)):
             return False
         has_thinned = limit and (self._merge_rows() if has_too_many_rows else self._drop_details())

@@ -150,11 +150,9 @@ class EpisodeSelector:
             key for key, each in slice_.details.items() if each.is_first
         )
         if firsts.any():
-            judged = self.curves.judged(slice_).at(firsts)
-            for episode in judged.episodes():
-                slice_.details[episode.id].is_first = self._firsts.admit(
-                    episode
-                )  # of all processes
+            for episode in self.curves.judged(slice_).at(firsts).episodes():
+                # Each process has its own.
+                slice_.details[episode.id].is_first = self._firsts.admit(episode)
                 self._begin_timeline(episode)
         is_odd = (slice_.table.ending == "failure") | (slice_.table.ending == "unfinished")
         for episode in slice_.at(is_odd).detailed().episodes() if is_odd.any() else ():
