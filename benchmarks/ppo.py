@@ -5,7 +5,7 @@
 Each round starts new trainings, with `record` and without the bridge, which take turns at each
 rollout. For an env of grid.py, a third has `RecordVideo` film as many frames as `record` has.
 With --no-videos, episodes are followed and kept, but none is rendered.
-With --steady, filming has no free seconds, as later in a long run.
+With --steady, filming and the keeping of every picture have no free seconds, as later in a run.
 Needs Linux, the `dev` extra, gymnasium[mujoco] and OSMesa.
 """
 
@@ -41,8 +41,10 @@ def switch_record_on(trainings, options):
 
 
 def use_up_the_free_seconds():
+    from wandb_gym_bridge._record.episodes import contenders
     from wandb_gym_bridge._record.filming import budget
 
+    contenders.FREE_SECONDS = 0.01
     budget.budget()._all.spend(budget.FREE_SECONDS)
 
 
