@@ -149,7 +149,8 @@ class Settings:
     )
     max_megabytes: float | None = _setting(
         AMOUNT._replace(metavar="MB"),
-        "The most video per run, in millions of bytes. A clip that would pass it is skipped.",
+        "The most video and kept episodes per run, in millions of bytes. A clip that would pass "
+        "it is skipped.",
     )
     remove_files: bool = _setting(
         SWITCH, "Remove a clip's file once wandb has its own copy. Skipped clips keep theirs."
@@ -185,6 +186,13 @@ class Settings:
         "With `record`, the most disk for the episodes that `render` can show later, besides "
         "their models. 0 keeps none.",
         100,
+    )
+    no_upload_episodes: bool = _setting(
+        SWITCH,
+        "With `record`, do not send the kept episodes to W&B as a zip among the run's files.",
+    )
+    upload_models: bool = _setting(
+        SWITCH, "With `record`, send MuJoCo models of over 2 MB with the kept episodes too."
     )
     no_curves: bool = _setting(SWITCH, "With `record`, log no curves under `episodes/`.")
     record_values: str | None = _setting(

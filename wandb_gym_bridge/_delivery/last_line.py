@@ -41,8 +41,7 @@ def summarize(
         sentences.append(how_to_send(run))
     elif not (count or counts.missed.total()):
         sentences.append(_why_none(facts, started))
-    if Fact.KEPT in facts:
-        sentences.append(facts[Fact.KEPT])
+    sentences += [facts[each] for each in (Fact.KEPT, Fact.MODEL_LEFT_OUT) if each in facts]
     if count and folder:
         sentences.append(f"The run is offline, so its videos are in {folder}")
     return " ".join(sentences)

@@ -41,7 +41,7 @@ class Pipeline:
         self.is_busy = True  # with clips that are not yet ready for a row
         self._run = run
         self._target = target
-        budgets = Budgets()
+        self.budgets = budgets = Budgets()
         self.outboxes = OutboxReader(target.outbox, self.missed)
         self.selection = Selection(self.missed, routing.routes().last_run_ended, budgets)
         self.uploader = Uploader(run, self.keys, self.missed, budgets, self._uploaded)

@@ -6,6 +6,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from .._core import job_end, settings, training_step
@@ -21,6 +22,7 @@ from .._wandb import internals
 from . import last_line
 from .calls import Call
 from .pipeline import POLL_SECONDS, Pipeline
+from .run_file import RunFile
 from .thread import DeliveryThread
 
 # A `log` call waits this long for clips, and then at most twice this long for its turn.
@@ -43,9 +45,11 @@ class Session:
             episodes=episodes,
             predates_import=predates_import,
             wake=self._wake,
+            send_file=self._send_file,
             name_and_config=functools.partial(internals.name_and_config, run),
         )
         self.pipeline = Pipeline(run, self.target, self.tensorboard)
+        self._run_file = RunFile(run, self.pipeline.budgets)
         self._started = time.time()
         self._expects_clips = False
         self._is_behind = False
@@ -164,6 +168,9 @@ class Session:
         with guarded("add the latest episodes to the curves"):
             self.target.before_row()
 
+    def _send_file(self, draft: Path, name: str) -> None:
+        self.thread.tell(lambda: self._run_file.offer(draft, name))
+
     def _wake(self) -> None:
         self._expects_clips = True
         self.thread.wake()
@@ -222,6 +229,7 @@ class Session:
             if rows.committed:
                 internals.read_summary(self.run)  # its answer shows that the service has our rows
             self._service_has_all = True
+        self._run_file.send()
         in_doubt = [] if self._service_has_all else [upload for _, upload in rows.committed]
         unsent = Counter(each.name for each in (*rows.outside_rows(), *in_doubt) if each.name)
         pipeline.uploader.delivered -= unsent

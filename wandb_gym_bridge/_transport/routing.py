@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 from .._core import process_state, settings
@@ -54,6 +55,7 @@ class Target:
     predates_import: bool = False
     wake: Callable[[], None] = lambda: None
     name_and_config: Callable[[], tuple[str, Mapping[str, Any]]] = lambda: ("", {})
+    send_file: Callable[[Path, str], None] | None = None  # moves it to that name among its files
     curves: Curves | None = None
     before_row: Callable[[], None] = lambda: None  # called as the script logs, on its thread
 

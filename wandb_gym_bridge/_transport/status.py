@@ -25,6 +25,7 @@ class Fact(str, enum.Enum):
     SCRIPT_LOGS_VIDEOS = "script logs videos"
     REPLAY = "replay"
     KEPT = "kept"  # a sentence about the episodes on disk, which ends the line in any case
+    MODEL_LEFT_OUT = "model left out"  # of the episodes that were uploaded
 
 
 class PendingClip(NamedTuple):

@@ -67,6 +67,10 @@ class Slice:
     def piece_names(self) -> set[str]:
         return {name for each in self.details.values() for name in each.piece_names}
 
+    @property
+    def has_picture(self) -> Mask:
+        return self.table.has_id_in(key for key, each in self.details.items() if each.has_picture)
+
     def episodes(self) -> list[Episode]:
         """One for each row. That is slow for a long run, so choose the rows first."""
         episodes = []
@@ -92,7 +96,7 @@ class Slice:
         return self.at(self.table.has_id_in(self.details))
 
     def pictured(self) -> Slice:
-        return self.at(self.table.has_id_in(k for k, v in self.details.items() if v.has_picture))
+        return self.at(self.has_picture)
 
     def rivals(self) -> Slice:
         """Those that are ranked, once judged: the ones that count, or else the ones cut short."""

@@ -41,6 +41,14 @@ class KeptEpisodes:
     def count(self) -> int:
         return sum(each.episodes for each in self._all())
 
+    def file_names(self) -> list[str]:
+        """Of the stretches that are saved."""
+        return [each.paths[-1].name for each in self._all() if each.is_saved]
+
+    def models(self) -> set[tuple[str, ...]]:
+        """Of those stretches' pictures, each as the names of its pieces."""
+        return set().union(*(each.models for each in self._all() if each.is_saved))
+
     def arrivals(self) -> list[tuple[Path, Slice]]:
         """The slices that the env's processes have written since the last call, oldest first."""
         found = []

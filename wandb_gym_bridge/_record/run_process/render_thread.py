@@ -21,6 +21,7 @@ from ..._transport.status import Fact, PendingClip
 from ..draw.request import RenderRequest
 from ..follow import discover
 from .render_queue import RenderQueue, Wanted
+from .uploading import EpisodesUpload
 from .windows import EpisodeSelector
 
 POLL_SECONDS = 0.25
@@ -53,6 +54,7 @@ class RenderThread:
             count=functools.partial(status.count, target),
         )
         self._selector: EpisodeSelector | None = None
+        self._upload: EpisodesUpload | None = None
         self._given: deque[Wanted] = deque()
         self._is_stopped = False
         self._calls: SimpleQueue[Callable[[], None]] = SimpleQueue()  # for the thread to make
@@ -66,6 +68,7 @@ class RenderThread:
         if self._selector is None:
             self._selector = EpisodeSelector(self._target, self._queue.add)
             self._selector.feed.begin()
+            self._upload = EpisodesUpload(self._target, self._selector.kept)
 
     def add(self, request: RenderRequest, clip: Clip) -> None:
         """From any thread."""
@@ -101,8 +104,9 @@ class RenderThread:
                 self._queue.poll()
             with guarded(_ACTION):
                 self._queue_given()
-                if self._selector:
-                    self._selector.poll(self._queue.pieces_in_use)
+                is_tidy = self._selector and self._selector.poll(self._queue.pieces_in_use)
+                if is_tidy and self._upload:
+                    self._upload.poll()
 
     def _queue_given(self) -> None:
         while self._given:
@@ -120,6 +124,8 @@ class RenderThread:
                 if selector:
                     selector.finish(error)
                     selector.kept.tidy(self._queue.pieces_in_use())  # a kill may end the wait
+                if self._upload:
+                    self._upload.send()
             self._queue.finish(selector.show_progress if selector else lambda: None)
         finally:
             _threads().pop(self._target.outbox.folder, None)

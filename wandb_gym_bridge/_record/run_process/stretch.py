@@ -24,6 +24,7 @@ class Stretch:
         self.spare_details = 0  # beyond its contenders'
         self.size = 0
         self.data_size = 0  # of its pictures and steps
+        self.models: set[tuple[str, ...]] = set()  # the names of each one's pieces
         self.piece_names: set[str] = set()
         self._awaiting_since: int | None = None  # the clock of its first row that awaits its step
         self._changed: list[Slice] = [slice_]  # its parts. There are none while it is saved
@@ -74,6 +75,7 @@ class Stretch:
         self.spare_details = self.details - len(slice_.with_contenders().details)
         self.size = size
         self.data_size = sum(len(e.data) + len(e.step_data) for e in slice_.details.values())
+        self.models = {tuple(each.piece_names) for each in slice_.details.values()}
         self.piece_names = slice_.piece_names
         awaiting = table.clock[table.awaits_step == 1]
         self._awaiting_since = round(awaiting[0]) if len(awaiting) else None

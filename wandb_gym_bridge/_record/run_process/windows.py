@@ -64,7 +64,8 @@ class EpisodeSelector:
         self._paced: dict[bool, bool] = {}
         self._due_for_last: set[Series] = set()
 
-    def poll(self, pieces_in_use: Callable[[], set[str]]) -> None:
+    def poll(self, pieces_in_use: Callable[[], set[str]]) -> bool:
+        """Returns whether it has tidied the kept episodes."""
         now = time.monotonic()
         seconds = settings.chosen().get("record_every")
         if seconds is None:
@@ -80,7 +81,7 @@ class EpisodeSelector:
             self._failures.clear()
             self._close_windows(by_clock=not settings.current().record_every_steps)
         elif now - self._tidied < TIDY_SECONDS:
-            return
+            return False
         self._tidied = now
         held: list[Slice | Episode] = [
             *self._windows.values(),
@@ -88,6 +89,7 @@ class EpisodeSelector:
             *self._under_way.values(),
         ]
         self.kept.tidy(pieces_in_use().union(*(each.piece_names for each in held)))
+        return True
 
     def finish(self, crash: BaseException | None = None) -> None:
         """`crash` is the error that the script is dying of."""

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,8 +21,16 @@ from . import slice_file
 from .slice_file import SliceFile
 
 ABOUT = "run.json"
+LEFT_OUT = "left-out.json"  # in an uploaded folder: the names of the pieces that it lacks
+_NO_MODEL = (
+    "Its MuJoCo model was not uploaded, as that was over 2 MB. The run's own folder has it, and "
+    "--upload-models sends it for later runs."
+)
 _MAX_ABOUT_BYTES = 1_000_000
 _LISTINGS = 5  # of a folder whose files are being merged meanwhile
+
+
+T = TypeVar("T")
 
 
 class About(msgspec.Struct):
@@ -55,11 +63,7 @@ class KeptJob:
     @property
     def about(self) -> About:
         """Empty for format 1."""
-        path = self.folder / ABOUT
-        with contextlib.suppress(OSError, msgspec.DecodeError, ValueError, RecursionError):
-            if path.is_file() and path.stat().st_size <= _MAX_ABOUT_BYTES:
-                return msgspec.json.decode(path.read_bytes(), type=About)
-        return About()
+        return self._read_json(ABOUT, About) or About()
 
     def refresh(self) -> bool:
         """Read the files that are new. Returns whether anything has changed."""
@@ -79,6 +83,7 @@ class KeptJob:
             by_series[each.series].append(each)
         self.series = {key: Slice.joined(slices).judged() for key, slices in by_series.items()}
         self._fill_in_steps()
+        self._drop_pictures_without_models()
         self.version += 1
         return True
 
@@ -107,6 +112,25 @@ class KeptJob:
                     self._files[name] = None
                     self._skip(path, str(error))
         return names == self._names()
+
+    def _read_json(self, name: str, kind: type[T]) -> T | None:
+        path = self.folder / name
+        with contextlib.suppress(OSError, msgspec.DecodeError, ValueError, RecursionError):
+            if path.is_file() and path.stat().st_size <= _MAX_ABOUT_BYTES:
+                return msgspec.json.decode(path.read_bytes(), type=kind)
+        return None
+
+    def _drop_pictures_without_models(self) -> None:
+        left_out = self._read_json(LEFT_OUT, set[str])
+        if not left_out:
+            return
+        for slice_ in self.series.values():
+            lacking = [e for e in slice_.details.values() if left_out & {*e.piece_names}]
+            for details in lacking:
+                details.capture = ""
+            is_lacking = slice_.table.has_id_in(each.id for each in lacking)
+            no_picture = np.where(is_lacking, _NO_MODEL, slice_.table.no_picture)
+            slice_.table = replace(slice_.table, no_picture=no_picture)
 
     def _names(self) -> set[str]:
         return {name for name in files.names_in(self.folder) if name.endswith(".zip")}
