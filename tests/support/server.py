@@ -1,4 +1,4 @@
-"""A stand-in for W&B's server, on loopback: enough for the real client to upload and resume."""
+"""A stand-in for W&B's server, on loopback: enough for its client to upload, resume and fetch."""
 
 import contextlib
 import gzip
@@ -14,6 +14,14 @@ from urllib.parse import quote, unquote, urlsplit
 from . import video
 
 _PROJECT = {"id": "project", "name": "project", "entity": {"id": "entity", "name": "entity"}}
+_ONE_PAGE = {"pageInfo": {"__typename": "PageInfo", "endCursor": None, "hasNextPage": False}}
+_SWEEP = {
+    "__typename": "Sweep",
+    **dict.fromkeys(("bestLoss", "displayName", "description", "runCountExpected", "updatedAt")),
+    "method": "grid",
+    "runCount": 0,
+    "createdAt": "2027-01-01T00:00:00",
+}
 
 
 @dataclass
@@ -41,6 +49,7 @@ class StoredRun:
     summary: dict = field(default_factory=dict)
     exit_code: int | None = None
     puts: list = field(default_factory=list)  # the name of each file that was uploaded
+    gets: list = field(default_factory=list)  # and of each that was downloaded
     log: list = field(default_factory=list)
     config: str = "{}"
 
@@ -92,6 +101,7 @@ class Server(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs = defaultdict(StoredRun)
         self.sweep_queue = []  # run ids for wandb.agent
+        self.sweeps = {}  # the ids of each one's runs
         self.refused = set()  # ids of runs whose rows get a 503, so that wandb keeps trying
         self.env = {
             "WANDB_MODE": "online",
@@ -141,12 +151,55 @@ class Server(ThreadingHTTPServer):
             return {"agentHeartbeat": {"agent": {"id": "agent"}, "commands": jobs}}
         if "RunStoppedStatus" in query:
             return {"project": {"run": {"stopped": False}}}
+        if "ProbeServerCapabilities" in query:
+            return {"MutationType": {"fields": [{"name": "createRunFiles"}]}}
+        if "ProbeProjectInput" in query:
+            return {"ProjectType": {"fields": [{"name": "internalId"}]}}
+        if re.search(r"\b(run|runs|sweep)\(", query) and "mutation" not in query:
+            return {"project": self._asked_of_project(query, variables)}
         if re.search(r"\bviewer\b", query):
             viewer = {"id": "user", "entity": "entity", "username": "user", "flags": "{}"}
             return {"viewer": {**viewer, "teams": {"edges": []}}}
         if "serverInfo" in query:
             return {"serverInfo": {"features": [], "cliVersionInfo": {"max_cli_version": "99.0.0"}}}
         return {}
+
+    def _asked_of_project(self, query, variables):
+        """By `wandb.Api`: a sweep, its runs, a run, or its files."""
+        if "runs(" in query:
+            filters = variables.get("filters") or ""
+            ids = [each for sweep, runs in self.sweeps.items() if sweep in filters for each in runs]
+            edges = [{"node": self._run(each), "cursor": each} for each in ids]
+            return {"runCount": len(ids), "readOnly": False, "runs": {"edges": edges, **_ONE_PAGE}}
+        name = variables.get("name") or variables.get("sweep")
+        if "sweep(" in query:
+            sweep = {"id": name, "name": name, "state": "FINISHED", "config": "{}", **_SWEEP}
+            return {"sweep": sweep if name in self.sweeps else None}
+        if name not in self.runs:
+            return {"run": None}
+        if "files(" not in query:
+            return {"run": self._run(name)}
+        start = (variables.get("pattern") or "").rstrip("%")
+        files = [each for each in list(self.runs[name].files) if each.startswith(start)]
+        edges = [{"node": self._file(name, each), "cursor": each} for each in files]
+        return {"run": {"fileCount": len(edges), "files": {"edges": edges, **_ONE_PAGE}}}
+
+    def _run(self, name):
+        facts = {"state": "finished", "tags": [], "sweepName": None, "projectId": "1"}
+        facts["user"] = {"name": "user", "username": "user"}
+        texts = dict.fromkeys(("config", "summaryMetrics", "systemMetrics"), "{}")
+        return {"id": name, "name": name, "displayName": name, **facts, **texts}
+
+    def _file(self, run_id, name):
+        content, url = self.runs[run_id].files[name], f"{self.url}/{run_id}/{quote(name)}"
+        return {
+            **dict.fromkeys(("id", "name"), name),
+            **dict.fromkeys(("url", "directUrl"), url),
+            "sizeBytes": len(content),
+            "mimetype": "application/octet-stream",
+            "updatedAt": "2027-01-01T00:00:00",
+            "md5": hashlib.md5(content).hexdigest(),
+        }
 
     def _bucket(self, name):
         identity = {"id": name, "name": name, "displayName": name, "project": _PROJECT}
@@ -186,6 +239,12 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.runs[run_id].puts.append(unquote(name))
         self._respond({})
 
+    def do_GET(self):
+        _, run_id, name = unquote(urlsplit(self.path).path).split("/", 2)
+        run = self.server.runs[run_id]
+        run.gets.append(name)
+        self._send(run.files[name], "application/octet-stream", 200)
+
     def do_POST(self):
         body = self._read()
         if self.path == "/graphql":
@@ -212,9 +271,11 @@ class _Handler(BaseHTTPRequestHandler):
         return self.rfile.read(size + 2)[:size]
 
     def _respond(self, value, status=200):
-        body = json.dumps(value).encode()
+        self._send(json.dumps(value).encode(), "application/json", status)
+
+    def _send(self, body, kind, status):
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)

@@ -23,8 +23,8 @@ def serve(monkeypatch, tmp_path):
     monkeypatch.setattr(on_demand, "FORGET_SECONDS", TIMEOUT)
     servers = []
 
-    def serve(*names, is_trusted=False):
-        servers.append(Server(LiveRuns(names, print), 0, is_trusted))
+    def serve(*names, is_trusted=False, **options):
+        servers.append(Server(LiveRuns(names, print), 0, is_trusted, **options))
         threading.Thread(target=servers[-1].serve_forever, args=[POLL_SECONDS]).start()
         return servers[-1].address
 

@@ -16,7 +16,7 @@ import pytest
 from click.testing import CliRunner
 
 from wandb_gym_bridge._cli import main
-from wandb_gym_bridge._viewer import on_demand
+from wandb_gym_bridge._viewer import cache, on_demand
 
 from ..record.known import known
 from ..support.scripts import wait_until
@@ -108,7 +108,7 @@ def test_the_videos_that_were_played_longest_ago_leave_the_cache(train, serve, m
     folder = Path("cache/wandb-gym-bridge/videos")
     first, second, third = keys(address)
     size = (folder / rendered(address, first)).stat().st_size
-    monkeypatch.setattr(on_demand, "CACHE_BYTES", 2.5 * size)
+    monkeypatch.setattr(cache, "MAX_BYTES", 2.5 * size)
     staying = {rendered(address, second), rendered(address, third)}
     assert {path.name for path in folder.glob("*.mp4")} == staying
 
@@ -179,6 +179,7 @@ def test_no_training_loads_the_viewers_libraries(scripts):
         wandb_gym_bridge.configure(record=True, record_envs="*")
         with wandb.init(mode="offline"):
             walk(gym.make("Walk-v0"))
-        assert not {"bottle", "plotly", "wandb_gym_bridge._viewer"} & sys.modules.keys()
+        ours = {"wandb_gym_bridge._notebook", "wandb_gym_bridge._viewer"}
+        assert not {"bottle", "plotly", *ours} & sys.modules.keys()
     """
     scripts.run(code)

@@ -6,14 +6,20 @@ from typing import Any
 
 import click
 import msgspec
+from click.core import ParameterSource
 
+from .._core import files
 from .._record.draw.request import Look
 from .._record.episodes.episode import Episode
 from .._viewer import data, export
-from .._viewer.kept_runs import KeptRun, NoRun, find_runs, why_empty
+from .._viewer.kept_runs import KeptRun, NoRun
 from .._viewer.lines import PHASES
+from .._viewer.out_folder import READABLE, free_path
+from .._viewer.reading import read_runs
 from .choosing import ROLES, Choice, Chooser, Steps
-from .rendering import Rendering
+from .rendering import Rendering, one_file
+
+_OF_FILES = ("height", "speed", "no_strip", "gif", "stills")  # options
 
 trust_option = click.option(
     "--trust",
@@ -64,15 +70,16 @@ def _speed(_context: object, _option: object, speed: float) -> float:
 @click.option("--stills", type=click.IntRange(1, 32), metavar="N", help="A PNG of N frames.")
 @click.option(
     "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    default=export.DEFAULT_FOLDER,
-    show_default=True,
+    type=click.Path(path_type=Path),
+    help=f"The folder, or the file of --one-file.  [default: {export.DEFAULT_FOLDER}]",
 )
+@click.option("--one-file", is_flag=True, help="Write only one HTML file, with its videos inside.")
 @trust_option
 def render(names: tuple[str, ...], **given: Any) -> None:
     """Render episodes that `run --record` kept, and a page that shows them.
 
-    RUN is a name, an id, a pattern or a folder; by default, the latest. With no choice, it
+    RUN is a name, an id, a pattern, a folder or a zip, or a run or a sweep in W&B, by its URL or
+    as entity/project/id. By default it is the latest here. With no choice, it
     takes the first, the last, the best, the worst, the failures and a few between.
     """
     choice = Choice(
@@ -88,7 +95,20 @@ def render(names: tuple[str, ...], **given: Any) -> None:
         raise click.UsageError(f"With --{role}, give --step a range, such as 45000:50000.")
     if given["stills"] and given["gif"]:
         raise click.UsageError("--stills writes a PNG in place of the video, so leave out --gif.")
-    chosen = {run: Chooser(run, choice, say).episodes() for run in _read_runs(names)}
+    context = click.get_current_context()
+    for option in _OF_FILES:
+        if (
+            given["one_file"]
+            and context.get_parameter_source(option) is ParameterSource.COMMANDLINE
+        ):
+            raise click.UsageError(
+                f"--one-file has no other files, so leave out --{option.replace('_', '-')}."
+            )
+    try:
+        runs = read_runs(names, say)
+    except NoRun as error:
+        raise click.ClickException(str(error)) from None
+    chosen = {run: Chooser(run, choice, say).episodes() for run in runs}
     if given["as_json"]:
         listed = [data.listed(run, each) for run, episodes in chosen.items() for each in episodes]
         click.echo(msgspec.json.encode(listed))
@@ -100,21 +120,6 @@ def render(names: tuple[str, ...], **given: Any) -> None:
             click.echo("\n".join(map(_printable, lines)))
     else:
         _render(chosen, given)
-
-
-def _read_runs(names: tuple[str, ...]) -> list[KeptRun]:
-    try:
-        runs = find_runs(names, say)
-    except NoRun as error:
-        raise click.ClickException(str(error)) from None
-    for run in runs:
-        run.refresh()
-    empty = [run for run in runs if not run.series]
-    if empty == runs:
-        raise click.ClickException(" ".join(map(why_empty, empty)))
-    for run in empty:
-        say(why_empty(run))
-    return [run for run in runs if run.series]
 
 
 def _line(episode: Episode) -> str:
@@ -132,6 +137,12 @@ def _render(chosen: dict[KeptRun, list[Episode]], given: dict[str, Any]) -> None
     for episode in (each for episodes in chosen.values() for each in episodes):
         if given["camera"] and episode.has_picture and episode.capture != "poses":
             raise click.ClickException(f"{episode.name} draws itself, and has no cameras.")
+    if given["one_file"]:
+        _write_one_file(chosen, given)
+        return
+    out = given["out"] or Path(export.DEFAULT_FOLDER)
+    if out.is_file():
+        raise click.UsageError(f"{out} is a file. Give --out a folder.")
     look = Look(
         cameras=given["camera"],
         height=given["height"],
@@ -140,12 +151,29 @@ def _render(chosen: dict[KeptRun, list[Episode]], given: dict[str, Any]) -> None
         is_unhurried=True,
         stills=given["stills"] or 0,
     )
-    rendering = Rendering(given["out"], look, given["gif"], given["is_trusted"])
+    rendering = Rendering(out, look, given["gif"], given["is_trusted"])
     try:
         page = rendering.render(chosen)
     except OSError as error:
-        raise click.ClickException(f"Could not write to {given['out']}: {error}.") from None
+        raise click.ClickException(f"Could not write to {out}: {error}.") from None
     for path in [*rendering.files, page]:
         click.echo(path)
     if rendering.has_failed or (rendering.was_refused and not rendering.files):
+        raise SystemExit(1)
+
+
+def _write_one_file(chosen: dict[KeptRun, list[Episode]], given: dict[str, Any]) -> None:
+    """Under a name that no file has yet."""
+    out: Path = given["out"] or Path()
+    wanted = out if out.suffix == ".html" else out / f"{export.DEFAULT_FOLDER}.html"
+    try:
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        page, is_whole = one_file(chosen, given["camera"], given["is_trusted"])
+        path = free_path(wanted)
+        files.write_whole(path, page.encode(), mode=READABLE)
+    except OSError as error:
+        raise click.ClickException(f"Could not write {wanted}: {error}.") from None
+    say(f"The file has {path.stat().st_size / 1e6:.1f} MB.")
+    click.echo(path)
+    if not is_whole:
         raise SystemExit(1)

@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from .._record.run_process.render_process import free_cores, render_now
 from .._viewer import data
 from .._viewer.export import Export
 from .._viewer.kept_runs import KeptRun
+from .._viewer.one_file import as_one_file
 from .._viewer.out_folder import OutFolder
 
 _SIDE_BY_SIDE = 4  # the most episodes that the page plays at once
@@ -42,9 +44,12 @@ class _Order:
 
 
 class Rendering:
-    """Raises `OSError` if the folder cannot be written."""
+    """Raises `OSError` if the folder cannot be written. `is_page_only` leaves out the files."""
 
-    def __init__(self, out: Path, look: Look, as_gif: bool, is_trusted: bool) -> None:
+    def __init__(
+        self, out: Path, look: Look, as_gif: bool, is_trusted: bool, is_page_only: bool = False
+    ) -> None:
+        self._is_page_only = is_page_only
         self.files: list[Path] = []
         self.has_failed = False
         self.was_refused = False  # code that is not trusted
@@ -57,7 +62,8 @@ class Rendering:
     def render(self, chosen: dict[KeptRun, list[Episode]]) -> Path:
         """Returns the page."""
         orders = [_Order(run, each) for run, episodes in chosen.items() for each in episodes]
-        export = Export(self._out, list(chosen), [each.key for each in _opening(orders)])
+        playing = [each.key for each in _opening(orders)]
+        export = Export(self._out, list(chosen), playing, self._is_page_only)
         for order in orders:
             self._prepare(order, export)
         by_request = {request: order for order in orders for request in order.requests}
@@ -82,7 +88,7 @@ class Rendering:
             export.add(run, episode, None)
             return
         try:
-            if not self._out.find(self._file_key(order)):
+            if not (self._is_page_only or self._out.find(self._file_key(order))):
                 order.for_file = run.render_request(episode, self._look, self._is_trusted)
             if export.has_video(order.key, self._look.cameras):
                 return
@@ -132,6 +138,15 @@ class Rendering:
         if text and text not in self._said:
             self._said.add(text)
             click.echo(text, err=True)
+
+
+def one_file(
+    chosen: dict[KeptRun, list[Episode]], cameras: str | None, is_trusted: bool
+) -> tuple[str, bool]:
+    """The page with its videos inside, and whether none of those has failed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        rendering = Rendering(Path(scratch), Look(cameras), False, is_trusted, is_page_only=True)
+        return as_one_file(rendering.render(chosen)), not rendering.has_failed
 
 
 def _players_part(request: RenderRequest | None) -> RenderRequest | None:

@@ -148,19 +148,23 @@ def opened(episode: Episode, arrays: StepArrays | None) -> Opened:
     )
 
 
-def _steps(arrays: StepArrays) -> Steps:
+def step_columns(arrays: StepArrays) -> dict[str, Mapping[str, Column]]:
+    """By their group, and their name."""
     rewards = {"reward": arrays.rewards}
     if arrays.first_step == 0:
         rewards["return so far"] = arrays.rewards.cumsum()
-    groups: dict[str, Mapping[str, Column]] = {
+    return {
         "reward": rewards,
         "terms": arrays.terms,
         "actions": {f"action {index}": column for index, column in enumerate(arrays.actions.T)},
         "values": arrays.values,
     }
+
+
+def _steps(arrays: StepArrays) -> Steps:
     series = [
         StepSeries(group, name, list(map(repr, column.tolist())))
-        for group, columns in groups.items()
+        for group, columns in step_columns(arrays).items()
         for name, column in columns.items()
     ]
     return Steps(arrays.first_step, series)

@@ -71,8 +71,11 @@ class _Recording(Struct):
 class Export:
     """Adds `runs` to the folder's page, which opens with the episodes whose keys are `playing`."""
 
-    def __init__(self, out: OutFolder, runs: Sequence[KeptRun], playing: list[str]) -> None:
+    def __init__(
+        self, out: OutFolder, runs: Sequence[KeptRun], playing: list[str], is_one_file: bool
+    ) -> None:
         self._out = out
+        self._is_one_file = is_one_file  # in the end, for which `out` is only scratch
         self._playing = playing
         self._earlier = out.read_own(_CONTENTS, _Contents)
         # The folder holds only the config values that differed, so earlier runs are read again.
@@ -141,7 +144,7 @@ class Export:
             commands={run_id: self._command(run_id) for run_id in contents.runs},
         )
         page = _ASSET.sub(f"{OWN}/", page_files.INDEX.read_text(encoding="utf-8"))
-        page = page.replace(_WAITING, _NO_SCRIPTS)
+        page = page if self._is_one_file else page.replace(_WAITING, _NO_SCRIPTS)
         page = page.replace(_DATA_TAG, _DATA_TAG + _encoded(exported).decode())
         return self._out.write(f"page {contents.id}", "index.html", page.encode())
 
@@ -151,6 +154,7 @@ class Export:
         is_below = folder.is_relative_to(Path.cwd()) and ".." not in folder.parts
         out = str(folder.relative_to(Path.cwd())) if is_below else folder.name
         options = [] if out == DEFAULT_FOLDER else ["--out", out]
+        options = ["--one-file"] if self._is_one_file else options
         return shlex.join(["wandb-gym-bridge", "render", run_id, *options, "--id"])
 
 

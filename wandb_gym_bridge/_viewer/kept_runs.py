@@ -22,7 +22,7 @@ Say = Callable[[str], None]
 _SUGGESTIONS = 10
 
 
-class NoRun(Exception):
+class NoRun(LookupError):
     """Its text says what there is."""
 
 

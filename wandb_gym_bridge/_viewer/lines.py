@@ -30,17 +30,17 @@ class Line(Struct):
 
 def line_of(slice_: Slice) -> Line:
     """Its rows must have been judged."""
-    table = slice_.table.at(slice_.table.step.argsort(kind="stable"))
+    order = slice_.table.step.argsort(kind="stable")
+    table = slice_.table.at(order)
     failures = np.where(table.ending == "failure", table.cause, "")
     endings, ending = numbered(zip(labels.endings_of(table), failures, strict=True))
-    pictured = (key for key, details in slice_.details.items() if details.has_picture)
     columns: dict[str, Column | Mask] = {
         "step": table.step,
         # Which of the three it is, in the order of `Episode.step`.
         "step_kind": np.isnan(table.global_step) * (1.0 + np.isnan(table.after_step)),
         "count": table.count,
         "is_counted": table.is_counted == 1,
-        "has_picture": table.has_id_in(pictured),
+        "has_picture": slice_.has_picture[order],
         "ending": ending.astype(np.float64),
     }
     if (table.count > 1).any():

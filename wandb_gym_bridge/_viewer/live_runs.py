@@ -11,6 +11,7 @@ from msgspec import Struct
 from .._record.draw.request import Look, RenderRequest
 from .._record.episodes.episode import Episode
 from . import data, finding
+from .fetching import as_local
 from .kept_runs import KeptRun, NoRun, Say, find_runs, runs_with_episodes, why_empty
 from .lines import line_of
 
@@ -31,7 +32,7 @@ class LiveRuns:
     """For any thread. Without `names`, the latest run is the one to open. Raises `NoRun`."""
 
     def __init__(self, names: Sequence[str], say: Say) -> None:
-        self._names = names
+        self._names = names = as_local(names, say)
         self._say = say
         self._lock = threading.Lock()
         self._said: list[str] = []

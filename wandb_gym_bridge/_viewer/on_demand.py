@@ -1,7 +1,6 @@
 """Renders the videos that a page asks for, and keeps them for next time."""
 
 import contextlib
-import hashlib
 import os
 import tempfile
 import threading
@@ -10,18 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
-from .. import __version__
 from .._core import files
 from .._record.draw.request import RenderRequest
 from .._record.run_process.render_process import RenderProcess
-from . import data
+from . import cache, data
 from .live_runs import LiveRuns
 from .previews import Preview, Previews
 
 MAX_PROCESSES = 4  # as many as play side by side
-CACHE_BYTES = 1_000_000_000
 FORGET_SECONDS = 3.0  # after a page last asked
 STALLED_SECONDS = 4.0  # without a frame, until the page offers normal priority
 
@@ -105,9 +101,7 @@ class OnDemand:
 
     def _want(self, key: str, camera: str) -> _Wanted:
         request = self._runs.render_request(key, data.player_look(camera), self._is_trusted)
-        # By the content, so that no other folder's episode can pass for this one.
-        digest = hashlib.sha256(f"{__version__} {key} {camera}".encode() + request.episode.data)
-        name = digest.hexdigest()[:32]
+        name = cache.name_for(f"{key} {camera}".encode() + request.episode.data)
         try:
             os.utime(self.folder / f"{name}.mp4")  # it is in use, so it is the last to go
             text = (self.folder / f"{name}.json").read_bytes()
@@ -147,7 +141,7 @@ class OnDemand:
         if not wanted.request.video:
             return Status(problem=rendered.warning)
         self.folder.mkdir(0o700, parents=True, exist_ok=True)  # a cache may be removed at any time
-        _trim(self.folder, CACHE_BYTES - len(wanted.request.video))
+        cache.trim(self.folder, cache.MAX_BYTES - len(wanted.request.video))
         timing = data.timing(rendered)
         files.write_whole(self.folder / f"{wanted.name}.mp4", wanted.request.video)
         files.write_whole(self.folder / f"{wanted.name}.json", msgspec.json.encode(timing))
@@ -162,21 +156,9 @@ def _stop(wanted: _Wanted) -> None:
 
 def _cache_folder() -> Path | None:
     """None if the home folder cannot be written."""
-    folder = platformdirs.user_cache_path("wandb-gym-bridge") / "videos"
+    folder = cache.folder() / "videos"
     with contextlib.suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
         return folder
     return None
-
-
-def _trim(folder: Path, most_bytes: int) -> None:
-    """Remove the videos that were played longest ago."""
-    with contextlib.suppress(FileNotFoundError):  # another `view` is at it too
-        videos = {path: path.stat() for path in folder.glob("*.mp4")}
-        total = 0
-        for path in sorted(videos, key=lambda path: videos[path].st_mtime, reverse=True):
-            total += videos[path].st_size
-            if total > most_bytes:
-                path.unlink()
-                path.with_suffix(".json").unlink()

@@ -15,7 +15,7 @@ from .._core import files
 OWN = "wandb-gym-bridge-page-2"
 _RECORD = "files.json"
 _LOCK = "lock"
-_READABLE = 0o666  # as far as the umask allows, since the folder is made to be shared
+READABLE = 0o666  # as far as the umask allows, since the folder is made to be shared
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ class OutFolder:
     def place(self, key: str, name: str, draft: Path) -> Path:
         """Under that name, or with a number if another file has it."""
         with self.locked():
-            path = self.find(key) or self._free_path(Path(name))
+            path = self.find(key) or free_path(self.folder / name)
             record = {**self._record(), key: _Written(path.name, files.sha256(draft))}
             files.replace(draft, path)
             self.write_own(_RECORD, msgspec.json.encode(record))
@@ -89,12 +89,14 @@ class OutFolder:
 
     def write_own(self, name: str, content: bytes) -> None:
         with self.locked():
-            files.write_whole(self._own / name, content, mode=_READABLE)
+            files.write_whole(self._own / name, content, mode=READABLE)
 
     def _record(self) -> dict[str, _Written]:
         return self.read_own(_RECORD, dict[str, _Written])
 
-    def _free_path(self, name: Path) -> Path:
-        numbered = (name.with_stem(f"{name.stem}_{number}") for number in itertools.count(2))
-        paths = (self.folder / each for each in itertools.chain([name], numbered))
-        return next(path for path in paths if not path.exists() and not path.is_symlink())
+
+def free_path(wanted: Path) -> Path:
+    """That one, or with a number if a file has its name."""
+    numbered = (wanted.with_stem(f"{wanted.stem}_{number}") for number in itertools.count(2))
+    paths = itertools.chain([wanted], numbered)
+    return next(path for path in paths if not path.exists() and not path.is_symlink())

@@ -55,7 +55,7 @@ class Curves {
     const isEach = dots.length >= (meanOver(shownLines(), state.metric, shownSteps())?.count ?? 0);
     if (dots.length) words.push(isEach ? "Dots: episodes." : "Dots: some episodes.");
     if (dots.some((each) => !each.hasPicture)) words.push("Hollow: no picture.");
-    if (dots.length && !source.isLive) words.push("Large: in this folder.");
+    if (dots.length && !source.isLive) words.push("Large: with a video here.");
     byId("chart-key", HTMLElement).textContent = words.join(" ");
     const groups = shownGroups();
     const ofGroups = groups.map(({ name, colour }, index) => {

@@ -252,9 +252,10 @@ class ExportedSource {
   /** @param {Episode} episode */
   async #recording({ key, id, run, hasPicture }) {
     if (key in this.recorded) return this.#load(this.recorded[key].script);
-    if (!hasPicture) throw new Problem("This episode has no picture, and is not in this folder.");
+    if (!hasPicture)
+      throw new Problem("This episode has no picture, and its steps are not in this page.");
     throw new Problem(
-      `This episode is not in this folder. Whoever has run ${runName(run)} can add it, by running this where the folder was made:`,
+      `This episode is not in this page. Whoever has run ${runName(run)} can add it, by running this where the page was made:`,
       `${this.#exported.commands[run]} ${id}`,
     );
   }

@@ -59,6 +59,7 @@ function readAddress() {
 }
 
 function writeAddress() {
+  if (location.protocol === "about:") return; // in a notebook's cell, it has none
   const query = new URLSearchParams();
   for (const [name, values] of Object.entries(state)) {
     for (const value of [values].flat()) {
