@@ -15,6 +15,7 @@ SETTINGS = {
     *("key", "monitor_all", "own_row", "gallery", "quiet", "disabled", "stream", "max_height"),
     *("min_interval", "max_megabytes", "remove_files", "best_worst_of"),
     *("record", "record_every", "record_every_steps", "record_envs", "record_camera"),
+    *("no_upload_episodes", "upload_models"),
     *("keep_megabytes", "no_curves", "record_budget", "record_values", "record_return"),
 }
 
@@ -37,6 +38,7 @@ def test_modules():
 def test_functions():
     assert calls("wandb_gym_bridge") == [
         "configure(**settings)",
+        "episodes(*runs)",
         "evaluation()",
         "follow(env)",
         "install()",
@@ -44,8 +46,11 @@ def test_functions():
         "mocap_pos=None, mocap_quat=None)",
         "log_video(video, *, key=None, fps=30, episode_return=None)",
         "monitor()",
+        "page(*runs, episodes=())",
         "set_step(n)",
+        "steps(run, episode)",
         "uninstall()",
+        "video(run, episode, *, camera=None)",
         "watch(folder)",
     ]
     assert wandb_gym_bridge.__version__ == metadata.version("wandb-gym-bridge")
@@ -97,9 +102,9 @@ def test_commands():
                 "--gif",
                 "--out",
             ),
-            *("--id", "--json", "--stills", "--trust"),
+            *("--id", "--json", "--stills", "--trust", "--one-file"),
         },
-        "view": {"names", "--port", "--no-browser", "--trust"},
+        "view": {"names", "--port", "--host", "--allow-host", "--no-browser", "--trust"},
         "upload": {"folder", "--id", "--project", "--entity", "--dry-run"},
         "doctor": {"--json", "--env", "--record-envs"},
     }

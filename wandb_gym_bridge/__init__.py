@@ -2,7 +2,9 @@
 
 import operator
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 from ._core import training_step
@@ -15,14 +17,18 @@ _Env = TypeVar("_Env")
 __version__ = "0.2.0"
 __all__ = [
     "configure",
+    "episodes",
     "evaluation",
     "follow",
     "install",
     "log_poses",
     "log_video",
     "monitor",
+    "page",
     "set_step",
+    "steps",
     "uninstall",
+    "video",
     "watch",
 ]
 
@@ -214,6 +220,95 @@ def log_poses(
 
     arrays = {"qpos": qpos, "mocap_pos": mocap_pos, "mocap_quat": mocap_quat}
     log_poses(model, arrays, key, fps, episode_return, camera)
+
+
+def episodes(*runs: str | os.PathLike[str]) -> Any:
+    """The episodes that `record` has kept, as a pandas DataFrame with a row for each.
+
+    Args:
+        *runs: Each a name, an id, a pattern, a folder or a zip, or a run or a sweep in W&B, by its
+            URL or as entity/project/id. By default, the latest run below the working folder.
+
+    Returns:
+        The columns of `render --list --json`, with one named `terms/NAME` for each term.
+
+    Raises:
+        LookupError: If there is no such run, or it has no episodes.
+        ModuleNotFoundError: If pandas is not installed.
+
+    Example:
+        table = wandb_gym_bridge.episodes("ppo-seed1", "ppo-seed2")
+    """
+    from ._notebook import tables
+
+    return tables.episodes(runs)
+
+
+def steps(run: str | os.PathLike[str], episode: str) -> Any:
+    """One episode, as a pandas DataFrame with a row for each step.
+
+    Args:
+        run: As for `episodes`.
+        episode: A value of that table's column `id`.
+
+    Returns:
+        The reward, its terms, the action and the other numbers of `info`, indexed from step 1.
+
+    Raises:
+        LookupError: If there is no such episode, or its steps were not kept.
+        ModuleNotFoundError: If pandas is not installed.
+
+    Example:
+        wandb_gym_bridge.steps("ppo-seed1", worst["id"]).filter(like="terms/").plot()
+    """
+    from ._notebook import tables
+
+    return tables.steps(run, episode)
+
+
+def video(run: str | os.PathLike[str], episode: str, *, camera: str | None = None) -> Path:
+    """Render one episode, as `render` does.
+
+    Args:
+        run: As for `episodes`.
+        episode: A value of that table's column `id`.
+        camera: One of a MuJoCo model's.
+
+    Returns:
+        The path of an mp4 in the cache. As the value of a notebook's cell, it plays there.
+
+    Raises:
+        LookupError: If there is no such episode, or it has no picture.
+        RuntimeError: If it cannot be drawn here. The message has the cause.
+
+    Example:
+        shutil.copy(wandb_gym_bridge.video("ppo-seed1", worst["id"]), "worst.mp4")
+    """
+    from ._notebook import media
+
+    return media.video(run, episode, camera)
+
+
+def page(*runs: str | os.PathLike[str], episodes: Iterable[str] = ()) -> Path:
+    """The viewer's page in one file, as `render --one-file` writes it.
+
+    Args:
+        *runs: As for `episodes`.
+        episodes: The ids of those whose videos it holds. By default, each run's first, last, best
+            and worst, its failures and a few between.
+
+    Returns:
+        The path of an HTML file in the cache. As the value of a notebook's cell, it shows there.
+
+    Raises:
+        LookupError: If there is no such run or episode.
+
+    Example:
+        wandb_gym_bridge.page("ppo-seed1", "ppo-seed2")
+    """
+    from ._notebook import media
+
+    return media.page(runs, (episodes,) if isinstance(episodes, str) else tuple(episodes))
 
 
 install()

@@ -1,0 +1,1 @@
+"""A run's episodes in Python: as tables, as videos, and as the viewer's page."""
