@@ -185,6 +185,16 @@ def test_a_zip_opens_as_it_is_and_writes_nothing_outside_the_cache(online, tmp_p
 
 
 @once
+def test_a_zip_that_was_unpacked_opens_and_one_that_was_zipped_again_says_to_unpack_it(online):
+    _, stored = online([1, 2])
+    zipfile.ZipFile(io.BytesIO(stored.files[zips(stored)[0]])).extractall("download")
+    again = shutil.make_archive("again", "zip", base_dir="download")
+    assert "unpack it" in render(again, status=1)
+    shutil.unpack_archive(again, "unpacked")
+    assert [each["return"] for each in listed("unpacked/download")] == [3, 6]
+
+
+@once
 def test_a_zip_that_is_damaged_foreign_or_too_large_is_refused_in_words(monkeypatch):
     monkeypatch.setattr(archive, "MAX_BYTES", 10**6)
     Path("cut.zip").write_bytes(b"PK")

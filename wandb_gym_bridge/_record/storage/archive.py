@@ -45,7 +45,7 @@ def unpack(path: Path, folder: Path) -> None:
 
 def _check(members: list[zipfile.ZipInfo]) -> None:
     if not any(each.filename.endswith(".zip") for each in members):
-        raise ValueError("it holds no episodes")
+        raise ValueError("it holds no episodes at its top. If it holds their folder, unpack it")
     if len(members) > MAX_MEMBERS:
         raise ValueError(f"it is over the limit of {MAX_MEMBERS:,} files")
     if sum(each.file_size for each in members) > MAX_BYTES:
