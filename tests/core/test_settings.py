@@ -1,5 +1,6 @@
 import contextlib
 import typing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -83,4 +84,5 @@ def test_a_misspelt_variable_names_the_nearest(scripts):
 def test_type_hints_can_be_read(name):
     hints = typing.get_type_hints(getattr(wandb_gym_bridge, name))
     returns = {"follow": hints.get("env"), "evaluation": contextlib.AbstractContextManager[None]}
+    returns |= {"episodes": typing.Any, "steps": typing.Any, "video": Path, "page": Path}
     assert hints["return"] == returns.get(name, type(None))

@@ -124,6 +124,7 @@ def test_budgets_apply(runs, recording, said):
     walk(gym.make("Walk-v0"))
     assert not runs.finish(run).mp4s
     assert "1 skipped (max_megabytes: 1)" in said.lines[-1]
+    assert "The kept episodes (" in said.one_warning()
 
 
 @once

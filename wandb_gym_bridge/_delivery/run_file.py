@@ -40,7 +40,7 @@ class RunFile:
         size = draft.stat().st_size
         if self._budgets.is_too_large(size):
             settings.hint(
-                f"The kept episodes ({size / 1e6:.2f} MB) are not uploaded, as with the videos "
+                f"The kept episodes ({size / 1e6:.3g} MB) are not uploaded, as with the videos "
                 "they would pass max_megabytes. So this disk has the only copy. To send them in "
                 "later runs, raise that, or lower keep_megabytes."
             )
