@@ -153,6 +153,8 @@ class Server(ThreadingHTTPServer):
             return {"project": {"run": {"stopped": False}}}
         if "ProbeServerCapabilities" in query:
             return {"MutationType": {"fields": [{"name": "createRunFiles"}]}}
+        if "ProbeRunInput" in query:
+            return {"RunType": {"fields": [{"name": "projectId"}]}}
         if "ProbeProjectInput" in query:
             return {"ProjectType": {"fields": [{"name": "internalId"}]}}
         if re.search(r"\b(run|runs|sweep)\(", query) and "mutation" not in query:
