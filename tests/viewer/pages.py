@@ -84,7 +84,7 @@ class Viewer:
         deadline = time.monotonic() + TIMEOUT / 4
         while (shown := self._frames()) != numbers and time.monotonic() < deadline:
             time.sleep(0.05)
-        assert shown == numbers
+        assert shown == numbers, (shown, self[".screen"].all_inner_texts())
 
     def _frames(self):
         return [shade(video.screenshot()) for video in self["video:visible"].all()]

@@ -274,6 +274,15 @@ def test_the_frame_at_a_step_is_that_steps_at_125_fps_and_480_pixels(train, serv
         viewer.assert_frames([step % SHADES])
 
 
+def test_the_frame_is_right_though_the_browser_leaves_an_old_one_in_the_video(train, serve, visit):
+    train([{"length": 9}])
+    viewer = visit(serve())
+    viewer.wait_at(9)
+    viewer.page.add_style_tag(content="video { filter: brightness(0) }")
+    viewer.hold(4)
+    viewer.assert_frames([4])
+
+
 def test_after_a_click_the_keys_are_the_players_and_plus_keeps_the_step(train, serve, visit):
     train([{"length": 9}, {"length": 9}])
     viewer = visit(serve())

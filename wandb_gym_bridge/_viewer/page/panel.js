@@ -22,6 +22,8 @@ class Panel {
   /** @type {Previews | null} */
   #previews = null;
   #picture = element("video", { muted: true, playsInline: true, preload: "auto", hidden: true });
+  /** What is seen, as after two quick seeks Chromium may leave a video's older frame on screen. */
+  #canvas = element("canvas", { hidden: true });
   #notice = element("div", { className: "notice", role: "status" });
   #held = element("span", { className: "held" });
   #description = element("p", { className: "description" });
@@ -47,7 +49,14 @@ class Panel {
       "figure",
       { className: episode.failure ? "panel failure" : "panel" },
       element("div", { className: "heading" }, this.#title, close),
-      element("div", { className: "screen" }, this.#picture, this.#notice, this.#held),
+      element(
+        "div",
+        { className: "screen" },
+        this.#picture,
+        this.#canvas,
+        this.#notice,
+        this.#held,
+      ),
       element(
         "figcaption",
         {},
@@ -174,6 +183,7 @@ class Panel {
     // The middle of a frame's time is safe from rounding.
     this.#picture.currentTime = (frame + 0.5) / video.fps;
     await this.#next("seeked");
+    this.#paint();
   }
 
   close() {
@@ -231,7 +241,28 @@ class Panel {
     this.#frameSteps = video.steps?.length
       ? video.steps
       : Array.from({ length: video.frames }, (_, frame) => video.first_step + frame);
+    Object.assign(this.#canvas, {
+      width: this.#picture.videoWidth,
+      height: this.#picture.videoHeight,
+    });
+    this.#paintEachFrame(signal);
     this.video = video;
+  }
+
+  #paint() {
+    this.#canvas.getContext("2d")?.drawImage(this.#picture, 0, 0);
+  }
+
+  /**
+   * A frame may be ready only after its seek has ended.
+   * @param {AbortSignal} signal
+   */
+  #paintEachFrame(signal) {
+    this.#picture.requestVideoFrameCallback?.(() => {
+      if (signal.aborted) return;
+      this.#paint();
+      this.#paintEachFrame(signal);
+    });
   }
 
   /**
@@ -279,7 +310,7 @@ class Panel {
   #show(notice) {
     this.#notice.replaceChildren(...notice);
     this.#notice.hidden = Boolean(this.video);
-    this.#picture.hidden = !this.video;
+    this.#picture.hidden = this.#canvas.hidden = !this.video;
     this.#warning.textContent = this.video?.warning ?? "";
     this.#saveVideo.disabled = !this.video;
     this.#saveFrame.disabled = !this.video;
@@ -299,11 +330,8 @@ class Panel {
 
   #saveTheFrame() {
     if (!this.video) return;
-    const { videoWidth: width, videoHeight: height } = this.#picture;
-    const canvas = element("canvas", { width, height });
-    canvas.getContext("2d")?.drawImage(this.#picture, 0, 0);
     const step = this.#frameSteps[this.#frame];
-    save(canvas.toDataURL(), `${this.#fileName}_frame_${step}`, "png");
+    save(this.#canvas.toDataURL(), `${this.#fileName}_frame_${step}`, "png");
   }
 
   #saveTheSteps() {
