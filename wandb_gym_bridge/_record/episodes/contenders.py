@@ -102,10 +102,11 @@ class SpareTime:
     def __init__(self, processes: int = 1) -> None:
         self._account = TimeShare(SPARE_SHARE / processes, FREE_SECONDS / processes)
 
-    def pays_for(self, episode: Episode) -> bool:
+    def pays_for(self, steps: int) -> bool:
+        """For an episode of so many."""
         is_affordable = self._account.balance() > 0
         if is_affordable:
-            self._account.spend(_EPISODE_SECONDS + _STEP_SECONDS * episode.steps)
+            self._account.spend(_EPISODE_SECONDS + _STEP_SECONDS * steps)
         return is_affordable
 
 

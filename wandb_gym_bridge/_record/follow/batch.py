@@ -35,7 +35,7 @@ class Batch:
                 self._contenders[_window_of(each, every_steps)].add(each)
         else:
             self._contenders[0].add(trace)
-        if spare_time.pays_for(trace):
+        if spare_time.pays_for(trace.steps):
             self._spare.append(self._cheap_part_of(trace))
         if isinstance(trace, FollowedTrace) and 0 < trace.steps_in_curves == trace.steps:
             self._in_curves.append(Table.of([record_of(trace)]))

@@ -36,10 +36,19 @@ def failure_in(
     # An infinity may be allowed in an observation, and `info` has no space that could tell.
     places = [*_not_finite("action", action, True), *_not_finite("info", info, False)]
     places += _not_finite("observation", observation, in_observation == "infinity")
+    return Failure(cause, _listed(places))
+
+
+def error_in(values: dict[str, Any]) -> str:
+    """Which of these are not finite."""
+    return _listed([at for name, each in values.items() for at in _not_finite(name, each, True)])
+
+
+def _listed(places: list[str]) -> str:
     shown = places[:_PLACES_SHOWN]
     if len(places) > _PLACES_SHOWN:
         shown.append(f"and {len(places) - _PLACES_SHOWN} more")
-    return Failure(cause, ", ".join(shown))
+    return ", ".join(shown)
 
 
 def _not_finite(name: str, value: Any, with_infinity: bool, depth: int = 4) -> Iterator[str]:

@@ -97,12 +97,12 @@ class InfoReader:
         numbers: dict[Any, int] = {}  # the column, by key
         marks: dict[Any, Name] = {}
         for key, value in entries.items():
-            name = _name_of(key)
+            name = name_of(key)
             if name is None:
                 continue
             if isinstance(value, _FLAGS + _TEXTS):
                 marks[key] = name
-            if isinstance(value, _NUMBERS) and self._has_column(name, value):
+            if isinstance(value, _NUMBERS) and self.admit(name, isinstance(value, _FLAGS)):
                 numbers[key] = self._columns[name]
         return Layout(
             is_flat=not any(isinstance(value, _HOLDERS) for value in entries.values()),
@@ -113,12 +113,13 @@ class InfoReader:
             get_marks=_getter(list(marks)),
         )
 
-    def _has_column(self, name: Name, value: Any) -> bool:
+    def admit(self, name: Name, is_flag: bool) -> bool:
+        """Returns whether that number has a column."""
         if name not in self._columns and len(self.names) < MAX_NAMES:
             self._columns[name] = len(self.names)
             self.names.append(name)
             self.texts.append(str(name))
-            if isinstance(value, _FLAGS):
+            if is_flag:
                 self.flags.add(name)
         return name in self._columns
 
@@ -130,7 +131,7 @@ def as_text(value: str | enum.Enum) -> str:
     return "".join(printable).strip()
 
 
-def _name_of(key: Any) -> Name | None:
+def name_of(key: Any) -> Name | None:
     group, key = key if type(key) is tuple and len(key) == 2 else ("", key)
     if isinstance(group, _TEXTS) and isinstance(key, _TEXTS):
         return Name(as_text(group), as_text(key))

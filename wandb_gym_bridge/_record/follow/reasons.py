@@ -9,7 +9,7 @@ from .infos import MAX_KEYS, Name, Reading, as_text
 
 MAX_ORDINARY = 16  # values of one name. One that has more says nothing of an ending
 # These only repeat what is known in another way.
-_NO_REASONS = frozenset({*SUCCESS_KEYS, "TimeLimit.truncated", "done", "terminated", "truncated"})
+NO_REASONS = frozenset({*SUCCESS_KEYS, "TimeLimit.truncated", "done", "terminated", "truncated"})
 
 
 class Reasons:
@@ -51,7 +51,7 @@ class Reasons:
 def _said(reading: Reading) -> Iterator[tuple[Name, str]]:
     """Each text, and the name of each flag that is set."""
     for name, value in zip(reading.layout.mark_names, reading.marks, strict=True):
-        if name.key in _NO_REASONS:
+        if name.key in NO_REASONS:
             continue
         if not isinstance(value, bool | np.bool_):
             said = as_text(value)

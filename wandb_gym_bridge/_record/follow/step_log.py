@@ -1,8 +1,7 @@
 """Keeps one episode's reward, action and `info` at each step, within a bound."""
 
-import functools
 import itertools
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,9 +9,9 @@ import numpy as np
 
 from ..episodes.episode import MAX_NUMBER
 from ..episodes.step_arrays import Column, StepArrays
-from ..episodes.terms import CONSTANT, OTHER_TERM, Formula, Term
-from .infos import InfoReader, Name, Reading
+from .infos import InfoReader, Reading
 from .terms.finder import TermFinder
+from .terms.named import NamedTerms
 from .terms.sums import Steps, Terms
 
 CHUNK_STEPS = 256  # after which steps become arrays, which take far less room
@@ -29,6 +28,7 @@ class KnownWeights(NamedTuple):
 
 
 NONE_KNOWN = KnownWeights({}, {})
+_NO_TERMS = NamedTerms([], None, {})
 
 
 class _Chunk(NamedTuple):
@@ -58,10 +58,7 @@ class StepLog:
         self._chunks: deque[_Chunk] = deque()
         self._first_step = 0
         self._sums: Column | None = None  # by the reader's names
-        # As they are at its end. Another thread asks for the arrays, when the env has gone on.
-        self._names: list[Name] = []
-        self._terms: Terms | None = None
-        self._wrapper_weights: Mapping[str, float] = {}
+        self._terms = _NO_TERMS
 
     def add_numbers(self, numbers: dict[str, float]) -> None:
         """To the latest step's."""
@@ -79,44 +76,27 @@ class StepLog:
         if not self._reader.names:
             return {}, ""
         self.end_chunk()
-        self._names = self._reader.names.copy()
-        self._terms = self._finder.latest_terms
+        terms = self._finder.latest_terms
         if known.objectives:
             columns = list(map(self._reader.texts.index, known.objectives))
-            self._terms = Terms(columns, list(known.objectives.values()))
-        self._wrapper_weights = known.of_wrappers
+            terms = Terms(columns, list(known.objectives.values()))
+        self._terms = NamedTerms(self._reader.names.copy(), terms, known.of_wrappers)
         totals = [] if self._sums is None else self._sums.tolist()
         sums = zip(self._reader.texts, totals, strict=False)
         values = {name: total for name, total in sums if abs(total) < MAX_NUMBER}
-        if not (self._terms or known.of_wrappers):
-            return values, ""
-        columns, weights, constant = self._terms or Terms([], [])
-        names = tuple(self._names[column] for column in columns)
-        return values, _text(names, tuple(weights), constant, tuple(known.of_wrappers.items()))
+        return values, self._terms.formula
 
     def arrays(self) -> StepArrays:
         """After `close`."""
+        names = len(self._terms.names)
         last = [*self.steps, *filter(None, [self.failed_step])]
-        chunks = [*self._chunks, *([_Chunk.of(last, len(self._names))] if last else [])]
+        chunks = [*self._chunks, *([_Chunk.of(last, names)] if last else [])]
         rewards = np.hstack([np.empty(0), *(chunk.rewards for chunk in chunks)])
-        numbers = _stacked([chunk.numbers for chunk in chunks], len(self._names))
+        steps = Steps(_stacked([chunk.numbers for chunk in chunks], names), rewards)
         width = max((chunk.actions.shape[1] for chunk in chunks), default=0)
         actions = _stacked([chunk.actions for chunk in chunks], width)
-        term_columns = self._terms.columns if self._terms else []
-        values = {
-            str(name): numbers[:, column]
-            for column, name in enumerate(self._names)
-            if column not in term_columns and not np.isnan(numbers[:, column]).all()
-        }
-        paid = np.nan_to_num(numbers)
-        if self.failed_step:  # a term that was NaN is what people look for
-            paid[-1] = numbers[-1]
-        with np.errstate(all="ignore"):  # the script may have numpy raise
-            terms = self._terms_at(Steps(paid, rewards))
-            for name, weight in self._wrapper_weights.items():
-                if name in values:
-                    terms[name] = weight * np.nan_to_num(values.pop(name))
-        return StepArrays(self._first_step, rewards, terms, values, actions)
+        has_failed = self.failed_step is not None
+        return self._terms.arrays(self._first_step, steps, actions, has_failed=has_failed)
 
     def end_chunk(self) -> None:
         if not self.steps:
@@ -132,19 +112,6 @@ class StepLog:
             self._room += oldest.nbytes
             self._first_step += len(oldest.rewards)
 
-    def _terms_at(self, steps: Steps) -> dict[str, Column]:
-        if self._terms is None:
-            return {}
-        terms: defaultdict[str, Column] = defaultdict(lambda: np.zeros(len(steps.rewards)))
-        for column, weight in zip(self._terms.columns, self._terms.weights, strict=True):
-            terms[self._names[column].key] += weight * steps.numbers[:, column]
-        if self._terms.constant:
-            terms[CONSTANT] += self._terms.constant
-        unexplained = steps.left_by(self._terms)
-        if np.nan_to_num(unexplained).any():
-            terms[OTHER_TERM] += unexplained
-        return dict(terms)
-
     def _count(self, chunk: _Chunk) -> None:
         with np.errstate(all="ignore"):  # the script may have numpy raise
             numbers = np.where(np.isnan(chunk.numbers), 0.0, chunk.numbers)
@@ -153,18 +120,6 @@ class StepLog:
                 sums[: len(self._sums)] += self._sums
             self._sums = sums
             self._finder.check(numbers, chunk.rewards)
-
-
-@functools.lru_cache(maxsize=64)
-def _text(
-    names: tuple[Name, ...],
-    weights: tuple[float, ...],
-    constant: float,
-    of_wrappers: tuple[tuple[str, float], ...],
-) -> str:
-    terms = (Term(str(n), n.key, float(weight)) for n, weight in zip(names, weights, strict=True))
-    added = (Term(name, name, weight) for name, weight in of_wrappers)
-    return Formula(tuple(terms), float(constant), tuple(added)).text
 
 
 def _action_table(actions: tuple[Any, ...]) -> Column:

@@ -94,7 +94,8 @@ def offer(run: str, facts: bytes) -> Wanted:
     state = _runs()[run]
     episodes = offered.episodes()
     chosen = state.intervals[offered.series].choose(episodes)
-    chosen += [each for each in episodes if each not in chosen and state.spare_time.pays_for(each)]
+    others = [each for each in episodes if each not in chosen]
+    chosen += [each for each in others if state.spare_time.pays_for(each.steps)]
     names = [name for episode in chosen for name in episode.piece_names]
     return Wanted({episode.id for episode in chosen}, _pieces().lacking(names))
 
