@@ -16,7 +16,14 @@ SETTINGS = {
     *("min_interval", "max_megabytes", "remove_files", "best_worst_of"),
     *("record", "record_every", "record_every_steps", "record_envs", "record_camera"),
     *("no_upload_episodes", "upload_models"),
-    *("keep_megabytes", "no_curves", "record_budget", "record_values", "record_return"),
+    *(
+        "keep_megabytes",
+        "no_curves",
+        "record_budget",
+        "record_batch_megabytes",
+        "record_values",
+        "record_return",
+    ),
 }
 
 

@@ -11,7 +11,7 @@ from wandb_gym_bridge._record.capture import captures
 from wandb_gym_bridge._record.draw import strip, video
 from wandb_gym_bridge._record.draw.request import Look
 from wandb_gym_bridge._record.episodes import labels
-from wandb_gym_bridge._record.follow import batched_cartpole
+from wandb_gym_bridge._record.follow.batched import patches as batch_patches
 from wandb_gym_bridge._record.follow.sinks import KeptTraces
 from wandb_gym_bridge._record.storage import picture_file
 from wandb_gym_bridge._record.traces.trace import Differed, Trace
@@ -158,7 +158,7 @@ def test_a_random_map_is_replayed_as_it_was():
 @pytest.mark.needs("gymnasium>=1.1")
 def test_the_batched_cartpole_gives_its_best_and_worst():
     env, traces = gym.make_vec("CartPole-v1", 8, max_episode_steps=40), KeptTraces()
-    batched_cartpole.attach(env, traces)
+    batch_patches.attach(env, traces)
     env.reset(seed=0)
     env.action_space.seed(0)
     running, returns = np.zeros(8), []
@@ -167,6 +167,8 @@ def test_the_batched_cartpole_gives_its_best_and_worst():
         running += rewards
         returns += running[terminated | truncated].tolist()
         running[terminated | truncated] = 0
+    env.close()
+    traces = [trace for trace in traces if trace.ending == "whole"]
     kept = [trace.episode_return for trace in traces]
     assert (min(kept), max(kept)) == (min(returns), 40)
     assert [replayed(trace) for trace in traces] == kept

@@ -19,6 +19,8 @@ class _ThisThread(threading.local):
         # The followed env whose `reset`, `step` or `render` is running. Whatever that calls is a
         # part of it: its parent class's method, or an env that it holds.
         self.inside: object = None
+        # Of any env's `reset`, and of a batched env. A vector env that makes one holds that env.
+        self.calls = 0
 
 
 thread = _ThisThread()

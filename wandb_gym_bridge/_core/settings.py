@@ -217,6 +217,12 @@ class Settings:
         "At 100, every episode is filmed.",
         3,
     )
+    record_batch_megabytes: float = _setting(
+        AMOUNT._replace(metavar="MB"),
+        "With `record`, the most memory for the latest steps of a batched env, on its own device. "
+        "More gives its videos more seconds.",
+        200,
+    )
 
 
 KINDS: dict[str, Kind] = {f.name: f.metadata["kind"] for f in dataclasses.fields(Settings)}

@@ -54,7 +54,7 @@ class Contenders:
         if ending == "unfinished":
             self.under_way = max(episode, self.under_way or episode, key=_claim_to_be_under_way)
         is_ended = ending == "whole" or episode.success
-        kind = is_ended or ending, episode.is_counted, bool(episode.capture)
+        kind = is_ended or ending, episode.is_counted, bool(episode.capture), episode.is_partial
         if is_ended or ending == "cut":
             _enter(self._rivals, kind, episode)
         if is_ended:

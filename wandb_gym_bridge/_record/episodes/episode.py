@@ -48,6 +48,7 @@ class Details:
     is_first: bool = False  # of its env and phase, or the first of those with a picture
     error: str = ""  # of a failure: its exception's message, or the values that were not finite
     capture: str = ""  # "actions", "poses", "frames", or none
+    is_partial: bool = False  # its picture lacks its first steps, as a batch had no room for them
     cameras: list[str] = field(default_factory=list)  # of its MuJoCo model
     versions: dict[str, str] = field(default_factory=dict)  # by module, and of the platform
     kept_code: KeptCode | None = None

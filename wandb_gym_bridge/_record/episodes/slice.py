@@ -98,6 +98,10 @@ class Slice:
     def pictured(self) -> Slice:
         return self.at(self.has_picture)
 
+    def pictured_whole(self) -> Slice:
+        whole = (key for key, each in self.details.items() if not each.is_partial)
+        return self.at(self.has_picture & self.table.has_id_in(whole))
+
     def rivals(self) -> Slice:
         """Those that are ranked, once judged: the ones that count, or else the ones cut short."""
         is_single = self.table.count == 1

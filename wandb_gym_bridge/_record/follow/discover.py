@@ -8,29 +8,33 @@ from ..._core import following, patching, settings
 from ..._core.guard import guarded
 from .. import apis
 from . import specs
+from .batched import readers
+from .batched.readers import mjlab_tasks
 
 _ACTION = "look for envs to record"
 _FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
-_POSES = "Send a rollout with wandb_gym_bridge.log_poses."
-# Libraries that step many envs at once, and what works for each.
-_BATCHED = {
-    "isaaclab": "Start it with --video, and name that folder with --watch.",
-    "mujoco_playground": _POSES,
-    "brax": _POSES,
-    **dict.fromkeys(("envpool", "gymnax", "jumanji", "vmas", "pufferlib", "mani_skill"), _FRAMES),
+_POSES = "Send a rollout of your own with wandb_gym_bridge.log_poses."
+# By library, what of its batched envs is not followed, and what works for those.
+_NOT_FOLLOWED = {
+    "brax": f"of brax but in the evaluations of Brax's trainers. {_POSES}",
+    "mujoco_playground": f"of mujoco_playground but under Brax's trainers. {_POSES}",
+    "envpool": f"of envpool inside XLA, or with dm_env's API. {_FRAMES}",
+    **{each: f"of {each}. {_FRAMES}" for each in ("gymnax", "jumanji", "vmas", "pufferlib")},
 }
+_BASES = apis.BASES.keys() | {path for path, file in readers.BASES.items() if file}
 
 
 def watch_classes() -> None:
     """Those that exist, and from now on each as it is defined. Calling it again does no harm."""
-    for module in dict.fromkeys(path.rpartition(".")[0] for path in apis.BASES):
+    for module in sorted({path.rpartition(".")[0] for path in _BASES}):
         patching.when_imported(module, _hook_bases)
-    patching.when_imported("gymnasium.envs.classic_control.cartpole", _hook_batch)
+    patching.when_imported("brax.training.acting", _hook_brax)
+    mjlab_tasks.hook()
     specs.hook()
 
 
 def watch_if_env(cls: type) -> None:
-    if apis.file_for(cls) != "generic" or following.is_named(cls):
+    if apis.file_for(cls) != "generic" or readers.reader_for(cls) or following.is_named(cls):
         _watch(cls)
 
 
@@ -42,9 +46,9 @@ def follow(cls: type) -> None:
 
 def why_none() -> str:
     """For the last line of a run under `record`, if no warning has given a cause."""
-    for library, cure in _BATCHED.items():
+    for library, rest in _NOT_FOLLOWED.items():
         if library in sys.modules:
-            return f"record cannot follow the batched envs of {library}. {cure}"
+            return f"record cannot follow the batched envs {rest}"
     return (
         "record saw no env being reset and then stepped during the run. If yours has none of the "
         "base classes of gymnasium, gym, PettingZoo, dm_control or robosuite, "
@@ -55,13 +59,17 @@ def why_none() -> str:
 def _watch(cls: type) -> None:
     with guarded(_ACTION):
         from . import patches
+        from .batched import patches as batch_patches
 
-        patches.watch(cls)
+        if reader := readers.reader_for(cls):
+            batch_patches.watch(cls, reader)
+        else:
+            patches.watch(cls)
 
 
 def _hook_bases(module: ModuleType) -> None:
     for name, base in list(vars(module).items()):
-        if f"{module.__name__}.{name}" in apis.BASES:
+        if f"{module.__name__}.{name}" in _BASES:
             _watch_new_subclasses(base)
             _watch_with_subclasses(base)
 
@@ -90,8 +98,7 @@ def _watch_new_subclasses(base: Any) -> None:
     patching.replace(base, "__init_subclass__", classmethod(defined))
 
 
-def _hook_batch(module: ModuleType) -> None:
-    if hasattr(module, "CartPoleVectorEnv"):
-        from . import batched_cartpole
+def _hook_brax(module: ModuleType) -> None:
+    from .batched import brax
 
-        batched_cartpole.watch(module.CartPoleVectorEnv)
+    brax.hook(module)

@@ -113,9 +113,12 @@ class InfoReader:
             get_marks=_getter(list(marks)),
         )
 
+    def has_room_for(self, names: int) -> bool:
+        return len(self.names) + names <= MAX_NAMES
+
     def admit(self, name: Name, is_flag: bool) -> bool:
         """Returns whether that number has a column."""
-        if name not in self._columns and len(self.names) < MAX_NAMES:
+        if name not in self._columns and self.has_room_for(1):
             self._columns[name] = len(self.names)
             self.names.append(name)
             self.texts.append(str(name))

@@ -40,11 +40,11 @@ def watch(cls: type) -> None:
     api = apis.api_for(cls)
     role = api.role(cls)
     if role == "env":
-        _wrap(cls, "reset", patching.around(_reset))
+        wrap_method(cls, "reset", patching.around(_reset))
         if api.is_replayable(f"{cls.__module__}."):
             makers.watch(cls)
     elif role == "wrapper":
-        _wrap(cls, "step", _wrap_wrapper_step)
+        wrap_method(cls, "step", _wrap_wrapper_step)
 
 
 def attach(env: Any, sink: Sink) -> EpisodeTracker:
@@ -66,7 +66,7 @@ def leave_out(env: Any) -> None:
     weakref.finalize(env, _left_out().discard, id(env)).atexit = False
 
 
-def _wrap(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
+def wrap_method(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
     """Where it is defined, as a patch on a subclass would change whose method is inherited."""
     owner = next((each for each in cls.__mro__ if name in vars(each)), None)
     if owner and inspect.isfunction(vars(owner)[name]):
@@ -76,8 +76,8 @@ def _wrap(cls: type, name: str, make_wrapper: patching.MakeWrapper) -> None:
 
 
 def _enter(env: Any, tracker: EpisodeTracker) -> EpisodeTracker:
-    _wrap(type(env), "step", _wrap_step)
-    _wrap(type(env), "close", patching.before(_closing, "end the last episode"))
+    wrap_method(type(env), "step", _wrap_step)
+    wrap_method(type(env), "close", patching.before(_closing, "end the last episode"))
     weakref.finalize(env, _forget, id(env)).atexit = False
     _forget(id(env))
     trackers()[id(env)] = tracker
@@ -138,6 +138,7 @@ def _is_a_batch(env: Any) -> bool:
 
 def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     tracker = None
+    following.thread.calls += 1
     with guard(type(env).__name__):
         if following.is_paused():
             _closing(env)

@@ -6,6 +6,7 @@ from ..._core.threads import Busy
 from ..._transport import routing
 from ..._transport.routing import Target
 from ..follow import slicing
+from ..follow.batched import following as batches
 from ..follow.tracker import trackers
 from ..storage import evaluations
 from .curves import Curves
@@ -58,3 +59,4 @@ class Feed:
 def _offer_those_that_seem_over(with_training: bool) -> None:
     for each in list(trackers().values()):
         each.offer_early_if_over(with_training)
+    batches.catch_up(with_training)

@@ -41,6 +41,9 @@ class Timeline:
         """Of those that `show` does, and even if the first episode is the only one."""
         rivals = window.rivals()
         pictured = rivals.pictured().winners()
+        whole = rivals.pictured_whole()
+        if whole:
+            pictured["last"] = whole.episode_at(len(whole) - 1)
         requests = {each.id: self._request_for(each) for each in pictured.values()}
         for role, winner in rivals.winners().items():
             if role not in roles:

@@ -1,0 +1,1 @@
+"""Follows envs that step many episodes at once. Their episodes become the same rows and traces."""

@@ -1,0 +1,102 @@
+"""mjlab's envs, which have Isaac Lab's managers and MuJoCo's poses."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from ....._core import patching, process_state
+from ....apis.generic import View
+from ..devices import Array, Device, device_of
+from ..layout import Step
+from ..poses import DRAWN, Fields, Poses, hint_at_goals
+from ..tracker import Batch
+from . import base, isaac_lab, mjlab_tasks
+
+_TRACKING = 1  # of `mjtCamera`
+
+_readers = process_state.part(weakref.WeakKeyDictionary[Any, "Reader"])  # by reward manager
+
+
+class Reader(isaac_lab.Reader):
+    resets = ("reset",)
+    cure = "It is known to work with mjlab 1.6. mjlab's own --video films one of the envs."
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        if not env.cfg.auto_reset:
+            self.autoreset = base.Autoreset.DISABLED
+        self._sim = weakref.ref(env.sim)
+        self._names = ("qpos", "mocap_pos", "mocap_quat") if env.sim.mj_model.nmocap else ("qpos",)
+        self._poses: Poses | None = None
+        self._pose: Array = None
+        _readers()[env.reward_manager] = self
+        # `step` resets the envs that have ended, so their last poses are gone when it returns.
+        taking = patching.after(_rewards_computed, "keep the poses of mjlab's envs")
+        patching.wrap(type(env.reward_manager), "compute", taking)
+
+    def describe(self, env: Any, device: Device) -> Batch:
+        self.name = mjlab_tasks.only_task() or self.name
+        commands = env.cfg.commands.items()
+        hint_at_goals(self.name, [name for name, each in commands if each and each.debug_vis])
+        assert self._poses
+        return super().describe(env, device)._replace(pictures=self._poses)
+
+    def read(self, env: Any, result: Any, action: Any) -> Step:
+        pose, self._pose = self._pose, None
+        if pose is None:
+            raise RuntimeError("its step did not call RewardManager.compute")
+        return super().read(env, result, action)._replace(pose=pose)
+
+    def take_pose(self, env: Any) -> None:
+        data = env.sim.data
+        arrays = [getattr(data, name)[:] for name in self._names]
+        device = self.device or device_of(arrays[0])
+        with device.unobserved():
+            if self._poses is None:
+                self._poses = _poses_of(env, self._names, device, self._own_fields)
+            parts = [each.flatten(1) for each in arrays] + self._poses.varied_entries()
+            self._pose = device.xp.concatenate(parts, 1)
+
+    def _own_fields(self) -> Fields:
+        sim = self._sim()
+        if sim is None:
+            return {}
+        names = filter(DRAWN.fullmatch, sorted(sim.expanded_fields))
+        return {name: getattr(sim.model, name)[:] for name in names}
+
+
+def _rewards_computed(manager: Any, *_args: Any, **_kwargs: Any) -> None:
+    if reader := _readers().get(manager):
+        reader.take_pose(manager._env)
+
+
+def _poses_of(
+    env: Any, names: tuple[str, ...], device: Device, own_fields: Callable[[], Fields]
+) -> Poses:
+    viewer = env.cfg.viewer
+    # MuJoCo clips by the model's extent, which is that of all the envs' terrain.
+    overrides = {"stat.extent": max(4.0, 1.5 * viewer.distance)}
+    if viewer.fovy is not None:
+        overrides["vis.global_.fovy"] = viewer.fovy
+    model = env.sim.mj_model
+    return Poses(model, names, 1 / env.step_dt, device, own_fields, _view_of(env), overrides)
+
+
+def _view_of(env: Any) -> View:
+    """A camera that follows nothing looks at one env's place, so the others need our framing."""
+    viewer = env.cfg.viewer
+    view = View(geom_groups=list(map(int, viewer.geom_group)))
+    if viewer.origin_type.name not in ("ASSET_ROOT", "ASSET_BODY"):
+        return view
+    entities = env.scene.entities
+    name = viewer.entity_name or next(iter(entities))
+    if name not in entities:
+        return view
+    entity = entities[name]
+    body = entity.indexing.root_body_id
+    if viewer.origin_type.name == "ASSET_BODY" and viewer.body_name in entity.body_names:
+        body = entity.indexing.bodies[entity.body_names.index(viewer.body_name)].id
+    placing = {each: float(getattr(viewer, each)) for each in ("distance", "azimuth", "elevation")}
+    view["camera"] = -1
+    view["free"] = {"type": _TRACKING, "trackbodyid": int(body), **placing}
+    return view
