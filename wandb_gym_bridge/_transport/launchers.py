@@ -5,7 +5,9 @@ import hashlib
 import json
 import os
 import platform
+from types import ModuleType
 
+from .._core import patching
 from .._core.clip import Origin, clock
 from . import routing
 from .child import join
@@ -31,10 +33,24 @@ def follow_launcher() -> None:
     os.environ[_VARIABLE] = json.dumps({"job": job, "addresses": link.addresses, "rank": link.rank})
 
 
-def follow_ranks() -> None:
+def hook() -> None:
+    follow_ranks()
+    # torchrunx starts its ranks with torchrun's code, but gives them their variables only later.
+    patching.when_imported("torch.distributed", _hook_process_group)
+
+
+def _hook_process_group(module: ModuleType) -> None:
+    if module.is_available():  # as it is not in every build of torch
+        joining = patching.before(follow_ranks, "find the other ranks")
+        patching.wrap(module, "init_process_group", joining)
+
+
+def follow_ranks(*_args: object, **_kwargs: object) -> None:
     """torchrun's ranks on one machine find each other's notices, by a name that they share."""
     error_file = os.environ.get("TORCHELASTIC_ERROR_FILE")
-    if error_file is None or int(os.environ.get("WORLD_SIZE", 1)) < 2 or routing.own_link():
+    own = routing.own_link()
+    is_linked = own is not None and own.rank is not None
+    if error_file is None or int(os.environ.get("WORLD_SIZE", 1)) < 2 or is_linked:
         return
     job = _torchrun_job(error_file)
     # A child of the rank has these variables too, and must leave the rank's notice alone.
@@ -44,7 +60,10 @@ def follow_ranks() -> None:
         notices().open(f"{job}-{os.environ['LOCAL_RANK']}")
     local_ranks = range(int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     addresses = tuple(address(f"{job}-{rank}") for rank in local_ranks)
-    join(_link_to(addresses, int(os.environ["RANK"])))
+    link = _link_to(addresses, int(os.environ["RANK"]))
+    if own:
+        link = dataclasses.replace(link, addresses=addresses + own.addresses, settings=own.settings)
+    join(link)
 
 
 def _torchrun_job(error_file: str) -> str:

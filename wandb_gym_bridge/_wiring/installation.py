@@ -44,7 +44,7 @@ def install() -> None:
         making = patching.before(_making_env, "switch record on")
         patching.wrap_when_imported("gymnasium.envs.registration", "_find_spec", making)
         lifecycle.apply_record_setting()
-        launchers.follow_ranks()
+        launchers.hook()
 
 
 def uninstall() -> None:

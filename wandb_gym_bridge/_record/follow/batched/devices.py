@@ -1,6 +1,8 @@
 """Where a batch's arrays lie: in numpy, or on one of torch's devices."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -60,9 +62,14 @@ class _TorchDevice(Device):
     def to_host(self, array: Array) -> Any:
         return array.cpu().numpy()
 
-    def unobserved(self) -> AbstractContextManager[Any]:
-        mode: AbstractContextManager[Any] = self.xp.inference_mode()
-        return mode
+    @contextlib.contextmanager
+    def unobserved(self) -> Iterator[None]:
+        """A tensor that is made in inference mode cannot be written outside it.
+
+        That holds for ours, and for those that a library makes when we are the first to ask.
+        """
+        with self.xp.inference_mode(False), self.xp.no_grad():
+            yield
 
 
 def device_of(array: Array) -> Device:

@@ -28,7 +28,7 @@ class Following:
 
     def begin(self, batch: Batch) -> BatchTracker:
         self.name = batch.name
-        self.tracker = BatchTracker(batch, self._sink or RunSink())
+        self.tracker = BatchTracker(batch, RunSink() if self._sink is None else self._sink)
         _live()[self._id] = self
         name = f"the last episodes of {batch.name}"
         status.opened(self._id, status.PendingClip(name, Origin.here(), self._end_with_run))

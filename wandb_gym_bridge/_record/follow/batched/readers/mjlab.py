@@ -48,10 +48,9 @@ class Reader(isaac_lab.Reader):
         return super().read(env, result, action)._replace(pose=pose)
 
     def take_pose(self, env: Any) -> None:
-        data = env.sim.data
-        arrays = [getattr(data, name)[:] for name in self._names]
-        device = self.device or device_of(arrays[0])
+        device = self.device or device_of(env.episode_length_buf)
         with device.unobserved():
+            arrays = [getattr(env.sim.data, name)[:] for name in self._names]
             if self._poses is None:
                 self._poses = _poses_of(env, self._names, device, self._own_fields)
             parts = [each.flatten(1) for each in arrays] + self._poses.varied_entries()

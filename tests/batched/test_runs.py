@@ -1,0 +1,246 @@
+"""Batched envs under `record`, in real runs."""
+
+import gc
+import multiprocessing
+import pickle
+import weakref
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import wandb_gym_bridge
+from wandb_gym_bridge._record.follow.batched import episodes, layout
+
+from ..record.truth import Kept, folder_of
+from .envs import Simulator, Vector, facts_of
+
+pytestmark = [pytest.mark.needs("gymnasium>=1.1"), pytest.mark.usefixtures("recording", "chosen")]
+
+
+def finish(runs, run):
+    folder = folder_of(run)
+    runs.finish(run)
+    return folder
+
+
+def test_rows_curves_steps_and_phases(runs, said):
+    run, env, held_out = runs.init(), Vector(30), Vector(7, seed=1)
+    wandb_gym_bridge.configure(record_every_steps=100)
+
+    def evaluate():
+        held_out.simulator.log.clear()
+        held_out.reset()
+        held_out.play(12)
+        return np.mean(held_out.simulator.returns)
+
+    env.reset()
+    counts, means, evaluations = [], [], []
+    for step in (100, 200, 300):
+        env.play(20)
+        means.append(np.mean(env.simulator.returns[sum(counts) :]))
+        counts.append(len(env.simulator.returns) - sum(counts))
+        evaluations.append(evaluate())
+        run.log({"loss": 0}, step=step)
+    folder = folder_of(run)
+    stored = runs.finish(run)
+    assert stored.curve("episodes/return")[:3] == pytest.approx(means)
+    assert stored.curve("eval/episodes/return")[:1] == pytest.approx(evaluations[:1])
+    found = Kept(folder).episodes
+    assert facts_of(found) == env.simulator.truth()
+    steps = [each.step for each in found if each.ending == "whole"]
+    assert [steps.count(step) for step in (100, 200, 300)] == counts
+    assert "Vector has no videos" in said.lines[-1]
+
+
+class Holding(gym.vector.VectorEnv):
+    """Someone's own vector env, which is none of the wrappers that we know."""
+
+    def __init__(self, inner):
+        self.inner, self.metadata, self.num_envs = inner, inner.metadata, inner.num_envs
+
+    def reset(self, **options):
+        return self.inner.reset(**options)
+
+    def step(self, action):
+        return self.inner.step(action)
+
+
+class Overriding(Vector):
+    def step(self, action):
+        return super().step(action)
+
+
+def carts(kind):
+    return gym.make_vec("CartPole-v1", 3, kind)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: carts("sync"),
+        lambda: Holding(carts("sync")),
+        lambda: Holding(carts("async")),
+        lambda: Holding(Holding(carts("vector_entry_point"))),
+        lambda: gym.wrappers.vector.ClipReward(Vector(3, "NextStep"), -99, 99),
+        lambda: Overriding(3, "NextStep"),
+    ],
+    ids=["sync", "holds envs", "holds workers", "holds a batch", "wrapper", "subclass"],
+)
+def test_no_episode_is_counted_twice(runs, make):
+    run, env = runs.init(), make()
+    env.reset(seed=0)
+    ends = 0
+    for _ in range(40):
+        _, _, terminated, truncated, _ = env.step(np.zeros(3, int))
+        ends += (terminated | truncated).sum()
+    getattr(env, "inner", env).close()
+    found = Kept(finish(runs, run)).episodes
+    assert sum(each.ending == "whole" for each in found) == ends > 5
+    assert not multiprocessing.active_children()
+
+
+def test_a_second_run_gets_none_of_the_firsts_steps(runs):
+    run, env = runs.init(), Vector(2, limit=10, crashes=0)
+    env.reset()
+    env.play(14)
+    assert [each.steps for each in Kept(finish(runs, run)).episodes] == [10, 10, 4, 4]
+    run = runs.init()
+    env.play(17)
+    assert [each.steps for each in Kept(finish(runs, run)).episodes] == [10, 10, 1, 1]
+
+
+def test_an_env_is_freed_and_its_last_episodes_stay(runs):
+    run, env = runs.init(), Vector()
+    env.reset()
+    env.play(30)
+    simulator, reference = env.simulator, weakref.ref(env)
+    del env
+    gc.collect()
+    assert reference() is None
+    assert facts_of(Kept(finish(runs, run)).episodes) == simulator.truth()
+
+
+@pytest.mark.parametrize(
+    "broken", [(layout.Layout, "parts_of"), (episodes.Division, "_add_up")], ids=["step", "block"]
+)
+def test_an_error_of_ours_is_one_warning_and_the_steps_go_on(runs, said, mocker, broken):
+    mocker.patch.object(*broken, side_effect=KeyError("oops"))
+    run, env = runs.init(), Vector()
+    env.reset()
+    env.play(1100)
+    env.reset()
+    env.play(5)
+    runs.finish(run)
+    assert "Could not record the episodes of Vector (KeyError" in said.one_warning()
+    assert "Could not record the episodes of Vector" in said.lines[-1]
+
+
+def test_the_envs_own_error_passes_and_its_episodes_stay(runs):
+    run, env, error = runs.init(), Vector(), RuntimeError("the env's own")
+    env.reset()
+    env.play(30)
+    truth = env.simulator.truth()
+
+    def fail(_result):
+        raise error
+
+    env.spoil = fail
+    with pytest.raises(RuntimeError) as raised:
+        env.play(1)
+    assert raised.value is error
+    assert facts_of(Kept(finish(runs, run)).episodes) == truth
+
+
+@pytest.mark.needs("stable-baselines3")
+def test_sb3_trains_on_a_vec_env_of_its_own_as_without_the_bridge(runs):
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.vec_env import VecEnv, VecMonitor
+
+    class Own(VecEnv):
+        env_method = set_attr = close = lambda *_: None
+
+        def __init__(self):
+            self.simulator = Simulator(4)
+            super().__init__(4, gym.spaces.Box(0, 1, (2,)), gym.spaces.Discrete(2))
+
+        def get_attr(self, name, indices=None):
+            return [None] * 4
+
+        def env_is_wrapped(self, *_):
+            return [False] * 4
+
+        def reset(self):
+            self.simulator.restart(np.ones(4, bool))
+            return np.zeros((4, 2), np.float32)
+
+        def step_async(self, actions):
+            pass
+
+        def step_wait(self):
+            reward, crashed, is_late, info = self.simulator.advance(np.ones(4, bool))
+            infos = [{key: each[env] for key, each in info.items()} for env in range(4)]
+            for env in np.flatnonzero(is_late):
+                infos[env]["TimeLimit.truncated"] = True
+            return np.zeros((4, 2), np.float32), reward, crashed | is_late, infos
+
+    def train():
+        env = Own()
+        model = PPO("MlpPolicy", VecMonitor(env), n_steps=32, seed=0).learn(256)
+        return env.simulator, model.policy.parameters_to_vector()
+
+    run = runs.init()
+    simulator, weights = train()
+    found = Kept(finish(runs, run))
+    assert facts_of(found.episodes) == simulator.truth()
+    assert found.tally.endings.keys() == {"crashed", "time limit"}
+    assert found.winners["best"].terms.keys() == {"speed", "effort", "constant"}
+    first = next(each for each in found.episodes if each.ending == "whole")
+    assert first.step == 4 * first.steps
+    wandb_gym_bridge.uninstall()
+    assert (train()[1] == weights).all()
+
+
+RANKS = """
+import os, pickle
+import torch.distributed as ranks
+from torch.distributed.elastic.multiprocessing import DefaultLogsSpecs, start_processes
+
+def train(rank):
+    import wandb
+    from tests.batched.envs import Vector
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE="2", LOCAL_WORLD_SIZE="2")
+    env = Vector(3, seed=rank)
+    env.reset()
+    ranks.init_process_group("gloo", f"file://{os.getcwd()}/store", rank=rank, world_size=2)
+    run = None if rank else wandb.init(mode="offline")
+    for iteration in range(3):
+        ranks.barrier()
+        env.play(10)
+        ranks.barrier()
+        if run:
+            run.log({"loss": 0}, step=iteration)
+    if run:
+        run.finish()
+    ranks.barrier()
+    with open(f"truth{rank}", "wb") as file:
+        pickle.dump(env.simulator.truth(), file)
+
+if __name__ == "__main__":
+    started = start_processes(
+        "train", train, {0: (0,), 1: (1,)}, {0: {}, 1: {}}, DefaultLogsSpecs(os.getcwd())
+    )
+    assert not started.wait().is_failed()
+"""
+
+
+@pytest.mark.once
+@pytest.mark.needs("torch")
+def test_ranks_that_learn_their_rank_late_as_under_torchrunx(scripts, tmp_path):
+    launcher = "-m", "wandb_gym_bridge", "run", "--record"
+    scripts.python(*launcher, scripts.write(RANKS, header=""), env={"GLOO_SOCKET_IFNAME": "lo"})
+    (folder,) = tmp_path.glob("wandb/offline-run-*/episodes")
+    for rank in (0, 1):
+        found = [each for each in Kept(folder).episodes if each.process_rank == rank]
+        assert facts_of(found) == pickle.loads((tmp_path / f"truth{rank}").read_bytes())
+        assert {each.step for each in found} == {0, 1, 2}
