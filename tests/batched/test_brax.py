@@ -132,10 +132,8 @@ def test_terms_ends_and_a_nan(recording, monkeypatch):
     metrics = evaluate(toy(spoiled_step=9), envs=40)
     episodes = sorted((e for s in sink.slices for e in s.episodes()), key=lambda e: e.env_index)
     endings = [labels.ending_of(each) for each in episodes]
-    assert (
-        endings
-        == np.where(np.isnan(metrics["eval/episode_reward"]), "failure", "terminated").tolist()
-    )
+    has_ninth_step = metrics["eval/episode_time"] >= sum(range(10))
+    assert endings == np.where(has_ninth_step, "failure", "terminated").tolist()
     assert set(endings) == {"failure", "terminated"}
     ended = episodes[endings.index("terminated")]
     pushed = metrics["eval/episode_reward/push"][ended.env_index]

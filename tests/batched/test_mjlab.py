@@ -191,7 +191,7 @@ def test_a_step_takes_five_ops_and_waits_for_no_device():
         return Counter(ops.names), offered
 
     ours = ops_of_a_step(True)[0] - ops_of_a_step(False)[0]
-    assert ours == {"concatenate": 2, "amax": 2, "mul": 1}
+    assert ours == {"cat": 2, "amax": 2, "mul": 1}
 
 
 def test_a_release_with_other_private_names_costs_one_warning(said):
