@@ -39,6 +39,7 @@ def stand_in(envs, mean_length):
     import mujoco
     import torch
 
+    torch.set_num_threads(1)
     links = '<body><joint/><geom size=".1"/></body>' * JOINTS
     body = f'<body><freejoint/><geom size=".1"/>{links}</body>'
     model = mujoco.MjModel.from_xml_string(f"<mujoco><worldbody>{body}</worldbody></mujoco>")
@@ -89,8 +90,6 @@ def followed_stand_in(envs, mean_length):
 
 
 def measure_steps(envs, mean_length):
-    import torch
-
     from wandb_gym_bridge._record.follow.batched import following
 
     def seconds_of(env, action, steps, run=None):
@@ -101,7 +100,6 @@ def measure_steps(envs, mean_length):
                 run.log({"loss": 0})
         return (time.perf_counter() - start) / steps
 
-    torch.set_num_threads(1)
     steps = min(20_000, 8_000_000 // envs)
     run, env, action = followed_stand_in(envs, mean_length)
     seconds_of(env, action, steps // 2, run)

@@ -10,7 +10,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.episodes import labels
-from wandb_gym_bridge._record.follow.batched import rings
+from wandb_gym_bridge._record.follow.batched import poses, rings
 
 from ..record.envs import assert_alike, drawings, last_picture
 from ..record.truth import Kept
@@ -192,6 +192,16 @@ def test_a_step_takes_five_ops_and_waits_for_no_device():
 
     ours = ops_of_a_step(True)[0] - ops_of_a_step(False)[0]
     assert ours == {"cat": 2, "amax": 2, "mul": 1}
+
+
+def test_an_error_in_taking_a_pose_costs_one_warning(said, mocker):
+    mocker.patch.object(poses.Poses, "varied_entries", side_effect=KeyError("oops"))
+    env = cartpole()
+    offered = Offered(env)
+    env.reset()
+    step(env, 5)
+    assert not offered.episodes()
+    assert "oops" in said.one_warning()
 
 
 def test_a_release_with_other_private_names_costs_one_warning(said):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.follow.batched import episodes, layout
+from wandb_gym_bridge._record.follow.batched import episodes, layout, rings
 
 from ..record.truth import Kept, folder_of
 from .envs import Simulator, Vector, facts_of
@@ -45,7 +45,7 @@ def test_rows_curves_steps_and_phases(runs, said):
     folder = folder_of(run)
     stored = runs.finish(run)
     assert stored.curve("episodes/return")[:3] == pytest.approx(means)
-    assert stored.curve("eval/episodes/return")[:1] == pytest.approx(evaluations[:1])
+    assert stored.curve("eval/episodes/return") == pytest.approx(evaluations)
     found = Kept(folder).episodes
     assert facts_of(found) == env.simulator.truth()
     steps = [each.step for each in found if each.ending == "whole"]
@@ -238,9 +238,70 @@ if __name__ == "__main__":
 @pytest.mark.needs("torch")
 def test_ranks_that_learn_their_rank_late_as_under_torchrunx(scripts, tmp_path):
     launcher = "-m", "wandb_gym_bridge", "run", "--record"
-    scripts.python(*launcher, scripts.write(RANKS, header=""), env={"GLOO_SOCKET_IFNAME": "lo"})
+    script, env = scripts.write(RANKS, header=""), {"GLOO_SOCKET_IFNAME": "lo"}
+    scripts.python(*launcher, script, env=env, warnings=["only the numbers"])
     (folder,) = tmp_path.glob("wandb/offline-run-*/episodes")
     for rank in (0, 1):
         found = [each for each in Kept(folder).episodes if each.process_rank == rank]
         assert facts_of(found) == pickle.loads((tmp_path / f"truth{rank}").read_bytes())
         assert {each.step for each in found} == {0, 1, 2}
+
+
+def evaluate(env, steps, reset=True):
+    if reset:
+        env.reset()
+    env.play(steps)
+    return np.mean([sum(each.rewards) for each in env.simulator.under_way])
+
+
+def test_an_evaluation_that_ends_at_its_loops_own_limit_is_its_own_point(runs):
+    run, env, means = runs.init(), Vector(limit=99, crashes=0), []
+    for step in range(3):
+        means.append(evaluate(env, 10))
+        run.log({"loss": 0}, step=step)
+    rows = runs.finish(run).rows
+    assert [row["eval/episodes/return"] for row in rows] == pytest.approx(means)
+
+
+def test_evaluations_that_go_on_with_no_reset_lose_only_their_first_episodes(runs):
+    run, env = runs.init(), Vector(2, limit=15, crashes=0)
+    for step in range(6):
+        evaluate(env, 10, reset=not step)
+        run.log({"loss": 0}, step=step)
+    found = Kept(finish(runs, run), is_evaluation=True).episodes
+    assert [each.steps for each in found] == [10, 10, *[15] * 6]
+
+
+def test_ctrl_c_inside_our_part_of_a_step_leaves_no_false_row(runs, mocker):
+    run, env = runs.init(), Vector(2, limit=10, crashes=0)
+    env.reset()
+    env.play(13)
+    interrupted = mocker.patch.object(rings.Rings, "append", side_effect=KeyboardInterrupt)
+    with pytest.raises(KeyboardInterrupt):
+        env.play(1)
+    mocker.stop(interrupted)
+    env.play(16)
+    found = [(each.steps, each.ending) for each in Kept(finish(runs, run)).episodes]
+    assert found == [(10, "whole")] * 2 + [(3, "unfinished")] * 2 + [(10, "whole")] * 2
+
+
+@pytest.mark.needs("gymnasium>=1.2")
+def test_the_hint_leads_to_a_video_beside_the_rows(runs, said):
+    class Drawn(Vector):
+        render_mode = "rgb_array"
+
+        def render(self):
+            shades = self.simulator.generator.integers(0, 255, (self.num_envs, 32, 32, 3))
+            return list(shades.astype(np.uint8))
+
+    run, env = runs.init(), Drawn(mode="NextStep")
+    env.metadata["render_fps"] = 30
+    recorded = gym.wrappers.vector.RecordVideo(env, "videos", step_trigger=lambda step: not step)
+    recorded.reset()
+    for _ in range(20):
+        recorded.step(np.zeros(5))
+    recorded.close()
+    folder = folder_of(run)
+    assert len(runs.finish(run).videos) == 1
+    assert facts_of(Kept(folder).episodes) == env.simulator.truth()
+    assert "gymnasium.wrappers.vector.RecordVideo" in said.warnings.numbers_only[0]

@@ -161,12 +161,12 @@ class Table:
         if not len(rows):
             return self
         found = np.array([self.global_step, self.after_step, 1 - self.awaits_step])
-        clocks = self.clock[rows]
+        clocks, clock = numbered(self.clock[rows].tolist())  # a batch's rows share few
         step_at = training_step.progress().step_at
-        earliest = step_at(clocks.min())
-        is_same = earliest == step_at(clocks.max())  # as while they all wait for one row
-        steps = [earliest] if is_same else list(map(step_at, clocks.tolist()))
-        found[:, rows] = np.array(steps, np.float64).T
+        earliest = step_at(min(clocks))
+        is_same = earliest == step_at(max(clocks))  # as while they all wait for one row
+        steps = [earliest] if is_same else list(map(step_at, clocks))
+        found[:, rows] = np.array(steps, np.float64)[[0] if is_same else clock].T
         return replace(self, global_step=found[0], after_step=found[1], awaits_step=1 - found[2])
 
 

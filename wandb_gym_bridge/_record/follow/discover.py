@@ -34,14 +34,21 @@ def watch_classes() -> None:
 
 
 def watch_if_env(cls: type) -> None:
-    if apis.file_for(cls) != "generic" or readers.reader_for(cls) or following.is_named(cls):
-        _watch(cls)
+    with guarded(_ACTION):
+        if reader := readers.reader_for(cls):
+            from .batched import patches as batch_patches
+
+            batch_patches.watch(cls, reader)
+        elif apis.file_for(cls) != "generic" or following.is_named(cls):
+            from . import patches
+
+            patches.watch(cls)
 
 
 def follow(cls: type) -> None:
     """Watch a class that need have no known base, and count it as named by the user."""
     patching.replace(cls, following.MARK, True)
-    _watch(cls)
+    watch_if_env(cls)
 
 
 def why_none() -> str:
@@ -56,17 +63,6 @@ def why_none() -> str:
     )
 
 
-def _watch(cls: type) -> None:
-    with guarded(_ACTION):
-        from . import patches
-        from .batched import patches as batch_patches
-
-        if reader := readers.reader_for(cls):
-            batch_patches.watch(cls, reader)
-        else:
-            patches.watch(cls)
-
-
 def _hook_bases(module: ModuleType) -> None:
     for name, base in list(vars(module).items()):
         if f"{module.__name__}.{name}" in _BASES:
@@ -79,7 +75,7 @@ def _watch_with_subclasses(base: type) -> None:
     while pending:
         cls = pending.pop()
         pending += type.__subclasses__(cls)
-        _watch(cls)
+        watch_if_env(cls)
 
 
 def _watch_new_subclasses(base: Any) -> None:
@@ -93,7 +89,7 @@ def _watch_new_subclasses(base: Any) -> None:
         else:
             super(base, cls).__init_subclass__(**kwargs)
         if patching.active and settings.is_on("record"):
-            _watch(cls)
+            watch_if_env(cls)
 
     patching.replace(base, "__init_subclass__", classmethod(defined))
 

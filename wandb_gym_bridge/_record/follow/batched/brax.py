@@ -60,7 +60,7 @@ class _Evaluations(Following):
             "action": action,
             "pose": _pose_in(state),
         }
-        hint_at_goals(self.name, ["command"] if "command" in state.info else [])
+        hint_at_goals(self.name, ['info["command"]'] if "command" in state.info else [])
         jax = sys.modules["jax"]
         # A value that was traced inside another function raises here, and not in Brax's code.
         return self._within_room(jax.tree.map(jax.numpy.copy, parts))

@@ -30,6 +30,9 @@ class Device:
     def is_floating(self, array: Array) -> bool:
         return bool(array.dtype.kind == "f")
 
+    def is_boolean(self, array: Array) -> bool:
+        return bool(array.dtype.kind == "b")
+
     def to_host(self, array: Array) -> Any:
         """The only call that waits for the device. The result may share the array's memory."""
         return array
@@ -58,6 +61,9 @@ class _TorchDevice(Device):
 
     def is_floating(self, array: Array) -> bool:
         return bool(array.is_floating_point())
+
+    def is_boolean(self, array: Array) -> bool:
+        return array.dtype is self.xp.bool
 
     def to_host(self, array: Array) -> Any:
         return array.cpu().numpy()

@@ -38,6 +38,10 @@ class _Followed(Following):
         self.reader: Reader | None = None
         self._action: Any = None
 
+    def give_up(self) -> None:
+        super().give_up()
+        self.reader = None
+
     def called(self, kind: Kind, env: Any, given: Any, result: Any) -> None:
         """`given` is the action, or the envs that were chosen for a reset."""
         if self.reader is None:
@@ -92,16 +96,16 @@ def _call(original: Function, kind: Kind, env: Any, /, *args: Any, **kwargs: Any
     try:
         _thread.env = env
         result = original(env, *args, **kwargs)
+        if following.thread.calls != calls:  # it holds envs that are followed themselves
+            followed.give_up()
+        elif not followed.has_given_up:
+            with followed.guard():
+                followed.called(kind, env, given, result)
     except BaseException:
-        followed.stop()  # some of its envs may have taken that step
+        followed.stop()  # its envs may have taken a step that is not in the rings
         raise
     finally:
         _thread.env = outer
-    if following.thread.calls != calls:  # it holds envs that are followed themselves
-        followed.give_up()
-    elif not followed.has_given_up:
-        with followed.guard():
-            followed.called(kind, env, given, result)
     return result
 
 

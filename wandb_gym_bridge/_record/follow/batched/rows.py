@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from ...episodes import counting
-from ...episodes.episode import MAX_NUMBER, new_episode_id
+from ...episodes.episode import MAX_NUMBER, Ending, new_episode_id
 from ...episodes.table import Table, numbered
 from .episodes import Episodes
 from .outcomes import Outcomes
 
 
-def table_of(episodes: Episodes, outcomes: Outcomes, otherwise: str, **columns: Any) -> Table:
+def table_of(episodes: Episodes, outcomes: Outcomes, otherwise: Ending, **columns: Any) -> Table:
     """`otherwise` is the ending of those that neither failed nor came to their end."""
     has_failed = episodes.failure != ""
     is_whole = (episodes.terminated | episodes.truncated) & ~has_failed

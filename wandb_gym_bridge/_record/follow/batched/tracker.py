@@ -11,8 +11,10 @@ import numpy as np
 
 from ...._core import settings, training_step
 from ...._core.clip import clock
+from ...._transport import phase
 from ...capture.base import explain
 from ...episodes.contenders import SpareTime
+from ...episodes.episode import Ending
 from ...episodes.slice import Slice
 from ...episodes.table import Table
 from ..endings import FollowedTrace
@@ -64,6 +66,9 @@ class BatchTracker:
         self._moments: list[_Moment] = []  # of the block under way
         self._last_clock = 0  # of the block before
         self._has_just_failed = False
+        self._evaluating_thread: int | None = None  # which took the last step, if it evaluated
+        self._expects_reset = False
+        self._steps_on = False  # its script has, from one evaluation into the next
         self._spare_time = SpareTime()
         self._lock = threading.Lock()
 
@@ -75,32 +80,45 @@ class BatchTracker:
             if self._rings is None or widths != self._rings.widths:
                 self._lay_out(widths)
             assert self._rings
-            self._rings.append(list(parts.values()))
             now = clock()
             self._moments.append(_Moment(now, is_evaluation))
+            self._rings.append(list(parts.values()))
+            self._steps_on |= self._expects_reset and step.was_reset is None
+            self._expects_reset = False
+            self._evaluating_thread = threading.get_ident() if is_evaluation else None
             if self._rings.has_full_block or now - self._moments[0].clock > BLOCK_SECONDS * 1e9:
                 self._end_block()
 
     def catch_up(self, with_training: bool) -> None:
-        """Offer the episodes that have ended, with no wait for the block's end."""
-        if self._moments and (with_training or self._moments[-1].is_evaluation):
-            with self._turn() as has_turn:
-                if has_turn:
-                    self._end_block()
+        """As the script logs: offer the episodes that have ended, with no wait for the block."""
+        if not (with_training or self._evaluating_thread):
+            return
+        is_here = self._evaluating_thread == threading.get_ident()
+        has_left = is_here and not (self._steps_on or phase.is_evaluation())
+        with self._turn() as has_turn:
+            if has_turn:
+                self._end_block()
+            if has_turn and has_left:  # the reset that would end them comes only after this row
+                self._end_those_under_way("cut")
+                self._evaluating_thread = None
+                self._expects_reset = True
 
     def stop(self, cause: str) -> None:
-        """Offer the episodes under way too."""
         with self._turn() as has_turn:
-            if not (has_turn and self._rings):
-                return
-            self._end_block()
-            episodes, self._under_way = self._under_way, Episodes.unseen(self.batch.envs)
-            episodes = episodes.at(episodes.is_followed & (episodes.steps > 0))
-            env_steps = training_step.progress().env_steps
-            table = self._table_of(episodes, "unfinished", self._last_clock, env_steps)
-            table.cause[:] = cause
-            # Or the error with which a trainer answers a NaN would be blamed on a sound episode.
-            self._offer(episodes, table, with_traces=not self._has_just_failed)
+            if has_turn:
+                self._end_block()
+                self._end_those_under_way("unfinished", cause)
+
+    def _end_those_under_way(self, ending: Ending, cause: str = "") -> None:
+        episodes, self._under_way = self._under_way, Episodes.unseen(self.batch.envs)
+        episodes = episodes.at(episodes.is_followed & (episodes.steps > 0))
+        if not len(episodes):
+            return
+        env_steps = training_step.progress().env_steps
+        table = self._table_of(episodes, ending, self._last_clock, env_steps)
+        table.cause[:] = cause
+        # Or the error with which a trainer answers a NaN would be blamed on a sound episode.
+        self._offer(episodes, table, with_traces=not self._has_just_failed)
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[bool]:
@@ -131,14 +149,14 @@ class BatchTracker:
             )
 
     def _end_block(self) -> None:
-        moments, self._moments = self._moments, []
-        if not (moments and self._rings):
+        if not (self._rings and self._rings.rows > self._rings.block_start):
             return
         first_row = self._rings.block_start
-        clocks, is_evaluation = map(np.array, zip(*moments, strict=True))
         # Should Ctrl-C come in here, no episode goes on with some of its steps missing.
         under_way, self._under_way = self._under_way, Episodes.unseen(self.batch.envs)
         block = self._layout.block_from(self._rings)
+        moments, self._moments = self._moments[-len(block.reward) :], []
+        clocks, is_evaluation = map(np.array, zip(*moments, strict=True))
         with np.errstate(all="ignore"):  # the script may have numpy raise
             division = Division(
                 under_way, block, first_row, is_evaluation, self._success_column(block.numbers)
@@ -161,7 +179,9 @@ class BatchTracker:
         column = self._outcomes.success_column
         return column if column is not None and column < numbers.shape[1] else None
 
-    def _table_of(self, episodes: Episodes, otherwise: str, clocks: Any, env_steps: Any) -> Table:
+    def _table_of(
+        self, episodes: Episodes, otherwise: Ending, clocks: Any, env_steps: Any
+    ) -> Table:
         order = episodes.env.argsort(kind="stable")
         envs = episodes.env[order]
         numbers = np.empty(len(episodes))
@@ -182,7 +202,7 @@ class BatchTracker:
             return
         if self.batch.pictures.refusal:
             explain(self.batch.pictures.refusal)
-        for is_evaluation in np.unique(episodes.is_evaluation).tolist():
+        for is_evaluation in sorted(set(episodes.is_evaluation.tolist())):
             in_phase = np.flatnonzero(episodes.is_evaluation == is_evaluation)
             traced = self._choose(episodes.at(in_phase), table.at(in_phase)) if with_traces else []
             if len(others := np.delete(in_phase, traced)):

@@ -4,6 +4,7 @@ import abc
 import enum
 from typing import Any
 
+from ....._core import settings
 from ....apis.inspecting import field
 from ...infos import MAX_KEYS, Name, name_of
 from ..devices import Array, Device, device_of
@@ -32,32 +33,32 @@ class Reader(abc.ABC):
     resets: Methods = ("reset",)
     sends: Methods = ()  # which are given the action of the next step
     steps: Methods = ("step",)
-    cure = "To get its videos, wrap it in a recorder for vector envs."
+    cure = "If it can render, gymnasium.wrappers.vector.RecordVideo makes its videos."
 
     def __init__(self, env: Any) -> None:
         self.name = str(field(field(env, "spec"), "id") or type(env).__name__)
         self.autoreset = Autoreset.SAME_STEP
         # From the first step on, as the rewards tell where the arrays lie.
-        self.device: Device | None = None
+        self.device = Device()
         self.envs = 0
         self._was_reset: Array = None
         self._is_waiting: Array = None
         self._begins_at_reset = False
 
-    def reward_in(self, result: Any) -> Array:
-        return result[1]
-
     def begin(self, env: Any, result: Any) -> Batch:
         """At the first step."""
-        self.device = device = device_of(self.reward_in(result))
+        self.device = device = device_of(result[1])
         self.envs = self.count_envs(env, result)
         with device.unobserved():
             self._is_waiting = device.zeros(self.envs) != 0
             self._was_reset = ~self._is_waiting if self._begins_at_reset else None
-            return self.describe(env, device)
+            batch = self.describe(env, device)
+        if batch.pictures.refusal:
+            settings.hint(batch.pictures.refusal)
+        return batch
 
     def count_envs(self, env: Any, result: Any) -> int:
-        return len(self.reward_in(result))
+        return len(result[1])
 
     def describe(self, env: Any, device: Device) -> Batch:
         refusal = (
@@ -75,7 +76,7 @@ class Reader(abc.ABC):
 
     def note_reset(self, env: Any, chosen: Any, result: Any) -> None:
         self._begins_at_reset |= chosen is None
-        if self.device is None:
+        if not self.envs:
             return
         with self.device.unobserved():
             is_reset = self.device.zeros(self.envs) != 0
@@ -110,7 +111,6 @@ class Reader(abc.ABC):
 
     def step_of(self, result: Any, action: Any) -> Step:
         """From gymnasium's five values, but for `info`."""
-        assert self.device
         observation, reward, terminated, truncated, _ = result
         return Step(
             reward=self.device.array(reward),
@@ -122,12 +122,10 @@ class Reader(abc.ABC):
         )
 
     def is_batched(self, value: Any) -> bool:
-        assert self.device
         return self.device.holds_numbers(value) and value.shape[:1] == (self.envs,)
 
     def numbers_in(self, info: Any, group: str = "") -> dict[Names, Array]:
         """The arrays with one number for each env, also in a nested dict."""
-        assert self.device
         numbers: dict[Names, Array] = {}
         for key, value in list(info.items())[:MAX_KEYS] if isinstance(info, dict) else ():
             name = name_of((group, key))
@@ -140,15 +138,13 @@ class Reader(abc.ABC):
         return numbers
 
     def flags_among(self, numbers: dict[Names, Array]) -> list[Name]:
-        return [name for (name,), array in numbers.items() if _is_boolean(array)]
+        return [name for (name,), array in numbers.items() if self.device.is_boolean(array)]
 
     def _flags(self, values: Any) -> Array:
-        assert self.device
         array = self.device.array(values).reshape(self.envs)
-        return array if _is_boolean(array) else array != 0
+        return array if self.device.is_boolean(array) else array != 0
 
     def _floats_in(self, observation: Any) -> list[Array]:
-        assert self.device
         if isinstance(observation, dict | tuple):
             parts = observation.values() if isinstance(observation, dict) else observation
             return [array for part in parts for array in self._floats_in(part)]
@@ -156,9 +152,4 @@ class Reader(abc.ABC):
         return [observation] if is_floats and all(observation.shape) else []
 
     def _indexes(self, chosen: Any) -> Any:
-        assert self.device
         return chosen if isinstance(chosen, slice) else self.device.array(chosen)
-
-
-def _is_boolean(array: Array) -> bool:
-    return str(array.dtype) in ("bool", "torch.bool")

@@ -58,7 +58,6 @@ class Reader(base.Reader):
         flags = self.flags_among(numbers)
         numbers = self._where_given(numbers, info)
         if final := self.numbers_in(info.get(_FINAL)):
-            assert self.device
             flags += self.flags_among(final)
             final = self._where_given(final, info[_FINAL])
             has_ended = step.terminated | step.truncated
@@ -72,7 +71,6 @@ class Reader(base.Reader):
 
     def _where_given(self, numbers: dict[Names, Array], info: Any) -> dict[Names, Array]:
         """gymnasium puts the mask of the envs that have a key under "_key"."""
-        assert self.device
         given: dict[Names, Array] = {}
         for (name,), array in numbers.items():
             mask = (info.get(name.group, {}) if name.group else info).get(f"_{name.key}")

@@ -17,7 +17,7 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 class Reader(base.Reader):
     sends = ("step_async",)
     steps = ("step", "step_wait")
-    cure = "To get its videos, wrap it in VecVideoRecorder."
+    cure = "If it can render, VecVideoRecorder makes its videos."
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -25,7 +25,6 @@ class Reader(base.Reader):
         self._flag_names: list[Name] = []
 
     def read(self, env: Any, result: Any, action: Any) -> Step:
-        assert self.device
         observation, reward, done, infos = result
         done = self.device.to_host(self.device.array(done)).reshape(self.envs) != 0
         ended = np.flatnonzero(done).tolist()
