@@ -149,3 +149,13 @@ def test_episodes_that_began_unseen_are_in_no_row(mode):
     first = {each.env: each for each in reversed(env.simulator.log)}
     env.simulator.log = [each for each in env.simulator.log if each is not first[each.env]]
     assert offered.facts() == env.simulator.truth()
+
+
+def test_a_nan_in_the_next_episodes_first_observation_does_not_fail_the_last():
+    env = Vector(1, "SameStep", limit=2, crashes=0)
+    offered = Offered(env)
+    env.reset()
+    env.play(1)
+    env.spoil = lambda result: result[0].fill(np.nan)
+    env.play(2)
+    assert [each[1::2] for each in offered.facts()] == [(2, "truncated"), (0, "failure")]

@@ -55,10 +55,11 @@ _HEAD = ("reward", "terminated", "truncated", "is_idle", "was_reset")
 class Layout:
     """For one batch. A name keeps its column once it has been seen."""
 
-    def __init__(self, device: Device, envs: int) -> None:
+    def __init__(self, device: Device, envs: int, resets_in_step: bool) -> None:
         self.infos = InfoReader()  # which has the names of the numbers, in their order
         self._device = device
         self._envs = envs
+        self._resets_in_step = resets_in_step
         self._zeros = device.zeros(1, envs)
         self._missing: dict[Names, Array] = {}  # to stand for the numbers that a step lacks
 
@@ -97,6 +98,8 @@ class Layout:
                 checks[name] = to_host(xp.maximum(xp.amax(part, 1), -xp.amin(part, 1)))
         # An observation's space may allow an infinity.
         has_nan = np.isnan(narrow[:, len(_HEAD) : numbers.start]).any(1)
+        if self._resets_in_step:  # then that is the next episode's observation
+            has_nan &= ~(terminated | truncated)
         checks["observation"] = np.where(has_nan, np.nan, 0)
         checks["reward"] = reward
         return Block(reward, terminated, truncated, is_idle, was_reset, narrow[:, numbers], checks)

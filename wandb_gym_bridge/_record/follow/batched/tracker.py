@@ -43,6 +43,7 @@ class Batch(NamedTuple):
     device: Device
     longest_episode: int  # in steps, as far as that is known
     pictures: Pictures
+    resets_in_step: bool = False  # that ends an episode
     declares_terms: bool = False  # and its reasons to end, in the groups that `outcomes.py` names
 
 
@@ -58,7 +59,7 @@ class BatchTracker:
         self.batch = batch
         self._sink = sink
         with batch.device.unobserved():
-            self._layout = Layout(batch.device, batch.envs)
+            self._layout = Layout(batch.device, batch.envs, batch.resets_in_step)
         self._outcomes = Outcomes(self._layout.infos, batch.declares_terms)
         self._rings: Rings | None = None
         self._under_way = Episodes.unseen(batch.envs)

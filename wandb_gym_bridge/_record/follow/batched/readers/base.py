@@ -13,6 +13,7 @@ from ..pictures import Pictures
 from ..tracker import Batch
 
 USUAL_LONGEST_EPISODE = 2000  # steps, for an env that does not say
+_MOST_AXES = 3  # of an observation that is searched for a NaN. Images would cost too much
 
 
 Methods = tuple[str, ...]
@@ -67,7 +68,8 @@ class Reader(abc.ABC):
         )
         limit = field(env, "max_episode_steps") or field(field(env, "spec"), "max_episode_steps")
         longest = limit if isinstance(limit, int) else USUAL_LONGEST_EPISODE
-        return Batch(self.name, self.envs, device, longest, Pictures(refusal))
+        resets_in_step = self.autoreset is Autoreset.SAME_STEP
+        return Batch(self.name, self.envs, device, longest, Pictures(refusal), resets_in_step)
 
     @classmethod
     def chosen_for_reset(cls, args: Any, kwargs: Any) -> Any:
@@ -149,7 +151,8 @@ class Reader(abc.ABC):
             parts = observation.values() if isinstance(observation, dict) else observation
             return [array for part in parts for array in self._floats_in(part)]
         is_floats = self.is_batched(observation) and self.device.is_floating(observation)
-        return [observation] if is_floats and all(observation.shape) else []
+        is_searched = is_floats and all(observation.shape) and observation.ndim <= _MOST_AXES
+        return [observation] if is_searched else []
 
     def _indexes(self, chosen: Any) -> Any:
         return chosen if isinstance(chosen, slice) else self.device.array(chosen)
