@@ -88,7 +88,11 @@ def test_a_picture_has_that_envs_own_model_and_its_last_pose(recording, monkeypa
     returns = [each.episode_return for each in sink.traces]
     assert returns == pytest.approx(metrics["eval/episode_reward"])
     for trace, height in zip(sink.traces, heights, strict=True):
-        assert (trace.name, trace.steps, labels.ending_of(trace)) == ("Balance", 6, "time limit")
+        assert (trace.name, trace.steps, labels.ending_of(trace)) == (
+            "CartpoleBalance",
+            6,
+            "time limit",
+        )
         carts = [np.frombuffer(state.pose)[0] for state in trace.states]
         assert carts == sorted(carts)  # it is only pushed one way, and a reset would undo that
         model = copy.copy(env.mj_model)

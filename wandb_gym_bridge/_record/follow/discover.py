@@ -9,7 +9,6 @@ from ..._core.guard import guarded
 from .. import apis
 from . import specs
 from .batched import readers
-from .batched.readers import mjlab_tasks
 
 _ACTION = "look for envs to record"
 _FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
@@ -29,7 +28,6 @@ def watch_classes() -> None:
     for module in sorted({path.rpartition(".")[0] for path in _BASES}):
         patching.when_imported(module, _hook_bases)
     patching.when_imported("brax.training.acting", _hook_brax)
-    mjlab_tasks.hook()
     specs.hook()
 
 

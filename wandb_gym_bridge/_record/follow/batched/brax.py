@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...._core import patching, process_state, settings
+from ...._core import patching, process_state, settings, task_names
 from ...._core.patching import Function
 from ...apis.generic import View
 from ..infos import name_of
@@ -181,7 +181,8 @@ def _generate_unroll(original: Function, /, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
     with evaluations.guard():
         evaluations.env, evaluations.length = args[0], kwargs["unroll_length"]
-        evaluations.name = type(evaluations.env.unwrapped).__name__
+        simulator = evaluations.env.unwrapped
+        evaluations.name = task_names.by_env().get(simulator) or type(simulator).__name__
     result = original(*args, **kwargs)
     if not evaluations.has_given_up:
         with evaluations.guard():

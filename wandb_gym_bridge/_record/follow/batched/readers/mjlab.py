@@ -4,14 +4,14 @@ import functools
 import weakref
 from typing import Any
 
-from ....._core import patching, process_state
+from ....._core import patching, process_state, task_names
 from ....._core.guard import is_ours
 from ....apis.generic import View
 from ..devices import Array, Device, device_of
 from ..layout import Step
 from ..poses import DRAWN, Fields, Poses, hint_at_goals
 from ..tracker import Batch
-from . import base, isaac_lab, mjlab_tasks
+from . import base, isaac_lab
 
 _NO_CALL = "its step did not call RewardManager.compute"
 _TRACKING = 1  # of `mjtCamera`
@@ -39,7 +39,7 @@ class Reader(isaac_lab.Reader):
     def describe(self, env: Any, device: Device) -> Batch:
         if self._poses is None:
             raise self.error or RuntimeError(_NO_CALL)
-        self.name = mjlab_tasks.only_task() or self.name
+        self.name = task_names.only_mjlab_task() or self.name
         commands = env.cfg.commands.items()
         hint_at_goals(self.name, [name for name, each in commands if each and each.debug_vis])
         return super().describe(env, device)._replace(pictures=self._poses)
