@@ -41,6 +41,9 @@ class Outcomes:
         columns = [column for column, name in enumerate(known) if name.group == TERMS]
         return NamedTerms(known, Terms(columns, [1.0] * len(columns)) if columns else None, {})
 
+    def is_ending(self, name: Name) -> bool:
+        return self._are_declared and name.group == ENDINGS
+
     def learn(self, block: Block, is_counted: Any) -> None:
         if self._are_declared or not block.numbers.size:
             return
@@ -76,6 +79,6 @@ class Outcomes:
     def _possible_reasons(self, names: int) -> dict[int, Name]:
         numbered = enumerate(self._infos.names[:names])
         if self._are_declared:
-            return {column: name for column, name in numbered if name.group == ENDINGS}
+            return {column: name for column, name in numbered if self.is_ending(name)}
         flags = self._infos.flags - self._ordinary
         return {at: name for at, name in numbered if name in flags and name.key not in NO_REASONS}

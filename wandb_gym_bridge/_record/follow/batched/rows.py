@@ -23,9 +23,10 @@ def table_of(episodes: Episodes, outcomes: Outcomes, otherwise: Ending, **column
     cause[is_whole & episodes.terminated] = "terminated"
     terms = outcomes.terms(len(episodes.sums))
     sums = np.where(abs(episodes.sums) < MAX_NUMBER, episodes.sums, np.nan)
+    by_name = zip(terms.names, sums, strict=True)
     return Table.made(
         len(episodes),
-        dict(zip(map(str, terms.names), sums, strict=True)),
+        {str(name): each for name, each in by_name if not outcomes.is_ending(name)},
         id=[new_episode_id() for _ in range(len(episodes))],
         env_index=episodes.env,
         steps=episodes.steps,
