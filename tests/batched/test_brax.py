@@ -5,8 +5,7 @@ import pytest
 
 import wandb_gym_bridge
 from wandb_gym_bridge._record.episodes import labels
-from wandb_gym_bridge._record.follow.batched import brax as followed
-from wandb_gym_bridge._record.follow.batched import following
+from wandb_gym_bridge._record.follow.batched import brax_evaluations, following
 
 from ..record.envs import assert_alike, drawings
 from ..record.truth import Kept, folder_of
@@ -163,7 +162,7 @@ def test_an_evaluation_that_is_too_large_keeps_its_rows_and_says_what_it_needs(
 def test_an_error_of_ours_is_one_warning_and_the_evaluation_is_the_same(mocker, said, broken):
     without = evaluate(toy())["eval/episode_reward"]
     wandb_gym_bridge.configure(record=True)
-    mocker.patch.object(followed._Evaluations, broken, side_effect=KeyError("oops"))
+    mocker.patch.object(brax_evaluations.Evaluations, broken, side_effect=KeyError("oops"))
     assert (evaluate(toy())["eval/episode_reward"] == without).all()
     assert "Could not record the episodes of Toy (KeyError" in said.one_warning()
 

@@ -159,3 +159,21 @@ def test_a_nan_in_the_next_episodes_first_observation_does_not_fail_the_last():
     env.spoil = lambda result: result[0].fill(np.nan)
     env.play(2)
     assert [each[1::2] for each in offered.facts()] == [(2, "truncated"), (0, "failure")]
+
+
+@pytest.mark.parametrize("array", ARRAYS)
+def test_a_reset_that_clears_the_mask_which_it_was_given(array):
+    class Clearing(Vector):
+        def reset(self, *, seed=None, options=None):
+            result = super().reset(options=options)
+            if options:
+                options["reset_mask"][:] = False
+            return result
+
+    env = Clearing(3, "Disabled", array)
+    offered = Offered(env)
+    env.reset()
+    for _ in range(40):
+        env.play(1)
+        env.reset(options={"reset_mask": array(env.is_waiting.copy())})
+    assert offered.facts() == env.simulator.truth()

@@ -93,6 +93,6 @@ def _watch_new_subclasses(base: Any) -> None:
 
 
 def _hook_brax(module: ModuleType) -> None:
-    from .batched import brax
+    from .batched import brax_patches
 
-    brax.hook(module)
+    brax_patches.hook(module)

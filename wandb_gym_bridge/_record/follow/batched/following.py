@@ -10,7 +10,8 @@ from ...._transport import status
 from ...capture.base import explain
 from .. import slicing
 from ..sinks import RunSink, Sink
-from .tracker import Batch, BatchTracker
+from .description import Description
+from .tracker import BatchTracker
 
 _live = process_state.part(dict[str, "Following"])  # by the id under which each is pending
 
@@ -26,7 +27,7 @@ class Following:
         self._sink = sink
         self._id = new_id()
 
-    def begin(self, batch: Batch) -> BatchTracker:
+    def begin(self, batch: Description) -> BatchTracker:
         self.name = batch.name
         self.tracker = BatchTracker(batch, RunSink() if self._sink is None else self._sink)
         _live()[self._id] = self

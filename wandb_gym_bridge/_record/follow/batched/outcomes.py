@@ -27,11 +27,11 @@ class Outcomes:
         self._ordinary: set[Name] = set()  # the flags that were set at a step that ended nothing
         self._generator = np.random.default_rng(0)
 
-    @property
-    def success_column(self) -> int | None:
-        names = self._infos.names
-        known = (Name("", key) for key in SUCCESS_KEYS)
-        return next((names.index(name) for name in known if name in names), None)
+    def success_column(self, names: int) -> int | None:
+        """Among the first so many names."""
+        known = self._infos.names[:names]
+        verdicts = (Name("", key) for key in SUCCESS_KEYS)
+        return next((known.index(name) for name in verdicts if name in known), None)
 
     def terms(self, names: int) -> NamedTerms:
         """Among the first so many names."""
@@ -61,8 +61,8 @@ class Outcomes:
 
     def successes(self, episodes: Episodes) -> Any:
         """At their last steps. Only 0 and 1 are verdicts, and a missing one is a failure."""
-        column = self.success_column
-        if column is None or column >= len(episodes.last_numbers):
+        column = self.success_column(len(episodes.last_numbers))
+        if column is None:
             return np.nan
         said = np.nan_to_num(episodes.last_numbers[column])
         return np.where((said == 0) | (said == 1), said, np.nan)

@@ -1,5 +1,6 @@
 """The patches on batched envs, which hand each call's result to the env's reader."""
 
+import copy
 import threading
 import weakref
 from types import ModuleType
@@ -92,7 +93,7 @@ def _call(original: Function, kind: Kind, env: Any, /, *args: Any, **kwargs: Any
     given = args[0] if args else next(iter(kwargs.values()), None)
     if kind == "reset":
         with followed.guard():
-            given = followed.kind.chosen_for_reset(args, kwargs)
+            given = copy.deepcopy(followed.kind.chosen_for_reset(args, kwargs))  # it may clear it
     try:
         _thread.env = env
         result = original(env, *args, **kwargs)
@@ -120,7 +121,9 @@ def _followed(env: Any) -> _Followed | None:
         with guarded("look for envs to record"):
             if reader := reader_for(type(env)):
                 followed = _enter(env, _Followed(env, reader))
-                followed.has_given_up = _has_workers(env, _WORKERS_DEPTH)
+                followed.has_given_up = reader.may_have_workers and _has_workers(
+                    env, _WORKERS_DEPTH
+                )
     return followed
 
 

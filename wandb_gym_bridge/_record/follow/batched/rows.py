@@ -11,14 +11,21 @@ from .episodes import Episodes
 from .outcomes import Outcomes
 
 
-def table_of(episodes: Episodes, outcomes: Outcomes, otherwise: Ending, **columns: Any) -> Table:
-    """`otherwise` is the ending of those that neither failed nor came to their end."""
+def table_of(
+    episodes: Episodes,
+    outcomes: Outcomes,
+    clocks: Any,
+    env_steps: Any,
+    otherwise: Ending,
+    other_cause: str = "",
+) -> Table:
+    """The last two arguments are for those that neither failed nor came to their end."""
     has_failed = episodes.failure != ""
     is_whole = (episodes.terminated | episodes.truncated) & ~has_failed
     ending = np.full(len(episodes), otherwise, object)
     ending[is_whole] = "whole"
     ending[has_failed] = "failure"
-    cause = episodes.failure.copy()
+    cause = np.where(has_failed, episodes.failure, other_cause)
     cause[is_whole] = "truncated"
     cause[is_whole & episodes.terminated] = "terminated"
     terms = outcomes.terms(len(episodes.sums))
@@ -38,7 +45,8 @@ def table_of(episodes: Episodes, outcomes: Outcomes, otherwise: Ending, **column
         is_cut_with_others=~(is_whole | has_failed),
         cause=cause,
         reason=np.where(is_whole, outcomes.reasons(episodes), ""),
-        **columns,
+        clock=clocks,
+        steps_in_process=env_steps,
     )
 
 

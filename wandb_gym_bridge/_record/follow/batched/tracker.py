@@ -1,8 +1,6 @@
 """Follows one batch. A step is copied into the rings, and each block of steps becomes rows."""
 
 import contextlib
-import functools
-import itertools
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,39 +10,19 @@ import numpy as np
 from ...._core import settings, training_step
 from ...._core.clip import clock
 from ...._transport import phase
-from ...capture.base import explain
-from ...episodes.contenders import SpareTime
 from ...episodes.episode import Ending
-from ...episodes.slice import Slice
-from ...episodes.table import Table
-from ..endings import FollowedTrace
-from ..failures import error_in
 from ..sinks import Sink
-from ..terms.sums import Steps
 from . import rows
-from .devices import Device
+from .description import Description
 from .episodes import Division, Episodes
-from .layout import History, Layout, Step
+from .layout import Layout, Step
+from .offering import Offering
 from .outcomes import Outcomes
-from .pictures import Pictures
 from .rings import Rings
 
 BLOCK_SECONDS = 2.0  # after which a block ends, however few steps it has
 _WAIT_SECONDS = 2.0  # for the env's thread. If a signal has interrupted that, it never comes
 _FEW_STEPS = 25
-_NOT_KEPT = "None of its steps was kept that a picture could show."
-
-
-class Batch(NamedTuple):
-    """What stays as it is from one step to the next."""
-
-    name: str
-    envs: int
-    device: Device
-    longest_episode: int  # in steps, as far as that is known
-    pictures: Pictures
-    resets_in_step: bool = False  # that ends an episode
-    declares_terms: bool = False  # and its reasons to end, in the groups that `outcomes.py` names
 
 
 class _Moment(NamedTuple):
@@ -55,22 +33,20 @@ class _Moment(NamedTuple):
 
 
 class BatchTracker:
-    def __init__(self, batch: Batch, sink: Sink) -> None:
+    def __init__(self, batch: Description, sink: Sink) -> None:
         self.batch = batch
-        self._sink = sink
         with batch.device.unobserved():
             self._layout = Layout(batch.device, batch.envs, batch.resets_in_step)
         self._outcomes = Outcomes(self._layout.infos, batch.declares_terms)
+        self._offering = Offering(batch, self._layout, self._outcomes, sink)
         self._rings: Rings | None = None
         self._under_way = Episodes.unseen(batch.envs)
-        self._counts = np.zeros(batch.envs, np.intp)  # of each env's episodes
         self._moments: list[_Moment] = []  # of the block under way
         self._last_clock = 0  # of the block before
         self._has_just_failed = False
         self._evaluating_thread: int | None = None  # which took the last step, if it evaluated
         self._expects_reset = False
         self._steps_on = False  # its script has, from one evaluation into the next
-        self._spare_time = SpareTime()
         self._lock = threading.Lock()
 
     def add(self, step: Step, is_evaluation: bool) -> None:
@@ -116,10 +92,9 @@ class BatchTracker:
         if not len(episodes):
             return
         env_steps = training_step.progress().env_steps
-        table = self._table_of(episodes, ending, self._last_clock, env_steps)
-        table.cause[:] = cause
+        table = rows.table_of(episodes, self._outcomes, self._last_clock, env_steps, ending, cause)
         # Or the error with which a trainer answers a NaN would be blamed on a sound episode.
-        self._offer(episodes, table, with_traces=not self._has_just_failed)
+        self._offering.offer(episodes, table, None if self._has_just_failed else self._rings)
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[bool]:
@@ -158,10 +133,9 @@ class BatchTracker:
         block = self._layout.block_from(self._rings)
         moments, self._moments = self._moments[-len(block.reward) :], []
         clocks, is_evaluation = map(np.array, zip(*moments, strict=True))
+        success = self._outcomes.success_column(block.numbers.shape[1])
         with np.errstate(all="ignore"):  # the script may have numpy raise
-            division = Division(
-                under_way, block, first_row, is_evaluation, self._success_column(block.numbers)
-            )
+            division = Division(under_way, block, first_row, is_evaluation, success)
             self._outcomes.learn(block, division.is_counted)
         self._under_way = division.under_way
         ended = division.ended
@@ -174,82 +148,5 @@ class BatchTracker:
         self._last_clock = int(clocks[-1])
         last = ended.last_row - first_row + 1  # a reset may end one before the block's first row
         self.batch.pictures.end_block()
-        self._offer(ended, self._table_of(ended, "cut", clocks[last], env_steps[last]))
-
-    def _success_column(self, numbers: Any) -> int | None:
-        column = self._outcomes.success_column
-        return column if column is not None and column < numbers.shape[1] else None
-
-    def _table_of(
-        self, episodes: Episodes, otherwise: Ending, clocks: Any, env_steps: Any
-    ) -> Table:
-        order = episodes.env.argsort(kind="stable")
-        envs = episodes.env[order]
-        numbers = np.empty(len(episodes))
-        numbers[order] = self._counts[envs] + np.arange(len(envs)) - envs.searchsorted(envs)
-        self._counts += np.bincount(envs, minlength=self.batch.envs)
-        return rows.table_of(
-            episodes,
-            self._outcomes,
-            otherwise,
-            episode=numbers,
-            clock=clocks,
-            steps_in_process=env_steps,
-            no_picture=self.batch.pictures.refusal,
-        )
-
-    def _offer(self, episodes: Episodes, table: Table, with_traces: bool = True) -> None:
-        if not (len(table) and self._sink.has_run()):
-            return
-        if self.batch.pictures.refusal:
-            explain(self.batch.pictures.refusal)
-        for is_evaluation in sorted(set(episodes.is_evaluation.tolist())):
-            in_phase = np.flatnonzero(episodes.is_evaluation == is_evaluation)
-            traced = self._choose(episodes.at(in_phase), table.at(in_phase)) if with_traces else []
-            if len(others := np.delete(in_phase, traced)):
-                self._sink.offer_rows(Slice(self.batch.name, is_evaluation, table.at(others)))
-            chosen = in_phase[traced]
-            for index, facts in zip(chosen, table.at(chosen).facts(), strict=True):
-                trace = FollowedTrace(self.batch.name, is_evaluation=is_evaluation, **facts)
-                self._add_steps(trace, episodes.first_row[index], episodes.last_row[index])
-                self._sink.offer(trace)
-        self._sink.settle()
-
-    def _choose(self, episodes: Episodes, table: Table) -> list[int]:
-        """Those that get a trace, oldest first."""
-        assert self._rings
-        is_kept_whole = episodes.first_row >= self._rings.first_kept_rows(episodes.env)
-        contenders = rows.contenders_in(table, is_kept_whole)
-        spare = itertools.takewhile(
-            lambda row: self._spare_time.pays_for(episodes.steps[row]),
-            np.flatnonzero(is_kept_whole).tolist(),
-        )
-        return sorted(contenders.union(spare))
-
-    def _add_steps(self, trace: FollowedTrace, first_row: int, last_row: int) -> None:
-        assert self._rings and trace.env_index is not None
-        history = self._layout.history_from(self._rings, trace.env_index, first_row, last_row)
-        has_failed = trace.ending == "failure"
-        terms = self._outcomes.terms(history.numbers.shape[1])
-        trace.arrays = functools.partial(
-            terms.arrays,
-            trace.steps + has_failed - len(history.rewards),
-            Steps(history.numbers, history.rewards),
-            history.actions,
-            has_failed=has_failed,
-        )
-        if has_failed:
-            last = {"action": history.actions, "pose": history.poses, "reward": history.rewards}
-            trace.error = error_in({name: each[-1] for name, each in last.items()})
-            history = History(*(each[:-1] for each in history))
-        if len(history.rewards) and not trace.no_picture:
-            self.batch.pictures.add_to(trace, history)
-        if not trace.states:
-            trace.drop_picture(trace.no_picture or _NOT_KEPT)
-            return
-        shown = len(trace.states) - 1
-        trace.first_step = trace.steps - shown
-        trace.is_partial = len(history.rewards) < trace.steps
-        trace.rewards = history.rewards[len(history.rewards) - shown :].tolist()
-        if trace.first_step:
-            trace.earlier_return = (trace.episode_return or 0.0) - sum(trace.rewards)
+        table = rows.table_of(ended, self._outcomes, clocks[last], env_steps[last], "cut")
+        self._offering.offer(ended, table, self._rings)

@@ -7,10 +7,10 @@ from typing import Any
 from ....._core import settings
 from ....apis.inspecting import field
 from ...infos import MAX_KEYS, Name, name_of
+from ..description import Description
 from ..devices import Array, Device, device_of
 from ..layout import Names, Step
 from ..pictures import Pictures
-from ..tracker import Batch
 
 USUAL_LONGEST_EPISODE = 2000  # steps, for an env that does not say
 _MOST_AXES = 3  # of an observation that is searched for a NaN. Images would cost too much
@@ -34,6 +34,7 @@ class Reader(abc.ABC):
     resets: Methods = ("reset",)
     sends: Methods = ()  # which are given the action of the next step
     steps: Methods = ("step",)
+    may_have_workers = False  # with envs in them
     cure = "If it can render, gymnasium.wrappers.vector.RecordVideo makes its videos."
 
     def __init__(self, env: Any) -> None:
@@ -46,7 +47,7 @@ class Reader(abc.ABC):
         self._is_waiting: Array = None
         self._begins_at_reset = False
 
-    def begin(self, env: Any, result: Any) -> Batch:
+    def begin(self, env: Any, result: Any) -> Description:
         """At the first step."""
         self.device = device = device_of(result[1])
         self.envs = self.count_envs(env, result)
@@ -61,7 +62,7 @@ class Reader(abc.ABC):
     def count_envs(self, env: Any, result: Any) -> int:
         return len(result[1])
 
-    def describe(self, env: Any, device: Device) -> Batch:
+    def describe(self, env: Any, device: Device) -> Description:
         refusal = (
             f"{self.name} has no videos, as record keeps only the numbers of such an env. "
             f"{self.cure}"
@@ -69,7 +70,7 @@ class Reader(abc.ABC):
         limit = field(env, "max_episode_steps") or field(field(env, "spec"), "max_episode_steps")
         longest = limit if isinstance(limit, int) else USUAL_LONGEST_EPISODE
         resets_in_step = self.autoreset is Autoreset.SAME_STEP
-        return Batch(self.name, self.envs, device, longest, Pictures(refusal), resets_in_step)
+        return Description(self.name, self.envs, device, longest, Pictures(refusal), resets_in_step)
 
     @classmethod
     def chosen_for_reset(cls, args: Any, kwargs: Any) -> Any:

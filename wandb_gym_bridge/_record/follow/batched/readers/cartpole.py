@@ -13,10 +13,10 @@ from ....capture.actions import Actions
 from ....traces.observations import checksum
 from ....traces.setups import Start
 from ....traces.trace import Trace
+from ..description import Description
 from ..devices import Device
 from ..layout import History, Step
 from ..pictures import Pictures
-from ..tracker import Batch
 from . import gymnasium
 
 
@@ -33,7 +33,7 @@ class Reader(gymnasium.Reader):
             self.declares_autoreset = True
             self._states = env.state.T.copy()
 
-    def describe(self, env: Any, device: Device) -> Batch:
+    def describe(self, env: Any, device: Device) -> Description:
         batch = super().describe(env, device)
         return batch._replace(pictures=_Replays(env)) if self._is_known else batch
 

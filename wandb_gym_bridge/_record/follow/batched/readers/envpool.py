@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from ..description import Description
 from ..devices import Device
-from ..tracker import Batch
 from . import pools
 
 
@@ -20,7 +20,7 @@ class Reader(pools.Reader):
         self.name = f"{family}/{task}" if task else family
         self._is_atari = family == "Atari"
 
-    def describe(self, env: Any, device: Device) -> Batch:
+    def describe(self, env: Any, device: Device) -> Description:
         longest = min(env.config["max_episode_steps"], 100_000)  # its default is the largest int
         return super().describe(env, device)._replace(longest_episode=longest)
 

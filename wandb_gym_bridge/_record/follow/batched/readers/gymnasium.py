@@ -5,9 +5,9 @@ from typing import Any
 
 from ....._core import settings
 from ....apis.inspecting import field
+from ..description import Description
 from ..devices import Array
 from ..layout import Names, Step
-from ..tracker import Batch
 from . import base
 from .base import Autoreset, Methods
 
@@ -19,6 +19,7 @@ class Reader(base.Reader):
     resets: Methods = ("reset", "reset_wait")
     sends: Methods = ("step_async",)
     steps = ("step", "step_wait")
+    may_have_workers = True
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
@@ -34,7 +35,7 @@ class Reader(base.Reader):
         options = kwargs.get("options")
         return options.get("reset_mask") if isinstance(options, dict) else None
 
-    def begin(self, env: Any, result: Any) -> Batch:
+    def begin(self, env: Any, result: Any) -> Description:
         if not self.declares_autoreset:
             settings.hint(
                 f"{self.name} does not say when it resets an env, so a step with no reward after "

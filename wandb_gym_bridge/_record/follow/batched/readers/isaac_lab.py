@@ -3,10 +3,10 @@
 from typing import Any
 
 from ...infos import Name, as_text
+from ..description import Description
 from ..devices import Array, Device
 from ..layout import Names, Step
 from ..outcomes import ENDINGS, TERMS
-from ..tracker import Batch
 from . import base
 
 
@@ -25,7 +25,7 @@ class Reader(base.Reader):
     def chosen_for_reset(cls, args: Any, kwargs: Any) -> Any:
         return args[1] if len(args) > 1 else kwargs.get("env_ids")
 
-    def describe(self, env: Any, device: Device) -> Batch:
+    def describe(self, env: Any, device: Device) -> Description:
         if self._has_managers:
             rewards = env.reward_manager
             self._terms = _named(TERMS, rewards.active_terms)

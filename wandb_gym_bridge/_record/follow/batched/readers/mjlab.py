@@ -7,10 +7,10 @@ from typing import Any
 from ....._core import patching, process_state, task_names
 from ....._core.guard import is_ours
 from ....apis.generic import View
+from ..description import Description
 from ..devices import Array, Device, device_of
 from ..layout import Step
 from ..poses import DRAWN, Fields, Poses, hint_at_goals
-from ..tracker import Batch
 from . import base, isaac_lab
 
 _NO_CALL = "its step did not call RewardManager.compute"
@@ -36,7 +36,7 @@ class Reader(isaac_lab.Reader):
         taking = patching.after(_rewards_computed, "keep the poses of mjlab's envs")
         patching.wrap(type(env.reward_manager), "compute", taking)
 
-    def describe(self, env: Any, device: Device) -> Batch:
+    def describe(self, env: Any, device: Device) -> Description:
         if self._poses is None:
             raise self.error or RuntimeError(_NO_CALL)
         self.name = task_names.only_mjlab_task() or self.name

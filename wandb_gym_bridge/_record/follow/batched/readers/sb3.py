@@ -17,6 +17,7 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 class Reader(base.Reader):
     sends = ("step_async",)
     steps = ("step", "step_wait")
+    may_have_workers = True
     cure = "If it can render, VecVideoRecorder makes its videos."
 
     def __init__(self, env: Any) -> None:
