@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import wandb_gym_bridge
-from wandb_gym_bridge._record.follow.batched import episodes, layout, rings
+from wandb_gym_bridge._record.follow.batched import compiling, episodes, layout, rings
 
 from ..record.truth import Kept, folder_of
 from .envs import Simulator, Vector, facts_of
@@ -305,3 +305,49 @@ def test_the_hint_leads_to_a_video_beside_the_rows(runs, said):
     assert len(runs.finish(run).videos) == 1
     assert facts_of(Kept(folder).episodes) == env.simulator.truth()
     assert "gymnasium.wrappers.vector.RecordVideo" in said.warnings.numbers_only[0]
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("how", ["compile", "capture"])
+def test_a_step_that_is_compiled_or_captured_is_left_alone(runs, said, mocker, monkeypatch, how):
+    import torch
+
+    monkeypatch.setattr(compiling, "envs", set())
+
+    def later(time):
+        return (time + 1) % 5
+
+    class Counting(gym.vector.VectorEnv):
+        def __init__(self, later):
+            self.later = later
+            self.metadata = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}
+
+        def reset(self):
+            self.time = torch.zeros(4)
+            return self.time, {}
+
+        def step(self, action):
+            self.time = self.later(self.time)
+            return self.time, action, self.time == 0, self.time < 0, {}
+
+    run, env = runs.init(), Counting(later)
+    env.reset()
+    if how == "compile":
+        step = torch.compile(env.step, backend="eager", fullgraph=True)
+    else:
+        step = env.step
+        mocker.patch("torch.cuda.is_initialized", return_value=True)
+        mocker.patch("torch.cuda.is_current_stream_capturing", return_value=True)
+    assert [step(torch.ones(4))[0][0] for _ in range(3)] == [1, 2, 3]
+    mocker.stopall()
+    for _ in range(12):
+        env.step(torch.ones(4))
+    folder = finish(runs, run)
+    assert not folder.exists()
+    assert "torch.compile or a CUDA graph" in said.one_warning()
+    assert "torch.compile or a CUDA graph" in said.lines[-1]
+    run, env = runs.init(), Counting(torch.compile(later, backend="eager", fullgraph=True))
+    env.reset()
+    for _ in range(12):
+        env.step(torch.ones(4))
+    assert Kept(finish(runs, run)).tally.count == 8

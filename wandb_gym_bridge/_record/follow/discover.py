@@ -8,7 +8,7 @@ from ..._core import following, patching, settings
 from ..._core.guard import guarded
 from .. import apis
 from . import specs
-from .batched import readers
+from .batched import compiling, readers
 
 _ACTION = "look for envs to record"
 _FRAMES = "Send frames of theirs with wandb_gym_bridge.log_video."
@@ -51,6 +51,8 @@ def follow(cls: type) -> None:
 
 def why_none() -> str:
     """For the last line of a run under `record`, if no warning has given a cause."""
+    if compiling.envs:
+        return compiling.NOT_FOLLOWED
     for library, rest in _NOT_FOLLOWED.items():
         if library in sys.modules:
             return f"record cannot follow the batched envs {rest}"

@@ -7,12 +7,13 @@ from types import ModuleType
 from typing import Any, Literal
 
 from ...._core import following, patching, process_state, settings
-from ...._core.guard import guarded
+from ...._core.guard import guarded, warn
 from ...._core.patching import Function
 from ...._transport import phase
 from ...apis.inspecting import inherits
 from ..patches import wrap_method
 from ..sinks import Sink
+from . import compiling
 from .following import Following
 from .readers import reader_for
 from .readers.base import Reader
@@ -82,6 +83,9 @@ def attach(env: Any, sink: Sink) -> Following:
 
 
 def _call(original: Function, kind: Kind, env: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if compiling.is_under_way():
+        compiling.envs.add(id(env))
+        return original(env, *args, **kwargs)
     outer = _thread.env
     if outer is env or following.thread.inside is not None:
         return original(env, *args, **kwargs)
@@ -112,6 +116,9 @@ def _call(original: Function, kind: Kind, env: Any, /, *args: Any, **kwargs: Any
 
 def _followed(env: Any) -> _Followed | None:
     followed = _envs().get(id(env))
+    if followed and not followed.has_given_up and id(env) in compiling.envs:  # it has missed steps
+        warn(compiling.NOT_FOLLOWED)
+        followed.give_up()
     if followed and (followed.has_given_up or followed.is_attached):
         return None if followed.has_given_up else followed
     if following.is_paused() or not settings.is_on("record"):
@@ -134,6 +141,7 @@ def _enter(env: Any, followed: _Followed) -> _Followed:
 
 
 def _forget(key: int) -> None:
+    compiling.envs.discard(key)
     if followed := _envs().pop(key, None):
         followed.stop(is_closed=True)
 
