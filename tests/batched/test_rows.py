@@ -177,3 +177,13 @@ def test_a_reset_that_clears_the_mask_which_it_was_given(array):
         env.play(1)
         env.reset(options={"reset_mask": array(env.is_waiting.copy())})
     assert offered.facts() == env.simulator.truth()
+
+
+def test_several_rewards_for_each_env_give_a_warning_and_no_false_row(said):
+    env = Vector(3)
+    env.spoil = lambda result: result.__setitem__(1, np.stack([result[1]] * 2, 1))
+    offered = Offered(env)
+    env.reset()
+    env.play(20)
+    assert not offered.episodes()
+    assert "it gives 2 rewards for each env" in said.one_warning()

@@ -15,7 +15,6 @@ from ..pictures import Pictures
 USUAL_LONGEST_EPISODE = 2000  # steps, for an env that does not say
 _MOST_AXES = 3  # of an observation that is searched for a NaN. Images would cost too much
 
-
 Methods = tuple[str, ...]
 
 
@@ -115,8 +114,11 @@ class Reader(abc.ABC):
     def step_of(self, result: Any, action: Any) -> Step:
         """From gymnasium's five values, but for `info`."""
         observation, reward, terminated, truncated, _ = result
+        rewards = self.device.array(reward).reshape(self.envs, -1)
+        if rewards.shape[1] != 1:
+            raise ValueError(f"it gives {rewards.shape[1]} rewards for each env")
         return Step(
-            reward=self.device.array(reward),
+            reward=rewards[:, 0],
             terminated=self._flags(terminated),
             truncated=self._flags(truncated),
             numbers={},

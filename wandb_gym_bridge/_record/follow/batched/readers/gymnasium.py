@@ -48,7 +48,7 @@ class Reader(base.Reader):
         is_waiting = super().idle_envs(step)
         if self.declares_autoreset:
             return is_waiting
-        return is_waiting & (step.reward.reshape(self.envs) == 0)
+        return is_waiting & (step.reward == 0)
 
     def read(self, env: Any, result: Any, action: Any) -> Step:
         step = self.with_resets(self.step_of(result, action))
