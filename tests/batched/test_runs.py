@@ -100,6 +100,30 @@ def test_no_episode_is_counted_twice(runs, make):
     assert not multiprocessing.active_children()
 
 
+def test_a_batched_gym_env_is_followed_through_the_vector_env_that_holds_it(runs, said):
+    """As ManiSkill's are, with its name for the envs to reset."""
+
+    class Many(gym.Env):
+        num_envs = 3
+
+        def reset(self, seed=None, options=None):
+            simulator.restart(np.isin(range(3), options["env_idx"] if options else range(3)))
+            return np.zeros(3), {}
+
+        def step(self, action):
+            return np.zeros(3), *simulator.advance(np.ones(3, bool))
+
+    run, simulator, inner = runs.init(), Simulator(3), Many()
+    inner.metadata = {"autoreset_mode": gym.vector.AutoresetMode.SAME_STEP}
+    env = Holding(inner)
+    env.reset()
+    for step in range(40):
+        env.reset(options={"env_idx": np.array([1] * (step == 20), int)})
+        env.step(np.zeros(3))
+    assert facts_of(Kept(finish(runs, run)).episodes) == simulator.truth()
+    assert "Many has no videos" in said.one_warning()
+
+
 def test_a_second_run_gets_none_of_the_firsts_steps(runs):
     run, env = runs.init(), Vector(2, limit=10, crashes=0)
     env.reset()

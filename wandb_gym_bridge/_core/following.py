@@ -19,7 +19,7 @@ class _ThisThread(threading.local):
         # The followed env whose `reset`, `step` or `render` is running. Whatever that calls is a
         # part of it: its parent class's method, or an env that it holds.
         self.inside: object = None
-        # Of any env's `reset`, and of a batched env. A vector env that makes one holds that env.
+        # Of an ordinary env's `reset`, or a batched env's methods. Whoever makes one holds it.
         self.calls = 0
 
 

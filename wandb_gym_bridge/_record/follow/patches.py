@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from ..._core import following, patching, process_state, settings
 from ..._core.patching import Function
 from .. import apis
-from ..apis.inspecting import inherits
+from ..apis.inspecting import field, inherits
 from ..capture import makers
 from ..capture.base import explain
 from .sinks import RunSink, Sink
@@ -124,22 +124,27 @@ def _tracker_at_reset(env: Any) -> EpisodeTracker | None:
 
 def _is_a_batch(env: Any) -> bool:
     """Its rewards are those of many episodes, so even its numbers would be false."""
-    envs = inspect.getattr_static(env, "num_envs", 1)
-    is_batch = isinstance(envs, int) and envs > 1
-    if is_batch:
+    envs = _envs_in(env)
+    if envs > 1:
         message = (
-            f"{type(env).__name__} has no videos, as record cannot follow an env that steps "
-            f"{envs} at once. If it writes videos itself, name their folder with --watch."
+            f"{type(env).__name__} has no videos, as it steps {envs} envs at once, and has curves "
+            "only inside a gymnasium VectorEnv. If it writes videos itself, name their folder "
+            "with --watch."
         )
         explain(message)
         settings.hint(message)
-    return is_batch
+    return envs > 1
+
+
+def _envs_in(env: Any) -> int:
+    envs = field(env, "num_envs")
+    return max(envs, 1) if isinstance(envs, int) else 1
 
 
 def _reset(original: Function, env: Any, /, *args: Any, **kwargs: Any) -> Any:
     tracker = None
-    following.thread.calls += 1
     with guard(type(env).__name__):
+        following.thread.calls += _envs_in(env) == 1
         if following.is_paused():
             _closing(env)
         elif following.thread.inside is None:

@@ -11,6 +11,7 @@ from ..layout import Names, Step
 from . import base
 from .base import Autoreset, Methods
 
+_CHOSEN = ("reset_mask", "env_idx", "env_ids")  # gymnasium's name, ManiSkill's and Isaac Lab's
 _FINAL = "final_info"  # of the episodes that have just ended, where the rest is of their resets
 
 
@@ -33,7 +34,8 @@ class Reader(base.Reader):
     @classmethod
     def chosen_for_reset(cls, args: Any, kwargs: Any) -> Any:
         options = kwargs.get("options")
-        return options.get("reset_mask") if isinstance(options, dict) else None
+        given = {**kwargs, **(options if isinstance(options, dict) else {})}
+        return next((given[key] for key in _CHOSEN if key in given), None)
 
     def begin(self, env: Any, result: Any) -> Description:
         if not self.declares_autoreset:
