@@ -9,6 +9,8 @@ from wandb_gym_bridge._record.episodes.slice import Slice
 from wandb_gym_bridge._record.episodes.step_arrays import StepArrays
 from wandb_gym_bridge._record.follow.batched import patches
 
+from ..record.truth import folder_of
+
 
 @dataclass
 class Logged:
@@ -142,3 +144,9 @@ def facts_of(episodes):
 
 def steps_of(trace):
     return StepArrays.unpacked(trace.step_data)
+
+
+def finish(runs, run):
+    folder = folder_of(run)
+    runs.finish(run)
+    return folder
