@@ -20,8 +20,8 @@ def title(trace: Trace) -> list[str]:
 
 def caption_notes(trace: Trace, first: int, last: int) -> list[str]:
     notes = [trace.note] if trace.note else []
-    lacks_steps = first > 1 or last != trace.steps  # a batch keeps no state before the first
-    if lacks_steps and trace.episode is not None:
+    start = 1 if trace.capture == "poses" else 0  # a batch keeps no pose before the first step
+    if (first > start or last != trace.steps) and trace.episode is not None:
         notes.append(f"showing steps {first}-{last}" if first < last else f"showing step {last}")
     if isinstance(trace.setup, FrameSetup) and trace.setup.stride > 1 and first < last:
         notes.append(f"one frame for every {trace.setup.stride} steps")
