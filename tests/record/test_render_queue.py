@@ -191,9 +191,12 @@ def test_one_process_at_the_lowest_priority_and_off_the_gpu(renders):
     renders.add("worst")
     renders.queue.poll()
     renders.queue.poll()
-    (process,) = [
-        p for p in psutil.Process().children() if "render_program" in " ".join(p.cmdline())
-    ]
+
+    def programs():
+        return [p for p in psutil.Process().children() if "render_program" in " ".join(p.cmdline())]
+
+    wait_until(programs)  # Linux shows no command line until `exec` has finished
+    (process,) = programs()
     assert os.sched_getscheduler(process.pid) == os.SCHED_IDLE
     assert process.environ()["CUDA_VISIBLE_DEVICES"] == ""
     renders.finish()
