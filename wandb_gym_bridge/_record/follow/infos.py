@@ -14,12 +14,12 @@ from ..episodes.table import MAX_NAMES
 MAX_KEYS = 256  # of one dict. Later ones are not looked at
 MAX_LETTERS = 80  # of a name or a text
 _MAX_LAYOUTS = 64
-_FLAGS = (bool, np.bool_)
+FLAG_TYPES = (bool, np.bool_)
 _TEXTS = (str, enum.Enum)
 _LISTS = (tuple, list, set, frozenset)
 _HOLDERS = (dict, np.ndarray, *_LISTS)
 _MAX_LISTED = 4  # texts that are read as one
-_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+NUMBER_TYPES = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Name(NamedTuple):
@@ -100,9 +100,9 @@ class InfoReader:
             name = name_of(key)
             if name is None:
                 continue
-            if isinstance(value, _FLAGS + _TEXTS):
+            if isinstance(value, FLAG_TYPES + _TEXTS):
                 marks[key] = name
-            if isinstance(value, _NUMBERS) and self.admit(name, isinstance(value, _FLAGS)):
+            if isinstance(value, NUMBER_TYPES) and self.admit(name, isinstance(value, FLAG_TYPES)):
                 numbers[key] = self._columns[name]
         return Layout(
             is_flat=not any(isinstance(value, _HOLDERS) for value in entries.values()),

@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ...infos import MAX_KEYS, Name, name_of
+from ...infos import FLAG_TYPES, MAX_KEYS, NUMBER_TYPES, Name, name_of
 from ..layout import Names, Step
 from . import base
 
 _TIME_LIMIT = "TimeLimit.truncated"
-_FLAGS = (bool, np.bool_)
-_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 class Reader(base.Reader):
@@ -42,12 +40,14 @@ class Reader(base.Reader):
     def _note_keys(self, info: dict[Any, Any]) -> None:
         for key, value in info.items():
             is_new = key not in self._names and key != _TIME_LIMIT and len(self._names) < MAX_KEYS
-            if is_new and isinstance(value, _NUMBERS) and (name := name_of(key)):
+            if is_new and isinstance(value, NUMBER_TYPES) and (name := name_of(key)):
                 self._names[key] = name
-                if isinstance(value, _FLAGS):
+                if isinstance(value, FLAG_TYPES):
                     self._flag_names.append(name)
 
 
 def _column(infos: Any, key: Any) -> Any:
     values = [info.get(key) for info in infos]
-    return np.array([each if isinstance(each, _NUMBERS) else math.nan for each in values], float)
+    return np.array(
+        [each if isinstance(each, NUMBER_TYPES) else math.nan for each in values], float
+    )
