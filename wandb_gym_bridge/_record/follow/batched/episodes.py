@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,6 +71,33 @@ class Episodes:
             (own if own.ndim == 1 else own[: len(array)])[..., places] = array
 
 
+class _Spans(NamedTuple):
+    """The rows of a block that each episode has. They are numbered by env, and then by time."""
+
+    env: Any
+    first: Any  # -1 if it began before the block, and past the block if it begins just after
+    last: Any
+    is_open: Any  # it is its env's last, and so is under way
+    episode_at: Any  # by row and env
+
+
+def _spans_in(block: Block) -> _Spans:
+    rows, envs = block.reward.shape
+    has_ended = (block.terminated | block.truncated) & ~block.is_idle
+    # One more row stands for what came before the block, and one for what comes after.
+    begins = np.zeros((rows + 2, envs), bool)
+    begins[0] = True
+    begins[1:-1] = block.was_reset
+    begins[2:] |= has_ended
+    env, padded_row = np.nonzero(begins.T)
+    first = padded_row - 1
+    is_open = np.append(env[1:] != env[:-1], True)
+    next_first = np.where(is_open, rows, np.roll(first, -1))
+    begun_so_far = begins.T.cumsum().reshape(envs, -1).T
+    episode_at = np.ascontiguousarray(begun_so_far[1:-1] - 1)
+    return _Spans(env, first, next_first - 1, is_open, episode_at)
+
+
 class Division:
     """Of one block. `ended` are the episodes that are over, and `under_way` has one for each env.
 
@@ -85,36 +112,28 @@ class Division:
         is_evaluation: Any,
         success: int | None,
     ) -> None:
-        rows, envs = block.reward.shape
-        has_ended = (block.terminated | block.truncated) & ~block.is_idle
-        # One more row stands for what came before the block, and one for what comes after.
-        begins = np.zeros((rows + 2, envs), bool)
-        begins[0] = True
-        begins[1:-1] = block.was_reset
-        begins[2:] |= has_ended
-        env, start = np.nonzero(begins.T)
-        start -= 1
-        is_last_of_env = np.append(env[1:] != env[:-1], True)
+        spans = _spans_in(block)
         self._block = block
-        self._episode_at = (begins.T.cumsum().reshape(envs, -1).T - 1)[1:-1].copy()
-        self._last = np.where(is_last_of_env, rows, np.roll(start, -1)) - 1
-        self._all = Episodes.beginning(env, first_row + start, block.numbers.shape[1])
-        self._all.put(np.flatnonzero(start < 0), under_way)
-        is_new = (self._all.steps == 0) & (start < rows)
-        self._all.is_evaluation[is_new] = is_evaluation[start[is_new].clip(0)]
+        self._episode_at = spans.episode_at
+        self._last = spans.last
+        self._all = Episodes.beginning(spans.env, first_row + spans.first, block.numbers.shape[1])
+        self._all.put(np.flatnonzero(spans.first < 0), under_way)
+        first_in_block = spans.first.clip(0)
+        is_new = (self._all.steps == 0) & (spans.first < len(block.reward))
+        self._all.is_evaluation[is_new] = is_evaluation[first_in_block[is_new]]
 
         self.is_counted = ~block.is_idle  # by row and env
         self._find_failures()
         self._add_up(success)
-        self._read_last_rows(np.flatnonzero(self._last >= start.clip(0)), first_row)
+        self._read_last_rows(np.flatnonzero(self._last >= first_in_block), first_row)
 
         has_failed = self._all.failure != ""
         has_happened = self._all.is_followed & (has_failed | (self._all.steps > 0))
-        ended = self._all.at(has_happened & (has_failed | ~is_last_of_env))
+        ended = self._all.at(has_happened & (has_failed | ~spans.is_open))
         self.ended = ended.at(ended.last_row.argsort(kind="stable"))
         self._all.is_followed[has_failed] = False  # though its env may step on
         self._all.failure[has_failed] = ""
-        self.under_way = self._all.at(is_last_of_env)
+        self.under_way = self._all.at(spans.is_open)
 
     def _find_failures(self) -> None:
         """An episode's first step that is not finite is its last, and is in no sum."""
